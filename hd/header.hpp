@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace hd {
+
+/// The dispersion constant, s MHz^2 cm^3 / pc.
+inline constexpr double dispersion_constant = 4148.808;
+
+/// Seconds by which `freq_mhz` lags `top_mhz`, for each unit of DM.
+constexpr double delay_per_dm(double freq_mhz, double top_mhz) {
+    return dispersion_constant * (1 / (freq_mhz * freq_mhz) - 1 / (top_mhz * top_mhz));
+}
+
+/// A UTC instant in two parts, because one double resolves an MJD only to 0.6 microseconds.
+struct Epoch {
+    std::int64_t mjd = 0;  ///< whole days
+    double seconds = 0;    ///< since that day began; may exceed a day
+};
+
+/// What an observation is, whatever format it came in.
+struct Header {
+    std::string file;    ///< as the user named it; the first file of several
+    std::string format;  ///< "sigproc", "psrfits", "dada" or "array"
+    std::string source_name;
+    std::string telescope;
+    std::optional<double> ra_deg, dec_deg;
+    int beam = 0;
+    Epoch start;                   ///< when sample 0 began
+    double tsamp = 0;              ///< s
+    std::vector<double> freq_mhz;  ///< channel centres in file order, which may be any order and spacing
+    double channel_mhz = 0;        ///< the width of one channel, positive
+    std::int64_t samples = 0;      ///< whole spectra, gaps included
+
+    [[nodiscard]] int channels() const { return static_cast<int>(freq_mhz.size()); }
+    [[nodiscard]] double seconds() const { return static_cast<double>(samples) * tsamp; }
+};
+
+}  // namespace hd

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "hd/candidate.hpp"
+#include "hd/hit.hpp"
+#include "hd/mask.hpp"
+#include "hd/settings.hpp"
+#include "hd/source.hpp"
+
+namespace hd {
+
+/// Receives a search's results as they become final, from one thread at a time. An exception ends the search.
+class Sink {
+public:
+    Sink() = default;
+    Sink(const Sink&) = delete;
+    Sink& operator=(const Sink&) = delete;
+    virtual ~Sink() = default;
+
+    /// Accepted and rejected candidates, in time order.
+    virtual void candidate(const Candidate& candidate) = 0;
+    /// What the user or the cleaning left out of the search, roughly in time order.
+    virtual void masked(std::span<const MaskedRegion> /*regions*/) {}
+    /// Called after each block, with the spectra done so far and in all.
+    virtual void progress(std::int64_t /*done*/, std::int64_t /*total*/) {}
+};
+
+/// What a search covered and cost.
+struct Summary {
+    std::string device;
+    double seconds_read = 0;      ///< the stretch that was asked for
+    double seconds_searched = 0;  ///< less the times at which every channel was masked or missing
+    double bandwidth_mhz = 0;     ///< the mean unmasked bandwidth during seconds_searched
+    double masked_share = 0;      ///< of all samples of all channels read
+    std::int64_t hits = 0;
+    std::int64_t groups = 0;
+    std::int64_t accepted = 0;
+    std::int64_t rejected = 0;
+    double wall_s = 0;
+    std::vector<std::pair<std::string, double>> stage_s;  ///< seconds spent in each stage
+};
+
+/// Searches observations one after another, keeping its plan and memory while their set-up stays the same.
+class Searcher {
+public:
+    /// Throws ConfigError for a bad setting.
+    explicit Searcher(Settings settings);
+    Searcher(const Searcher&) = delete;
+    Searcher& operator=(const Searcher&) = delete;
+    ~Searcher();
+
+    Summary search(const Source& source, Sink& sink);
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+/// What a search will cost and lose, known from the header alone.
+struct Forecast {
+    /// One time resolution of the search.
+    struct Level {
+        double sample_s = 0;
+        double width_min_s = 0, width_max_s = 0;
+        double dm_max = 0;            ///< over the full band; narrower pulses cannot occur above it
+        std::int64_t dm_trials = 0;   ///< over the full band
+        std::int64_t all_trials = 0;  ///< sub-bands included
+    };
+    std::vector<Level> levels;
+    std::int64_t block_samples = 0;
+    std::int64_t device_bytes = 0;  ///< working memory, on the GPU if one is used
+    std::int64_t host_bytes = 0;    ///< buffers for reading
+    double sums_per_sample = 0;     ///< additions for each sample of each channel
+    double trigger_snr = 0;         ///< what a hit must reach to be measured
+    double mean_loss = 0;           ///< share of the ideal S/N that the trigger loses; measuring wins it back
+    double worst_loss = 0;
+};
+
+Forecast forecast(const Header& header, const Packing& packing, const Settings& settings);
+
+}  // namespace hd

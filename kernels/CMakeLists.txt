@@ -1,0 +1,21 @@
+find_package(hwy REQUIRED)
+find_package(TBB REQUIRED)
+find_package(Thrust REQUIRED CONFIG)
+thrust_create_target(hodr_thrust_tbb HOST CPP DEVICE TBB)
+
+file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
+add_library(hodr_kernels STATIC ${cpu_sources})
+target_include_directories(hodr_kernels PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_link_libraries(hodr_kernels PUBLIC TBB::tbb PRIVATE hwy::hwy hodr_thrust_tbb)
+# Both devices round alike only if neither fuses a multiplication with an addition unasked.
+target_compile_options(hodr_kernels PRIVATE -O3 -ffp-contract=off -fno-math-errno)
+
+if(HODR_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
+  add_library(hodr_cuda STATIC ${cuda_sources})
+  target_include_directories(hodr_cuda PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(hodr_cuda PRIVATE --extended-lambda --expt-relaxed-constexpr --fmad=false)
+  target_link_libraries(hodr_cuda PUBLIC CUDA::cudart_static)
+  target_link_libraries(hodr_kernels PUBLIC hodr_cuda)
+  target_compile_definitions(hodr_kernels PUBLIC HODR_WITH_CUDA)
+endif()

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <string>
+
+#include "hd/error.hpp"
+
+namespace hd::gpu {
+
+/// Throws DeviceError if a CUDA call failed. `doing` completes "while ...".
+inline void check(cudaError_t status, const char* doing) {
+    if (status == cudaSuccess) return;
+    throw DeviceError(std::string("The GPU failed while ") + doing + ": " + cudaGetErrorString(status) +
+                      ". Check it with nvidia-smi, or use --device cpu.");
+}
+
+}  // namespace hd::gpu

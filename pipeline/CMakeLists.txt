@@ -1,0 +1,12 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CFITSIO REQUIRED IMPORTED_TARGET cfitsio)
+find_package(Boost REQUIRED CONFIG)
+find_package(nlohmann_json REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(tomlplusplus REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(hodr_library STATIC ${sources})
+target_link_libraries(
+  hodr_library PUBLIC hodr_kernels spdlog::spdlog
+  PRIVATE PkgConfig::CFITSIO Boost::headers nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)

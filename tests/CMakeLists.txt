@@ -1,0 +1,13 @@
+find_package(Catch2 3 REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# One program for each folder of tests.
+file(GLOB test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.cpp)
+list(TRANSFORM test_files REPLACE "/.*" "" OUTPUT_VARIABLE folders)
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(test_${folder} ${sources})
+  target_link_libraries(test_${folder} PRIVATE hodr_library Catch2::Catch2WithMain rapidcheck)
+  add_test(NAME ${folder} COMMAND test_${folder})
+endforeach()
