@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <format>
+#include <string>
+#include <string_view>
+
+#include "hd/error.hpp"
+#include "hd/input.hpp"
+
+namespace hd::input {
+
+inline constexpr std::int64_t max_channels = 1 << 20;
+inline constexpr std::int64_t max_products = 4;
+/// Of a whole observation, gaps included. It keeps every bit position well inside 64 bits.
+inline constexpr std::int64_t max_bytes = std::int64_t{1} << 52;
+inline constexpr double seconds_per_day = 86400;
+
+/// Throws InputError with "name: message".
+template <typename... Args>
+[[noreturn]] void refuse(std::string_view name, std::format_string<Args...> message, Args&&... args) {
+    throw InputError(std::string(name) + ": " + std::format(message, std::forward<Args>(args)...));
+}
+
+/// Text from a file, cut short and with '?' for all but printable ASCII, fit for a message or a label.
+std::string printable(std::string_view text);
+
+/// Refuses dimensions beyond the limits. Call it before anything is sized from them.
+void check_dimensions(std::string_view name, std::int64_t channels, std::int64_t products, std::int64_t bits);
+
+/// Refuses a sample time, start or frequencies that cannot be searched. It does not look at header.samples.
+void check_axes(const Header& header);
+
+/// The centres of evenly spaced channels.
+std::vector<double> even_channels(double first_mhz, double step_mhz, std::int64_t channels);
+
+/// The median distance between neighbours in frequency; 0 for one channel.
+double typical_spacing(std::vector<double> freq_mhz);
+
+/// Whether `freq_mhz` is even_channels(first, step) to within `tolerance_mhz`.
+bool evenly_spaced(std::span<const double> freq_mhz, double step_mhz, double tolerance_mhz);
+
+/// Splits an MJD into days and seconds.
+Epoch epoch_of(std::string_view name, double mjd);
+
+/// The number of whole spectra in `bytes`. Logs a last one that is cut short, and refuses if there are none.
+std::int64_t whole_spectra(const Header& header, const Packing& packing, std::int64_t bytes);
+
+/// Applies what the user has set, where it has a meaning for this packing.
+void apply(const InputOptions& options, Packing& packing);
+
+}  // namespace hd::input

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "hd/input.hpp"
+#include "pipeline/input/file.hpp"
+
+namespace hd::input {
+
+/// What a SIGPROC header says.
+struct SigprocHeader {
+    Header header;    ///< all but `samples`
+    Packing packing;  ///< unsigned, and with 3 or 4 products only a default for `summed`: see settle_packing
+    int signed_key = 0;
+    std::int64_t size = 0;  ///< bytes; the data follow at once
+};
+
+/// Whether `bytes` begin as a SIGPROC header does, in either byte order.
+bool is_sigproc(std::string_view bytes);
+
+/// Parses the header at the start of `bytes`, or gives nothing if they end before it does. Throws InputError.
+std::optional<SigprocHeader> parse_sigproc(std::string_view name, std::string_view bytes);
+
+/// The bytes of a header for such data. Throws OutputError if SIGPROC cannot describe them.
+std::string format_sigproc(const Header& header, const Packing& packing);
+
+/// Settles from some of the data, read as `parsed` describes them, what the header leaves open: whether integers
+/// are signed, and which of three or four products make total intensity.
+Packing settle_packing(const SigprocHeader& parsed, std::span<const std::byte> spectra, const InputOptions& options);
+
+std::unique_ptr<Source> open_sigproc(File file, const InputOptions& options);
+
+}  // namespace hd::input
