@@ -1,12 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <span>
 #include <string>
+#include <string_view>
+#include <variant>
 #include <vector>
+
+#include "hd/hit.hpp"
 
 namespace hd {
 
-/// Everything that a user can set for a search.
+/// The decimal number that `value` prints as: 2.1F gives 2.1, where a cast gives 2.0999999.
+double as_written(float value);
+
+/// Everything that a user can set for a search. all_settings() gives each member its unit, meaning and limits.
 struct Settings {
     double dm_min = 0;
     double dm_max = 3000;
@@ -14,9 +23,9 @@ struct Settings {
     double threshold = 7;
     std::int64_t bands = 8;
     std::string group = "snr";
-    double group_time = 1.5;
-    double group_dm = 4;
-    double group_width = 2.1;
+    double group_time = as_written(Tolerances{}.time);
+    double group_dm = as_written(Tolerances{}.dm);
+    double group_width = as_written(Tolerances{}.width);
     std::string device = "auto";
     std::int64_t threads = 0;
     std::int64_t block_samples = 0;
@@ -26,6 +35,38 @@ struct Settings {
     bool clean = true;
     std::vector<std::string> zap;
     std::vector<std::string> mask;
+    std::string signedness = "auto";
+    std::string bit_order = "auto";
+    std::string intensity = "auto";
 };
+
+/// The one declaration of a setting, from which come its flag, TOML key, help, validation and JSON form.
+struct Setting {
+    std::string_view name;  ///< the TOML key; the flag has hyphens for its underscores
+    std::variant<double Settings::*, std::int64_t Settings::*, bool Settings::*, std::string Settings::*,
+                 std::vector<std::string> Settings::*>
+        member;
+    std::string_view unit = {};  ///< of a number; for text, a word for what it holds
+    std::string_view help = {};
+    double min = 0, max = 0;        ///< inclusive limits of a number without choices
+    std::string_view choices = {};  ///< separated by '|'; a final ":N" stands for any whole number
+    bool is_path = false;           ///< in a TOML file, relative to that file
+
+    /// Sets the member from text as a user types it: one item, or any number for a list. Throws ConfigError.
+    void assign(Settings& settings, std::span<const std::string> items) const;
+    /// The member's value as a user would type it.
+    [[nodiscard]] std::string text(const Settings& settings) const;
+};
+
+std::span<const Setting> all_settings();
+
+/// Finds a setting whatever the letter case, with hyphens or underscores. Throws ConfigError naming the nearest.
+const Setting& find_setting(std::string_view name);
+
+/// The defaults, changed by a TOML file. Throws ConfigError with the file and line.
+Settings load_settings(const std::filesystem::path& file);
+
+/// Throws ConfigError if a setting is outside its limits or contradicts another.
+void validate(const Settings& settings);
 
 }  // namespace hd
