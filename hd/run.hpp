@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "hd/input.hpp"
+#include "hd/search.hpp"
+#include "hd/settings.hpp"
+
+namespace hd {
+
+/// Where a run's results go.
+struct Destination {
+    std::filesystem::path folder;
+    bool overwrite = false;  ///< replace earlier results, once the new ones are complete
+};
+
+/// Follows a run: it is given all that is written, as it is written. An exception that is not an hd::Error ends
+/// the run, and leaves nothing of the observation at hand.
+class Watcher : public Sink {
+public:
+    /// Observation `index` of `count`, from 0, is about to be searched. `header` is valid until the search ends.
+    virtual void started(const Header& /*header*/, std::size_t /*index*/, std::size_t /*count*/) {}
+    void candidate(const Candidate& /*candidate*/) override {}
+    /// The observation's results are complete and in place.
+    virtual void finished(const Summary& /*summary*/) {}
+};
+
+/// What became of one observation.
+struct Outcome {
+    std::string file;    ///< the first of its files
+    std::string folder;  ///< of its results, within the destination; empty for the only observation of a run
+    std::string error;   ///< why it could not be searched; empty if it was
+};
+
+/// How the settings ask for files to be read.
+InputOptions input_options(const Settings& settings);
+
+/// Searches files into folders of results, as docs/outputs.md describes them, with one Searcher for them all.
+class Runner {
+public:
+    /// Throws ConfigError for a bad setting.
+    explicit Runner(Settings settings);
+
+    /// One observation goes to the destination itself, and its failure is thrown. Several go to a folder each; one
+    /// that cannot be read is logged and the rest go on. OutputError and DeviceError always end the run.
+    std::vector<Outcome> run(std::span<const std::filesystem::path> files, const Destination& destination,
+                             Watcher& watcher);
+
+private:
+    Settings settings_;
+    Searcher searcher_;
+};
+
+}  // namespace hd

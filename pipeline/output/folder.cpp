@@ -1,0 +1,109 @@
+#include "pipeline/output/folder.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "hd/error.hpp"
+#include "pipeline/output/text_file.hpp"
+
+namespace hd {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view lock_name = "lock";
+
+bool present(const fs::path& path) {
+    std::error_code error;
+    return fs::exists(fs::symlink_status(path, error));
+}
+
+bool make_folder(const fs::path& folder) {
+    std::error_code error;
+    const bool made = fs::create_directories(folder, error);
+    if (error) cannot_write(folder, error.value());
+    return made;
+}
+
+void remove_file(const fs::path& path) {
+    if (::unlink(path.c_str()) != 0 && errno != ENOENT) cannot_write(path);
+}
+
+void flush_to_disk(const fs::path& path) {
+    const int file = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    if (file < 0) cannot_write(path);
+    const int error = ::fdatasync(file) == 0 ? 0 : errno;
+    ::close(file);
+    if (error != 0 && error != EINVAL) cannot_write(path, error);
+}
+
+}  // namespace
+
+bool has_results(const fs::path& folder) {
+    return std::ranges::any_of(result_names, [&](std::string_view name) { return present(folder / name); });
+}
+
+void check_free(const Destination& destination) {
+    if (destination.overwrite || !has_results(destination.folder)) return;
+    throw OutputError(destination.folder.string() +
+                      " already holds results. Choose another folder, or replace them with --overwrite.");
+}
+
+ResultFolder::ResultFolder(const Destination& destination)
+    : folder_(destination.folder), drafts_(folder_ / ".unfinished"), made_folder_(make_folder(folder_)) {
+    lock();
+    try {
+        check_free(destination);
+        for (const std::string_view name : result_names) remove_file(draft(name));
+    } catch (...) {
+        release();
+        throw;
+    }
+}
+
+ResultFolder::~ResultFolder() { release(); }
+
+void ResultFolder::lock() {
+    make_folder(drafts_);
+    const fs::path path = draft(lock_name);
+    lock_ = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (lock_ < 0) cannot_write(path);
+    // Any other failure means a file system without locks, as some clusters have: go on without one.
+    if (::flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        ::close(lock_);
+        throw OutputError("Another hodr is writing to " + folder_.string() +
+                          ". Wait for it, or choose another folder.");
+    }
+}
+
+void ResultFolder::release() noexcept {
+    std::error_code ignored;
+    for (const std::string_view name : result_names) fs::remove(draft(name), ignored);
+    fs::remove(draft(lock_name), ignored);
+    ::close(lock_);
+    fs::remove(drafts_, ignored);
+    if (made_folder_) ::rmdir(folder_.c_str());  // only if it is empty
+}
+
+void ResultFolder::commit() {
+    // Waiting for the disk is slow, and only needed where a power cut could take earlier results with it.
+    if (has_results(folder_)) {
+        for (const std::string_view name : result_names) {
+            if (present(draft(name))) flush_to_disk(draft(name));
+        }
+    }
+    remove_file(folder_ / summary_name);
+    for (const std::string_view name : result_names) {
+        const fs::path target = folder_ / name;
+        if (!present(draft(name))) {
+            remove_file(target);
+        } else if (std::rename(draft(name).c_str(), target.c_str()) != 0) {
+            cannot_write(target);
+        }
+    }
+}
+
+}  // namespace hd

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <string_view>
+
+#include "hd/run.hpp"
+
+namespace hd {
+
+inline constexpr std::string_view masks_name = "masks.csv";
+inline constexpr std::string_view rejected_name = "rejected.csv";
+inline constexpr std::string_view candidates_name = "candidates.csv";
+inline constexpr std::string_view summary_name = "summary.json";
+
+/// Every file that a run may put in a folder, in the order in which they appear there. The summary is the last, so
+/// a folder that has one is complete.
+inline constexpr std::array result_names = {masks_name, rejected_name, candidates_name, summary_name};
+
+/// Whether `folder` holds any of result_names.
+bool has_results(const std::filesystem::path& folder);
+
+/// Throws OutputError if the destination holds results that may not be overwritten.
+void check_free(const Destination& destination);
+
+/// A folder of results being made. Its files are written to a hidden folder inside it, and commit() moves them into
+/// place; until then, and if it is never called, earlier results stay as they are.
+/// The hidden folder is locked, and the lock dies with the process, so what a killed run left is simply cleared.
+class ResultFolder {
+public:
+    /// Throws OutputError if the folder cannot be written, is in use, or is not free.
+    explicit ResultFolder(const Destination& destination);
+    ResultFolder(const ResultFolder&) = delete;
+    ResultFolder& operator=(const ResultFolder&) = delete;
+    ~ResultFolder();
+
+    /// Where to write the file that is to become `name`, one of result_names.
+    [[nodiscard]] std::filesystem::path draft(std::string_view name) const { return drafts_ / name; }
+
+    /// Replaces all earlier results by the drafts, which must be closed.
+    void commit();
+
+private:
+    void lock();
+    void release() noexcept;
+
+    std::filesystem::path folder_;
+    std::filesystem::path drafts_;
+    bool made_folder_ = false;
+    int lock_ = -1;
+};
+
+}  // namespace hd

@@ -1,0 +1,127 @@
+#include "pipeline/output/summary.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "hd/error.hpp"
+#include "hd/version.hpp"
+#include "pipeline/output/folder.hpp"
+#include "pipeline/output/tables.hpp"
+
+namespace hd {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::ordered_json;
+
+// File names and headers may hold bytes that are not UTF-8.
+std::string text_of(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+
+// Not an object if the file is missing or damaged.
+Json read_summary(const fs::path& folder) { return Json::parse(std::ifstream(folder / summary_name), nullptr, false); }
+
+Json version_and(const Settings& settings) {
+    Json values;
+    for (const Setting& setting : all_settings()) {
+        std::visit([&](auto member) { values[std::string(setting.name)] = settings.*member; }, setting.member);
+    }
+    return {{"version", version}, {"settings", values}};
+}
+
+Json file_json(const fs::path& path) {
+    struct stat status = {};
+    ::stat(path.c_str(), &status);
+    return {{"path", path.string()}, {"bytes", status.st_size}, {"modified", status.st_mtime}};
+}
+
+Json to_json(const Provenance& provenance) {
+    Json json = version_and(provenance.settings);
+    for (const fs::path& path : provenance.files) json["inputs"].push_back(file_json(path));
+    for (const std::string& path : provenance.settings.mask) json["inputs"].push_back(file_json(path));
+    return json;
+}
+
+Json to_json(const Header& header) {
+    const auto angle = [](const std::optional<double>& degrees) { return degrees ? Json(*degrees) : Json(); };
+    const auto [low, high] = std::ranges::minmax(header.freq_mhz);
+    return {{"file", header.file},
+            {"format", header.format},
+            {"source_name", header.source_name},
+            {"telescope", header.telescope},
+            {"ra_deg", angle(header.ra_deg)},
+            {"dec_deg", angle(header.dec_deg)},
+            {"beam", header.beam},
+            {"start_mjd", format_mjd(header.start)},
+            {"tsamp", header.tsamp},
+            {"samples", header.samples},
+            {"channels", header.channels()},
+            {"channel_mhz", header.channel_mhz},
+            {"first_channel_mhz", header.freq_mhz.front()},
+            {"lowest_channel_mhz", low},
+            {"highest_channel_mhz", high}};
+}
+
+}  // namespace
+
+std::string summary_json(const Provenance& provenance, const Header& header, const Summary& summary) {
+    Json json = to_json(provenance);
+    json["header"] = to_json(header);
+    json["device"] = summary.device;
+    json["seconds_read"] = summary.seconds_read;
+    json["seconds_searched"] = summary.seconds_searched;
+    json["bandwidth_mhz"] = summary.bandwidth_mhz;
+    json["masked_share"] = summary.masked_share;
+    json["hits"] = summary.hits;
+    json["groups"] = summary.groups;
+    json["accepted"] = summary.accepted;
+    json["rejected"] = summary.rejected;
+    json["wall_s"] = summary.wall_s;
+    json["stage_s"] = Json::object();
+    for (const auto& [stage, seconds] : summary.stage_s) json["stage_s"][stage] = seconds;
+    return text_of(json);
+}
+
+std::string batch_json(const Settings& settings, const fs::path& folder, std::span<const Outcome> outcomes) {
+    Json totals = {{"seconds_read", 0.0}, {"seconds_searched", 0.0}, {"accepted", 0}, {"rejected", 0}, {"wall_s", 0.0}};
+    Json searched = Json::array();
+    Json failed = Json::array();
+    for (const Outcome& outcome : outcomes) {
+        if (!outcome.error.empty()) {
+            failed.push_back({{"file", outcome.file}, {"error", outcome.error}});
+            continue;
+        }
+        Json own = read_summary(folder / outcome.folder);
+        Json entry = {{"file", outcome.file}, {"folder", outcome.folder}};
+        for (const auto& [key, total] : totals.items()) {
+            if (!own.is_object() || !own[key].is_number()) {
+                throw OutputError((folder / outcome.folder / summary_name).string() +
+                                  " is damaged. Search again with --overwrite.");
+            }
+            entry[key] = own[key];
+            total = total.is_number_float() ? Json(total.get<double>() + own[key].get<double>())
+                                            : Json(total.get<std::int64_t>() + own[key].get<std::int64_t>());
+        }
+        entry["bandwidth_mhz"] = own["bandwidth_mhz"];
+        searched.push_back(std::move(entry));
+    }
+    Json json = version_and(settings);
+    json.update(totals);
+    json["observations"] = std::move(searched);
+    json["failed"] = std::move(failed);
+    return text_of(json);
+}
+
+bool made_from(const fs::path& folder, const Provenance& provenance) {
+    Json stored = read_summary(folder);
+    const Json wanted = to_json(provenance);
+    if (!stored.is_object()) return false;
+    for (const auto& [key, value] : wanted.items()) {
+        if (text_of(stored[key]) != text_of(value)) return false;
+    }
+    return true;
+}
+
+}  // namespace hd
