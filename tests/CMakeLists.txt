@@ -1,7 +1,8 @@
 find_package(Catch2 3 REQUIRED)
 find_package(rapidcheck REQUIRED)
+include(Catch)
 
-# One program for each folder of tests.
+# One program for each folder of tests. CTest runs each case by itself, so that a skipped one shows by name.
 file(GLOB test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.cpp)
 list(TRANSFORM test_files REPLACE "/.*" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
@@ -9,5 +10,5 @@ foreach(folder IN LISTS folders)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(test_${folder} ${sources})
   target_link_libraries(test_${folder} PRIVATE hodr_library Catch2::Catch2WithMain rapidcheck)
-  add_test(NAME ${folder} COMMAND test_${folder})
+  catch_discover_tests(test_${folder} TEST_PREFIX "${folder}: " DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 endforeach()

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "hd/settings.hpp"
+
+namespace hd::cli {
+
+inline constexpr int status_done = 0;
+inline constexpr int status_failed = 1;
+inline constexpr int status_bad_usage = 2;
+
+struct Option {
+    std::string name;   ///< "output,o" also gives -o
+    std::string value;  ///< a word for its value; empty for a switch
+    std::string help;
+    bool repeats = false;
+};
+
+/// A parsed command line. Options go by their long names. Whatever is wrong or missing is thrown as ConfigError.
+struct Arguments {
+    std::map<std::string, std::vector<std::string>> options;
+    std::vector<std::filesystem::path> operands;
+
+    [[nodiscard]] bool has(const std::string& name) const { return options.contains(name); }
+    [[nodiscard]] std::vector<std::string> list(const std::string& name) const;
+    /// Of an option that is required.
+    [[nodiscard]] const std::string& text(const std::string& name) const;
+    [[nodiscard]] double number(const std::string& name, double fallback) const;
+    [[nodiscard]] std::int64_t whole(const std::string& name, std::int64_t fallback) const;
+    /// The operands, of which there must be at least one.
+    [[nodiscard]] std::span<const std::filesystem::path> files() const;
+    /// The defaults, then --config, then the flags.
+    [[nodiscard]] Settings settings() const;
+};
+
+/// A subcommand. To add one, write its file, declare it below and list it in main.cpp.
+struct Command {
+    std::string name;
+    std::string usage;  ///< what follows the name
+    std::string summary;
+    std::vector<Option> options;
+    int (*run)(const Arguments&) = nullptr;  ///< returns the exit status
+};
+
+Command search_command();
+Command info_command();
+Command plan_command();
+Command simulate_command();
+
+/// The flag of one setting.
+Option setting_option(const Setting& setting);
+
+/// `own` options, followed by --config and a flag for each setting.
+std::vector<Option> with_settings(std::vector<Option> own);
+
+/// Parses the words after the subcommand's name, and runs it or prints its help.
+int run(const Command& command, const std::vector<std::string>& words);
+
+}  // namespace hd::cli

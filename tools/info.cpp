@@ -1,0 +1,70 @@
+#include <spdlog/fmt/chrono.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "pipeline/output/tables.hpp"
+#include "tools/command.hpp"
+#include "tools/observations.hpp"
+
+namespace hd::cli {
+namespace {
+
+// Empty for a date that no recording has.
+std::string calendar_date(const Epoch& epoch) {
+    constexpr std::int64_t unix_mjd = 40587;
+    if (epoch.mjd < unix_mjd || epoch.mjd > 100000) return "";
+    const std::chrono::seconds since((epoch.mjd - unix_mjd) * 86400 + std::llround(epoch.seconds));
+    return fmt::format(" ({:%F %T} UTC)", std::chrono::sys_seconds(since));
+}
+
+const char* kind_name(SampleKind kind) {
+    if (kind == SampleKind::floating) return "floating point";
+    return kind == SampleKind::signed_integer ? "signed" : "unsigned";
+}
+
+void print(const Source& source) {
+    const Header& header = source.header();
+    const Packing& packing = source.packing();
+    const auto line = [](const char* name, const std::string& value) {
+        if (!value.empty()) fmt::print("{:<14}{}\n", name, value);
+    };
+    const auto [low, high] = std::ranges::minmax(header.freq_mhz);
+    line("file", header.file);
+    line("format", header.format);
+    line("source", header.source_name);
+    line("telescope", header.telescope);
+    if (header.ra_deg && header.dec_deg)
+        line("position", fmt::format("RA {:.5f}, Dec {:+.5f} deg", *header.ra_deg, *header.dec_deg));
+    line("beam", fmt::to_string(header.beam));
+    line("start", "MJD " + format_mjd(header.start) + calendar_date(header.start));
+    line("length", fmt::format("{:.6g} s, {} spectra", header.seconds(), header.samples));
+    line("sample time", fmt::format("{:.10g} ms", 1e3 * header.tsamp));
+    line("channels", fmt::format("{} of {:.10g} MHz, centred from {:.10g} to {:.10g} MHz", header.channels(),
+                                 header.channel_mhz, header.freq_mhz.front(), header.freq_mhz.back()));
+    line(
+        "values",
+        fmt::format("{}-bit {}{}", packing.bits, kind_name(packing.kind),
+                    packing.row_samples > 0 ? fmt::format(", scaled in rows of {} spectra", packing.row_samples) : ""));
+    line("intensity", packing.summed > 1 ? "the sum of two polarisations" : "one product");
+    line("sweep", fmt::format("{:.4g} s at DM 1000", 1000 * delay_per_dm(low, high)));
+}
+
+int info(const Arguments& arguments) { return for_each_observation(arguments, arguments.settings(), print); }
+
+}  // namespace
+
+Command info_command() {
+    std::vector<Option> options;
+    for (const char* name : {"signedness", "bit_order", "intensity"})
+        options.push_back(setting_option(find_setting(name)));
+    return {.name = "info",
+            .usage = "FILE... [options]",
+            .summary = "show what is in a file",
+            .options = options,
+            .run = info};
+}
+
+}  // namespace hd::cli

@@ -1,0 +1,110 @@
+#include "hd/simulate.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <ranges>
+
+#include "hd/error.hpp"
+#include "pipeline/settings/words.hpp"
+#include "tools/command.hpp"
+
+namespace hd::cli {
+namespace {
+
+struct PulseKey {
+    std::string_view name;
+    double Pulse::* member;
+    std::string_view meaning;
+};
+
+constexpr std::array pulse_keys = std::to_array<PulseKey>({
+    {"time", &Pulse::time_s, "s, in the highest channel"},
+    {"dm", &Pulse::dm, "pc/cm^3"},
+    {"width", &Pulse::fwhm_s, "FWHM, s"},
+    {"snr", &Pulse::snr, "ideal S/N"},
+    {"centre", &Pulse::band_centre_mhz, "of a Gaussian spectrum, MHz"},
+    {"band", &Pulse::band_fwhm_mhz, "its FWHM, MHz"},
+    {"scattering", &Pulse::scattering_s, "s, at mid-band"},
+    {"drift", &Pulse::drift_mhz_per_s, "MHz/s"},
+});
+
+Pulse parse_pulse(std::string_view text, double default_time_s) {
+    Pulse pulse{.time_s = default_time_s};
+    for (const auto part : std::views::split(text, ',')) {
+        std::string item = lower_case({part.begin(), part.end()});
+        std::erase(item, ' ');
+        const std::size_t equals = item.find('=');
+        const auto* key = std::ranges::find(pulse_keys, item.substr(0, equals), &PulseKey::name);
+        if (equals == std::string::npos || key == pulse_keys.end()) {
+            throw ConfigError(fmt::format(
+                "--pulse {}: cannot read '{}'. Write it like time=2,dm=300,width=0.002,snr=20; --help lists the keys.",
+                text, item));
+        }
+        pulse.*key->member = parse_number(key->name, item.substr(equals + 1));
+    }
+    return pulse;
+}
+
+int count(const Arguments& arguments, const std::string& name, int fallback) {
+    const std::int64_t value = arguments.whole(name, fallback);
+    if (value < 1 || value > std::numeric_limits<int>::max()) {
+        throw ConfigError(fmt::format("--{} {} is out of range. The default is {}.", name, value, fallback));
+    }
+    return static_cast<int>(value);
+}
+
+int simulate_file(const Arguments& arguments) {
+    if (!arguments.operands.empty()) {
+        throw ConfigError(
+            fmt::format("simulate reads no file. To write one, use -o {}.", arguments.operands.front().string()));
+    }
+    const std::filesystem::path path = arguments.text("output");
+    Simulation s;
+    s.channels = count(arguments, "channels", s.channels);
+    s.fch1 = arguments.number("fch1", s.fch1);
+    s.foff = arguments.number("foff", s.foff);
+    s.tsamp = arguments.number("tsamp", s.tsamp);
+    s.seconds = arguments.number("seconds", s.seconds);
+    s.bits = count(arguments, "bits", s.bits);
+    s.seed = static_cast<std::uint64_t>(arguments.whole("seed", static_cast<std::int64_t>(s.seed)));
+    for (const std::string& text : arguments.list("pulse")) s.pulses.push_back(parse_pulse(text, s.seconds / 2));
+    const auto source = simulate(s);
+    if (std::error_code ignored; !arguments.has("overwrite") && std::filesystem::exists(path, ignored)) {
+        throw OutputError(
+            fmt::format("{} exists. Choose another name, or replace it with --overwrite.", path.string()));
+    }
+    write_sigproc(*source, path);
+    spdlog::info("Wrote {}: {:.6g} s, {} channels, {} {}.", path.string(), source->header().seconds(), s.channels,
+                 s.pulses.size(), s.pulses.size() == 1 ? "pulse" : "pulses");
+    return status_done;
+}
+
+}  // namespace
+
+Command simulate_command() {
+    const Simulation s;
+    const auto with_default = [](std::string_view help, auto value) {
+        return fmt::format("{} (default: {})", help, value);
+    };
+    std::string pulse_help = "add a pulse, such as time=2,dm=300,width=0.002,snr=20 (may be repeated). Keys:";
+    for (const PulseKey& key : pulse_keys) pulse_help += fmt::format("\n  {:<12}{}", key.name, key.meaning);
+    return {.name = "simulate",
+            .usage = "-o FILE [options]",
+            .summary = "write a filterbank of noise and pulses",
+            .options = {{"output,o", "file", "the SIGPROC file to write (required)"},
+                        {"overwrite", "", "replace the file if it exists"},
+                        {"pulse", "key=value,...", pulse_help, true},
+                        {"seconds", "s", with_default("length", s.seconds)},
+                        {"channels", "count", with_default("channels", s.channels)},
+                        {"fch1", "MHz", with_default("centre of the first channel", s.fch1)},
+                        {"foff", "MHz", with_default("step to the next channel", s.foff)},
+                        {"tsamp", "s", with_default("sample time", s.tsamp)},
+                        {"bits", "1|2|4|8|16|32", with_default("bits in a value", s.bits)},
+                        {"seed", "number", with_default("of the noise", s.seed)}},
+            .run = simulate_file};
+}
+
+}  // namespace hd::cli
