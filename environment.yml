@@ -3,27 +3,27 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - gxx_linux-64=14
+  - gxx_linux-64=14.4.0
   - sysroot_linux-64=2.28
-  - cmake
-  - ninja
-  - ccache
-  - patchelf
-  - pkg-config
+  - cmake=4.4.4
+  - ninja=1.13.2
+  - ccache=4.14
+  - patchelf=0.19.2
+  - pkg-config=0.29.2
   - cuda-version=13.0
-  - cuda-nvcc
-  - cuda-cudart-static
-  - cuda-cccl
-  - libhwy
-  - tbb-devel
-  - libboost-devel
-  - tomlplusplus
-  - spdlog
-  - indicators
-  - cfitsio
-  - sqlitecpp
-  - nlohmann_json
-  - eigen
-  - nanoflann
-  - catch2
-  - rapidcheck
+  - cuda-nvcc=13.0.88
+  - cuda-cudart-static=13.0.96
+  - cuda-cccl=13.0.85
+  - libhwy=1.4.0
+  - tbb-devel=2023.1.0
+  - libboost-devel=1.91.0
+  - tomlplusplus=3.3.0
+  - spdlog=1.17.0
+  - indicators=2.3
+  - cfitsio=4.6.4
+  - sqlitecpp=3.3.3
+  - nlohmann_json=3.12.0
+  - eigen=5.0.1
+  - nanoflann=1.6.1
+  - catch2=3.16.0
+  - rapidcheck=2023.4.13
