@@ -1,0 +1,30 @@
+#include <cmath>
+#include <format>
+
+#include "kernels/group/checks.hpp"
+
+namespace hd::group {
+
+InputError unsound(const Hit& hit, std::int64_t index) {
+    return InputError{std::format(
+        "Hit {} (time {} s, DM {}, width {} s, S/N {}, delays {} to {}) cannot be grouped. Its values must be numbers "
+        "within 1e12 of zero, its width above 0 and its delays in rising order. Correct or remove it.",
+        index, hit.time, hit.dm, hit.width, hit.snr, hit.delay_top, hit.delay_bottom)};
+}
+
+void check_tolerances(const Tolerances& tolerances) {
+    const auto [time, dm, width] = tolerances;
+    if (time > 0 && dm > 0 && width >= 1 && std::isfinite(time + dm + width)) return;
+    throw ConfigError(
+        std::format("Cannot group with tolerances of {} in time, {} in DM and {} in width. Use finite "
+                    "values: above 0 for time and DM, and at least 1 for the ratio of widths.",
+                    time, dm, width));
+}
+
+void check_count(std::size_t count, const char* things) {
+    constexpr std::size_t limit = 1'000'000'000;
+    if (count <= limit) return;
+    throw InputError(std::format("{} {} are more than the {} that one call takes. Split them.", count, things, limit));
+}
+
+}  // namespace hd::group

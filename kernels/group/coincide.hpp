@@ -1,0 +1,34 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "hd/hit.hpp"
+#include "kernels/portable.hpp"
+
+namespace hd {
+
+/// The relation that hd/hit.hpp defines. It is symmetric, and every hit coincides with itself.
+HD_BOTH bool coincide(const Hit& a, const Hit& b, const Tolerances& tolerances) {
+    const double wider = std::max(a.width, b.width);
+    if (wider > double{tolerances.width} * std::min(a.width, b.width)) return false;
+    const double top = std::max(a.delay_top, b.delay_top);
+    const double bottom = std::min(a.delay_bottom, b.delay_bottom);
+    if (bottom <= top && (a.delay_top != b.delay_top || a.delay_bottom != b.delay_bottom)) return false;
+    const double dm_step = double{a.dm} - b.dm;
+    return std::abs(dm_step) * (bottom - top) <= tolerances.dm * wider &&
+           std::abs((a.time - b.time) + dm_step * (0.5 * (top + bottom))) <= tolerances.time * wider;
+}
+
+/// When the hit's sweep reaches the bottom of its own band.
+HD_BOTH double arrival(const Hit& hit) { return hit.time + double{hit.dm} * hit.delay_bottom; }
+
+/// False for a hit that cannot be grouped, which includes any with a NaN.
+HD_BOTH bool is_sound(const Hit& hit) {
+    constexpr double limit = 1e12;
+    return std::abs(hit.time) <= limit && std::abs(hit.dm) <= limit && std::abs(hit.snr) <= limit && hit.width > 0 &&
+           hit.width <= limit && hit.delay_top >= -limit && hit.delay_top <= hit.delay_bottom &&
+           hit.delay_bottom <= limit;
+}
+
+}  // namespace hd

@@ -1,0 +1,117 @@
+#pragma once
+
+// What the algorithms of this folder share. Each is a template over a runner, which is cpu::Runner or gpu::Runner:
+//
+//     run.policy()                 its Thrust execution policy; work may still be queued when a call returns
+//     run.array<T>(n)              owns n unset values in its memory; get() is their address
+//     run.reach(span)              the caller's values, copied only if the runner cannot read them where they are
+//     run.copy(to, from, n)        between any two of its memory and the host's; the host's is free on return
+//     run.sort(keys, values, n)    a stable sort of 64-bit keys with 32-bit values, compiled once for all
+
+#include <thrust/for_each.h>
+#include <thrust/iterator/counting_iterator.h>
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cuda/atomic>
+#include <vector>
+
+#include "kernels/portable.hpp"
+
+// Marks a lambda that a runner runs.
+#ifdef __CUDACC__
+#define HD_LAMBDA __host__ __device__
+#else
+#define HD_LAMBDA
+#endif
+
+namespace hd::group {
+
+using Index = std::int32_t;
+using Key = std::uint64_t;
+constexpr Key no_key = ~Key{0};
+
+template <class Run, class T>
+using Array = typename Run::template Array<T>;
+
+template <class Run, class Body>
+void each(Run& run, Index count, Body body) {
+    thrust::for_each_n(run.policy(), thrust::counting_iterator<Index>(0), count, body);
+}
+
+template <class Run, class T>
+Array<Run, T> filled(Run& run, Index count, T value) {
+    auto array = run.template array<T>(count);
+    T* to = array.get();
+    each(run, count, [=] HD_LAMBDA(Index i) { to[i] = value; });
+    return array;
+}
+
+template <class Run, class T>
+std::vector<T> fetch(Run& run, const T* from, std::size_t count) {
+    std::vector<T> values(count);
+    run.copy(values.data(), from, count);
+    return values;
+}
+
+template <class T>
+HD_BOTH auto atomic(T& value) {
+    return ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(value);
+}
+
+template <class T>
+HD_BOTH T peek(T& value) {
+    return atomic(value).load(::cuda::memory_order_relaxed);
+}
+
+template <class T>
+HD_BOTH void poke(T& value, T to) {
+    atomic(value).store(to, ::cuda::memory_order_relaxed);
+}
+
+/// Makes `value` at most `to`; true if that changed it. Reading first keeps threads from queueing on one address.
+template <class T>
+HD_BOTH bool lower(T& value, T to) {
+    return to < peek(value) && to < atomic(value).fetch_min(to, ::cuda::memory_order_relaxed);
+}
+
+/// The end of the chain that starts at `i`. Every link on the way jumps to its successor's target, so all chains
+/// together cost O(N log N) in any order. Threads may race: each writes only a link further along the same chain.
+HD_BOTH Index trace(Index* links, Index i) {
+    for (Index next = peek(links[i]);;) {
+        const Index after = peek(links[next]);
+        if (after == next) return next;
+        poke(links[i], after);
+        i = next;
+        next = after;
+    }
+}
+
+/// An integer that sorts as the float does.
+HD_BOTH std::uint32_t ordered(float value) {
+    const auto bits = std::bit_cast<std::uint32_t>(value + 0.0F);
+    return (bits >> 31U) != 0 ? ~bits : bits | 0x80000000U;
+}
+
+/// Moves bit i to bit 2i.
+HD_BOTH Key spread_bits(std::uint32_t value) {
+    Key bits = value;
+    bits = (bits | bits << 16U) & 0x0000FFFF0000FFFFU;
+    bits = (bits | bits << 8U) & 0x00FF00FF00FF00FFU;
+    bits = (bits | bits << 4U) & 0x0F0F0F0F0F0F0F0FU;
+    bits = (bits | bits << 2U) & 0x3333333333333333U;
+    return (bits | bits << 1U) & 0x5555555555555555U;
+}
+
+template <class T>
+struct Range {
+    T low;
+    T high;
+
+    HD_BOTH friend Range operator|(Range a, Range b) {
+        return {a.low < b.low ? a.low : b.low, a.high > b.high ? a.high : b.high};
+    }
+};
+
+}  // namespace hd::group
