@@ -1,4 +1,5 @@
 find_package(Catch2 3 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(Catch)
 
@@ -12,3 +13,7 @@ foreach(folder IN LISTS folders)
   target_link_libraries(test_${folder} PRIVATE hodr_library Catch2::Catch2WithMain rapidcheck)
   catch_discover_tests(test_${folder} TEST_PREFIX "${folder}: " DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 endforeach()
+
+add_dependencies(test_front hodr)
+target_compile_definitions(test_front PRIVATE HODR_PROGRAM="$<TARGET_FILE:hodr>" HODR_ROOT="${PROJECT_SOURCE_DIR}")
+target_link_libraries(test_front PRIVATE nlohmann_json::nlohmann_json)

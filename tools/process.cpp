@@ -53,6 +53,7 @@ void flush_output() {
 
 int leave_quickly(int status) {
     flush_output();
+    stop_if_asked();
 #ifndef __SANITIZE_ADDRESS__
     if (std::getenv("CUDA_INJECTION64_PATH") == nullptr && std::getenv("LD_PRELOAD") == nullptr) std::_Exit(status);
 #endif

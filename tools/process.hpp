@@ -30,6 +30,7 @@ void flush_output();
 
 /// Ends the process without destructors: the system frees a search's memory and GPU context faster than they do.
 /// Under a sanitizer or one of NVIDIA's tools, which report at a normal exit, it returns `status` instead.
+/// Throws as flush_output() and stop_if_asked() do.
 int leave_quickly(int status);
 
 }  // namespace hd::cli
