@@ -46,9 +46,8 @@ std::string suggestion(std::string_view word, std::span<const std::string> known
 
 double parse_number(std::string_view name, std::string_view text) {
     double value = 0;
-    const char* end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data(), end, value);
-    if (error != std::errc{} || stop != end || !std::isfinite(value)) {
+    const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc{} || stop != text.data() + text.size() || !std::isfinite(value)) {
         throw ConfigError(
             fmt::format("{} = '{}' is not a number. Write it like 1200 or 0.5, with no unit.", name, text));
     }
