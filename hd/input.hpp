@@ -13,9 +13,9 @@ namespace hd {
 
 /// Answers to what some headers leave open. What is not set is settled from the header and the data.
 struct InputOptions {
-    std::optional<bool> signed_samples;   ///< whether 8- and 16-bit integers are signed
-    std::optional<bool> high_bits_first;  ///< whether the earlier 1-, 2- or 4-bit value is in a byte's higher bits
-    std::optional<int> summed_products;   ///< total intensity is the first product (1) or the first two (2)
+    std::optional<bool> signed_samples{};   ///< whether 8- and 16-bit integers are signed
+    std::optional<bool> high_bits_first{};  ///< whether the earlier 1-, 2- or 4-bit value is in a byte's higher bits
+    std::optional<int> summed_products{};   ///< total intensity is the first product (1) or the first two (2)
 };
 
 /// Sorts files into observations, in the order in which each is first named. The files of a split PSRFITS or DADA

@@ -84,17 +84,14 @@ std::int64_t whole_spectra(const Header& header, const Packing& packing, std::in
     return samples;
 }
 
-void apply(const InputOptions& options, Packing& packing) {
-    if (options.signed_samples && (packing.bits == 8 || packing.bits == 16)) {
-        packing.kind = *options.signed_samples ? SampleKind::signed_integer : SampleKind::unsigned_integer;
+void check_gaps(const Header& header, double missing_samples) {
+    const double seconds = missing_samples * header.tsamp;
+    if (seconds > seconds_per_day) {
+        refuse(header.file,
+               "{:g} s of the observation are missing, and the limit is a day. Search its files one by one.", seconds);
     }
-    if (options.high_bits_first && packing.bits < 8) packing.big_endian = *options.high_bits_first;
-    if (const auto summed = options.summed_products) {
-        if (*summed != 1 && *summed != 2) {
-            throw ConfigError(std::format("{} products cannot make total intensity. Use 1 or 2.", *summed));
-        }
-        packing.summed = std::min(*summed, packing.products);
-    }
+    if (seconds > 0)
+        spdlog::warn("{}: {:g} s of the observation are missing, and are not searched.", header.file, seconds);
 }
 
 }  // namespace hd::input

@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <format>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "hd/error.hpp"
-#include "hd/input.hpp"
+#include "hd/source.hpp"
 
 namespace hd::input {
 
@@ -46,7 +48,12 @@ Epoch epoch_of(std::string_view name, double mjd);
 /// The number of whole spectra in `bytes`. Logs a last one that is cut short, and refuses if there are none.
 std::int64_t whole_spectra(const Header& header, const Packing& packing, std::int64_t bytes);
 
-/// Applies what the user has set, where it has a meaning for this packing.
-void apply(const InputOptions& options, Packing& packing);
+/// Seconds from `from` to `to`.
+inline double seconds_between(Epoch from, Epoch to) {
+    return static_cast<double>(to.mjd - from.mjd) * seconds_per_day + (to.seconds - from.seconds);
+}
+
+/// Logs the spectra that are missing within an observation, and refuses more than a day of them.
+void check_gaps(const Header& header, double missing_samples);
 
 }  // namespace hd::input

@@ -7,14 +7,15 @@
 
 #include "hd/input.hpp"
 #include "pipeline/input/file.hpp"
+#include "pipeline/input/settle.hpp"
 
 namespace hd::input {
 
 /// What a SIGPROC header says.
 struct SigprocHeader {
     Header header;    ///< all but `samples`
-    Packing packing;  ///< unsigned, and with 3 or 4 products only a default for `summed`: see settle_packing
-    int signed_key = 0;
+    Packing packing;  ///< before settle_packing
+    Doubts doubts;
     std::int64_t size = 0;  ///< bytes; the data follow at once
 };
 
@@ -26,10 +27,6 @@ std::optional<SigprocHeader> parse_sigproc(std::string_view name, std::string_vi
 
 /// The bytes of a header for such data. Throws OutputError if SIGPROC cannot describe them.
 std::string format_sigproc(const Header& header, const Packing& packing);
-
-/// Settles from some of the data, read as `parsed` describes them, what the header leaves open: whether integers
-/// are signed, and which of three or four products make total intensity.
-Packing settle_packing(const SigprocHeader& parsed, std::span<const std::byte> spectra, const InputOptions& options);
 
 std::unique_ptr<Source> open_sigproc(File file, const InputOptions& options);
 

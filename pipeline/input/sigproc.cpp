@@ -1,24 +1,26 @@
 // A SIGPROC header is a run of keys, each followed by a value whose type only the key tells.
 
+#include "pipeline/input/sigproc.hpp"
+
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
-#include <cstring>
 #include <map>
 
 #include "pipeline/input/checks.hpp"
-#include "pipeline/input/sigproc.hpp"
+#include "pipeline/input/cursor.hpp"
+#include "pipeline/input/flat_source.hpp"
+#include "pipeline/input/settle.hpp"
 
 namespace hd::input {
 namespace {
 
 using namespace std::string_view_literals;
 
-static_assert(std::endian::native == std::endian::little);
-
+/// Room for a table of max_channels frequencies, at 20 bytes each.
+constexpr std::int64_t max_header_bytes = 32 << 20;
 constexpr std::int32_t max_string = 4096;
 constexpr std::array integer_keys{"telescope_id"sv,  "machine_id"sv, "data_type"sv, "barycentric"sv,
                                   "pulsarcentric"sv, "nbits"sv,      "nchans"sv,    "nifs"sv,
@@ -49,39 +51,14 @@ constexpr auto telescopes = std::to_array<Telescope>({{1, "Arecibo"},
                                                       {65, "KAT-7"},
                                                       {82, "eMerlin"}});
 
-/// Takes values from the front of some bytes. Past their end it gives zeros, and says so.
-class Cursor {
-public:
-    Cursor(std::string_view name, std::string_view bytes) : name_(name), bytes_(bytes) {}
-
-    [[nodiscard]] bool ran_out() const { return at_ > bytes_.size(); }
-    [[nodiscard]] std::size_t at() const { return at_; }
-
-    template <typename T>
-    T number() {
-        T value{};
-        std::ranges::copy(take(sizeof(T)), reinterpret_cast<char*>(&value));
-        return value;
+std::string_view read_string(std::string_view name, Cursor& cursor) {
+    const auto length = cursor.number<std::int32_t>();
+    if (length < 0 || length > max_string) {
+        refuse(name, "the SIGPROC header is damaged: at byte {} a string claims {} characters.", cursor.at() - 4,
+               length);
     }
-
-    std::string_view string() {
-        const auto length = number<std::int32_t>();
-        if (length < 0 || length > max_string) {
-            refuse(name_, "the SIGPROC header is damaged: at byte {} a string claims {} characters.", at_ - 4, length);
-        }
-        return take(length);
-    }
-
-private:
-    std::string_view take(std::size_t count) {
-        at_ += count;
-        return ran_out() ? std::string_view{} : bytes_.substr(at_ - count, count);
-    }
-
-    std::string_view name_;
-    std::string_view bytes_;
-    std::size_t at_ = 0;
-};
+    return cursor.take(length);
+}
 
 struct Fields {
     std::map<std::string_view, double> numbers;  ///< a double holds every int32
@@ -104,7 +81,8 @@ struct Fields {
 /// Reads up to and including HEADER_END, or until the bytes run out.
 Fields read_fields(std::string_view name, Cursor& cursor) {
     Fields fields;
-    for (auto key = cursor.string(); key != "HEADER_END" && !cursor.ran_out(); key = cursor.string()) {
+    for (auto key = read_string(name, cursor); key != "HEADER_END" && !cursor.ran_out();
+         key = read_string(name, cursor)) {
         if (std::ranges::count(integer_keys, key) != 0) {
             fields.numbers[key] = cursor.number<std::int32_t>();
         } else if (std::ranges::count(real_keys, key) != 0) {
@@ -114,9 +92,9 @@ Fields read_fields(std::string_view name, Cursor& cursor) {
         } else if (key == "fchannel") {
             fields.fchannel.push_back(cursor.number<double>());
         } else if (key == "source_name") {
-            fields.source_name = cursor.string();
+            fields.source_name = read_string(name, cursor);
         } else if (key == "rawdatafile") {
-            cursor.string();
+            read_string(name, cursor);
         } else if (key == "npuls") {
             refuse_folded(name);
         } else if (key != "HEADER_START" && key != "FREQUENCY_START" && key != "FREQUENCY_END") {
@@ -169,7 +147,10 @@ SigprocHeader interpret(std::string_view name, const Fields& fields) {
     check_dimensions(name, channels, packing.products, packing.bits);
     packing.summed = std::min(packing.products, 2);
     if (packing.bits == 32) packing.kind = SampleKind::floating;
-    parsed.signed_key = fields.integer("signed", 0);
+    // A positive `signed` means unsigned to SIGPROC and signed to PRESTO.
+    const int sign = fields.integer("signed", 0);
+    if (sign < 0 && packing.bits == 8) packing.kind = SampleKind::signed_integer;
+    parsed.doubts = {.sign = sign > 0 || (sign < 0 && packing.bits == 16), .products = true};
 
     Header& header = parsed.header;
     header.file = name;
@@ -213,8 +194,8 @@ std::optional<SigprocHeader> parse_sigproc(std::string_view name, std::string_vi
     if (is_sigproc(bytes) && bytes.starts_with("\0\0\0\x0c"sv)) {
         refuse(name, "this SIGPROC file was written on a big-endian machine. Convert it to little-endian.");
     }
-    Cursor cursor(name, bytes);
-    if (cursor.string() != "HEADER_START" && !cursor.ran_out()) refuse(name, "this is not a SIGPROC header.");
+    Cursor cursor(bytes);
+    if (read_string(name, cursor) != "HEADER_START" && !cursor.ran_out()) refuse(name, "this is not a SIGPROC header.");
     const Fields fields = read_fields(name, cursor);
     if (cursor.ran_out()) return {};
     SigprocHeader parsed = interpret(name, fields);
@@ -271,6 +252,23 @@ std::string format_sigproc(const Header& header, const Packing& packing) {
     }
     text("HEADER_END");
     return bytes;
+}
+
+std::unique_ptr<Source> open_sigproc(File file, const InputOptions& options) {
+    auto parsed = parse_sigproc(file.name(), file.head(4096));
+    for (std::int64_t limit = 8192; !parsed; limit *= 8) {
+        if (limit > max_header_bytes)
+            refuse(file.name(), "the SIGPROC header has no end in {} bytes.", max_header_bytes);
+        parsed = parse_sigproc(file.name(), file.head(limit));
+        if (!parsed && limit >= file.size()) {
+            refuse(file.name(), "the SIGPROC header is cut short at byte {}. Copy the file again.", file.size());
+        }
+    }
+    const auto spectra = sample_spectra(file, parsed->size, file.size(), parsed->header, parsed->packing);
+    const Packing packing = settle_packing(parsed->header, parsed->packing, parsed->doubts, spectra, options);
+    std::vector<FilePart> parts;
+    parts.push_back({.file = std::move(file), .skip = parsed->size});
+    return flat_source(std::move(parsed->header), packing, std::move(parts));
 }
 
 }  // namespace hd::input
