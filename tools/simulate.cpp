@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "hd/error.hpp"
+#include "pipeline/input/text.hpp"
 #include "pipeline/settings/words.hpp"
 #include "tools/command.hpp"
 
@@ -34,7 +35,7 @@ constexpr std::array pulse_keys = std::to_array<PulseKey>({
 Pulse parse_pulse(std::string_view text, double default_time_s) {
     Pulse pulse{.time_s = default_time_s};
     for (const auto part : std::views::split(text, ',')) {
-        std::string item = lower_case({part.begin(), part.end()});
+        std::string item = input::lower_case({part.begin(), part.end()});
         std::erase(item, ' ');
         const std::size_t equals = item.find('=');
         const auto* key = std::ranges::find(pulse_keys, item.substr(0, equals), &PulseKey::name);

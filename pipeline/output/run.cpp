@@ -8,10 +8,10 @@
 #include <set>
 
 #include "hd/error.hpp"
+#include "pipeline/input/text.hpp"
 #include "pipeline/output/folder.hpp"
 #include "pipeline/output/summary.hpp"
 #include "pipeline/output/tables.hpp"
-#include "pipeline/settings/words.hpp"
 
 namespace hd {
 namespace {
@@ -45,16 +45,16 @@ std::vector<Outcome> name_folders(const Observations& observations) {
     for (const auto& files : observations) {
         std::string stem = files.front().stem().string();
         if (stem.empty() || stem.starts_with('.')) stem.insert(0, "_");
-        stems.insert(lower_case(stem));
+        stems.insert(input::lower_case(stem));
         outcomes.push_back({.file = files.front().string(), .folder = stem, .error = {}});
     }
     std::map<std::string, int> uses;
     for (const std::string_view name : result_names) uses[std::string(name)] = 1;
     for (Outcome& outcome : outcomes) {
         const std::string stem = outcome.folder;
-        int& use = uses[lower_case(stem)];
+        int& use = uses[input::lower_case(stem)];
         if (++use == 1) continue;
-        while (stems.contains(lower_case(fmt::format("{}-{}", stem, use)))) ++use;
+        while (stems.contains(input::lower_case(fmt::format("{}-{}", stem, use)))) ++use;
         outcome.folder = fmt::format("{}-{}", stem, use);
     }
     return outcomes;

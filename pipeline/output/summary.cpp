@@ -10,6 +10,7 @@
 #include "hd/version.hpp"
 #include "pipeline/output/folder.hpp"
 #include "pipeline/output/tables.hpp"
+#include "pipeline/settings/words.hpp"
 
 namespace hd {
 namespace {
@@ -40,7 +41,7 @@ Json file_json(const fs::path& path) {
 Json to_json(const Provenance& provenance) {
     Json json = version_and(provenance.settings);
     for (const fs::path& path : provenance.files) json["inputs"].push_back(file_json(path));
-    for (const std::string& path : provenance.settings.mask) json["inputs"].push_back(file_json(path));
+    for (const std::string& item : provenance.settings.mask) json["inputs"].push_back(file_json(mask_path(item)));
     return json;
 }
 

@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "hd/error.hpp"
+#include "pipeline/input/text.hpp"
 #include "pipeline/settings/words.hpp"
 
 namespace hd {
@@ -49,7 +50,7 @@ void parse(const Setting& setting, const std::string& text, std::int64_t& value)
 }
 
 void parse(const Setting& setting, const std::string& text, bool& value) {
-    const std::string word = lower_case(text);
+    const std::string word = input::lower_case(text);
     if (word != "true" && word != "false") {
         throw ConfigError(fmt::format("{} = '{}' must be true or false.", setting.name, text));
     }
@@ -60,8 +61,8 @@ void parse(const Setting& setting, const std::string& text, std::string& value) 
     if (setting.choices.empty()) {
         value = text;
     } else {
-        check_choice(setting, lower_case(text));
-        value = lower_case(text);
+        check_choice(setting, input::lower_case(text));
+        value = input::lower_case(text);
     }
 }
 
@@ -96,7 +97,7 @@ std::string Setting::text(const Settings& settings) const {
 }
 
 const Setting& find_setting(std::string_view name) {
-    std::string key = lower_case(name);
+    std::string key = input::lower_case(name);
     std::ranges::replace(key, '-', '_');
     std::vector<std::string> names;
     for (const Setting& setting : all_settings()) {

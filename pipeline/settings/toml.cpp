@@ -5,6 +5,7 @@
 
 #include "hd/error.hpp"
 #include "hd/settings.hpp"
+#include "pipeline/settings/words.hpp"
 
 namespace hd {
 namespace {
@@ -53,7 +54,10 @@ Settings load_settings(const std::filesystem::path& file) {
                 throw ConfigError(fmt::format("{} is set twice. Keep one.", setting.name));
             std::vector<std::string> items = items_of(setting, node);
             if (setting.is_path) {
-                for (std::string& item : items) item = (file.parent_path() / item).string();
+                for (std::string& item : items) {
+                    const std::string_view path = mask_path(item);
+                    item = item.substr(0, item.size() - path.size()) + (file.parent_path() / path).string();
+                }
             }
             setting.assign(settings, items);
         } catch (const ConfigError& problem) {

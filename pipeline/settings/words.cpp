@@ -3,13 +3,13 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <numeric>
 #include <utility>
 #include <vector>
 
 #include "hd/error.hpp"
+#include "pipeline/input/mask.hpp"
+#include "pipeline/input/text.hpp"
 
 namespace hd {
 namespace {
@@ -30,12 +30,10 @@ std::size_t edits(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::string lower_case(std::string_view text) {
-    std::string lower(text);
-    for (char& letter : lower) {
-        if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-    }
-    return lower;
+std::string_view mask_path(std::string_view item) {
+    const std::size_t colon = item.find(':');
+    return colon != std::string_view::npos && input::is_text_mask_form(item.substr(0, colon)) ? item.substr(colon + 1)
+                                                                                              : item;
 }
 
 std::string suggestion(std::string_view word, std::span<const std::string> known) {
@@ -45,18 +43,13 @@ std::string suggestion(std::string_view word, std::span<const std::string> known
 }
 
 double parse_number(std::string_view name, std::string_view text) {
-    double value = 0;
-    const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc{} || stop != text.data() + text.size() || !std::isfinite(value)) {
-        throw ConfigError(
-            fmt::format("{} = '{}' is not a number. Write it like 1200 or 0.5, with no unit.", name, text));
-    }
-    return value;
+    if (const std::optional<double> value = input::to_number(text)) return *value;
+    throw ConfigError(fmt::format("{} = '{}' is not a number. Write it like 1200 or 0.5, with no unit.", name, text));
 }
 
 std::int64_t parse_whole(std::string_view name, std::string_view text) {
     const double value = parse_number(name, text);
-    if (value != std::floor(value) || std::abs(value) >= 0x1p53) {
+    if (!input::is_whole(value)) {
         throw ConfigError(fmt::format("{} = {} must be a whole number of at most 15 digits.", name, text));
     }
     return static_cast<std::int64_t>(value);

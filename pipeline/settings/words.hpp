@@ -7,8 +7,8 @@
 
 namespace hd {
 
-/// Lower case for ASCII letters, whatever the locale.
-std::string lower_case(std::string_view text);
+/// The path in an item of Settings::mask, which may follow a form, as in "presto:bad.txt". It is the end of `item`.
+std::string_view mask_path(std::string_view item);
 
 /// " Did you mean X?" for the known word that is fewest edits from `word`; empty if none is close.
 std::string suggestion(std::string_view word, std::span<const std::string> known);

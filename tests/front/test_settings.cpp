@@ -107,6 +107,8 @@ TEST_CASE("A setting given under two spellings, a missing file and a folder are 
 TEST_CASE("Masks in a TOML file are relative to that file") {
     const Workplace here;
     CHECK(load("mask = ['a.txt', '/data/b.mask']").mask == std::vector<std::string>{"conf/a.txt", "/data/b.mask"});
+    CHECK(load("mask = ['presto:a.txt', '12:00.txt']").mask ==
+          std::vector<std::string>{"presto:conf/a.txt", "conf/12:00.txt"});
 }
 
 TEST_CASE("Every preset loads, and defaults.toml and the manual list every setting") {
