@@ -59,7 +59,12 @@ private:
     /// Field `i`, which must lie in [low, high].
     [[nodiscard]] double number(std::size_t i, std::string_view what, double low, double high,
                                 bool whole = false) const {
-        const auto value = field_number(fields_[i], layout_->separator);
+        auto value = to_number(fields_[i]);
+        // Beside decimal points, a comma would be marking thousands.
+        const auto has_point = [](std::string_view field) {
+            return field.find('.') < field.size() && to_number(field);
+        };
+        if (!value && std::ranges::none_of(fields_, has_point)) value = field_number(fields_[i], layout_->separator);
         if (value && *value >= low && *value <= high && (!whole || is_whole(*value))) return *value;
         refuse(place(), "field {} ({}) is '{}', but must be a {}number from {:g} to {:g}. Correct or remove the row.",
                i + 1, what, printable(fields_[i]), whole ? "whole " : "", low, high);
@@ -136,6 +141,12 @@ private:
                    columns);
         }
         fields_.resize(columns);
+        if (layout_->from_names && layout_->roles.front() == Role::none) {
+            const std::string label = lower_case(fields_.front());
+            if (label.starts_with("total") || label == "sum" || label == "mean" || label == "average") {
+                refuse(place(), "the row '{}' sums up the others, and is no candidate. Remove it.", printable(label));
+            }
+        }
         ForeignRow& row = table_.rows.emplace_back();
         for (std::size_t i = 0; i < columns; ++i) read_field(i, row);
         if (row.freq_low_mhz > row.freq_high_mhz) std::swap(row.freq_low_mhz, row.freq_high_mhz);

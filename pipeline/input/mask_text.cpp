@@ -187,16 +187,22 @@ struct Listing {
     bool title_has_unit = false;
 };
 
+/// Whether a line is words. A missing value is not, nor is one word before numbers, which may be entries.
+bool is_title(std::string_view line) {
+    const auto all = words(line, separators);
+    const std::string first = lower_case(all.front());
+    if (!is_letter(first.front()) || first == "nan" || first == "inf" || first == "n/a") return false;
+    return all.size() == 1 ||
+           !std::all_of(all.begin() + 1, all.end(), [](auto word) { return is_digit(word.front()); });
+}
+
 Listing read_listing(const File& file) {
     Listing listing;
     for_each_line(file, [&](std::string_view line, std::int64_t number) {
         line = trim(line.substr(0, line.find('#')));
-        const std::size_t start = line.find_first_not_of(separators);
-        if (start == std::string_view::npos) return;
-        if (listing.items.empty() && is_letter(line[start])) {
-            if (std::ranges::any_of(line, is_digit)) {
-                spdlog::warn("{}:{}: '{}' is taken as a title.", file.name(), number, printable(line));
-            }
+        if (line.find_first_not_of(separators) == std::string_view::npos) return;
+        if (listing.items.empty() && is_title(line)) {
+            spdlog::info("{}:{}: '{}' is taken as a title.", file.name(), number, printable(line));
             listing.titled = true;
             listing.title_has_unit |= lower_case(line).find("hz") != std::string::npos;
             return;

@@ -108,7 +108,7 @@ int summed_products(const Values& values, const Packing& packing, const Header& 
     } else {
         spdlog::warn(
             "{}: its {} products have like levels. Summing the first two, as AA and BB; if they are I and Q, "
-            "set the number of summed products to 1.",
+            "use --intensity first.",
             header.file, packing.products);
     }
     return 2;

@@ -60,7 +60,9 @@ std::optional<double> to_number(std::string_view text) {
     return error == std::errc{} && stop == end && std::isfinite(value) ? std::optional(value) : std::nullopt;
 }
 
-bool is_whole(double value) { return std::abs(value) <= 0x1p53 && value == std::floor(value); }
+bool is_whole(double value) {
+    return std::abs(value) <= 0x1p53 && value == static_cast<double>(static_cast<std::int64_t>(value));
+}
 
 std::optional<double> right_ascension_deg(std::string_view text) { return sexagesimal_deg(text, 15, 360); }
 std::optional<double> declination_deg(std::string_view text) { return sexagesimal_deg(text, 1, 90); }
@@ -85,8 +87,11 @@ void for_each_line(const File& file, const std::function<void(std::string_view, 
             refuse(file.name(), "this is not UTF-8 text. Save it as that.");
         const std::string_view text = pending;
         std::size_t start = 0;
-        for (std::size_t i = kept; i < text.size(); ++i) {
-            if (text[i] != '\n' && text[i] != '\r') continue;
+        // Two searches for one character are much faster than one for either.
+        std::size_t feed = text.find('\n', kept);
+        std::size_t carriage = text.find('\r', kept);
+        for (std::size_t i = std::min(feed, carriage); i < text.size(); i = std::min(feed, carriage)) {
+            (i == feed ? feed : carriage) = text.find(text[i], i + 1);
             const bool ends_pair = after_return && i == start && text[i] == '\n';
             if (!ends_pair) visit(text.substr(start, i - start), ++number);
             after_return = text[i] == '\r';

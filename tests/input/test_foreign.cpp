@@ -81,6 +81,8 @@ TEST_CASE("A bad table is refused with its line") {
         {"snr,dm,time,width\n1,2,3,4\n", "width_ms"},
         {"snr,dm,time,width_s,DM\n", "two columns"},
         {"snr,dm,time,width_s\n1,,3,4\n", "t.txt:2: field 2"},
+        {"id,snr,dm,time,width_s\nTotal,1,2,3,4\n", "sums up"},
+        {"snr;dm;time;width_s\n7.5;1,500;3;4\n", "'1,500'"},
         {sigproc(), "UTF-8"}};
     for (const auto& entry : cases)
         CHECK_THAT(error_of([&] { table_of(entry.first); }), ContainsSubstring(entry.second));

@@ -109,6 +109,8 @@ TEST_CASE("Other programs' ways of counting channels") {
                                                                {"5 100", "sigproc:"},
                                                                {"1\n2\nthree\n", "bad.txt:3: cannot read 'three'"},
                                                                {"freq (MHz)\n14\n", "no unit"},
+                                                               {"channels: 5 6\n7", "bad.txt:1:"},
+                                                               {"channel\nNaN\n7", "bad.txt:2:"},
                                                                {"just words", "lists no channels"},
                                                                {"\xff\xfe"
                                                                 "1\0\n\0"s,
