@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "pipeline/input/file.hpp"
 
@@ -27,14 +28,14 @@ struct FitsColumn {
 /// The structure of a FITS file, through CFITSIO. One thread at a time holds one; the others wait.
 class FitsFile {
 public:
-    /// Opens the primary header. The name is only a name, whatever it would mean in CFITSIO's syntax.
-    explicit FitsFile(const std::string& name);
+    /// Opens the primary header of `file`, which must outlive this. Its name is never taken as CFITSIO's syntax.
+    explicit FitsFile(const File& file);
     FitsFile(const FitsFile&) = delete;
     FitsFile& operator=(const FitsFile&) = delete;
     ~FitsFile();
 
-    /// Moves to a binary table. False if there is none of that name.
-    bool move_to_table(const char* name);
+    /// Moves on to a binary table. False if there is none of that name.
+    bool move_to_table(std::string_view name);
 
     /// A keyword of the current header, trimmed; empty if it is absent.
     [[nodiscard]] std::string text(const char* key) const;

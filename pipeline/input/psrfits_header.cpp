@@ -171,7 +171,7 @@ PsrfitsFile describe_psrfits(File file) {
     PsrfitsFile out{.table = Subints(std::move(file))};
     Subints& table = out.table;
     const std::string& name = out.header.file = table.file.name();
-    FitsFile fits(name);
+    FitsFile fits(table.file);
     read_primary(fits, out.header);
     const std::string backend = fits.text("BACKEND");
     if (!fits.move_to_table("SUBINT")) refuse(name, "this PSRFITS file has no whole SUBINT table. Was it cut short?");

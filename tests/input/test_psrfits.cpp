@@ -278,6 +278,8 @@ TEST_CASE("PSRFITS files that cannot be searched are refused by name") {
         {Psrfits{.subint = {{"TFORM4", "'6J'"}}}.bytes(), "DAT_WTS"},
         {Psrfits{.rows = {0, 1, 1}}.bytes(), "steps back"},
         {Psrfits{.rows = {0, 90'000'000}}.bytes(), "missing"},
+        {std::string(whole).replace(whole.rfind("TFIELDS") + 10, 8, "20000000"), "its TFIELDS card"},
+        {std::string(whole).replace(whole.rfind("NAXIS1") + 10, 1, "?"), "its NAXIS1 card"},
         {whole.substr(0, 1000), "cut short"},
         {whole.substr(0, 9000), "cut short"},
         {whole.substr(0, whole.size() - 2800), "cut short"}};
