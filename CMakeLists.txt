@@ -43,6 +43,7 @@ add_subdirectory(tools)
 if(HODR_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench EXCLUDE_FROM_ALL)
 endif()
 
 install(DIRECTORY config/ DESTINATION ${CMAKE_INSTALL_DATADIR}/hodr/config)

@@ -11,9 +11,11 @@
 
 namespace hd {
 
-enum class GroupMethod : std::uint8_t { snr, min_label };
+/// The first two are those of hd::label. The others divide each connected stretch of hits, in time, DM and width
+/// scaled by the tolerances.
+enum class GroupMethod : std::uint8_t { snr, min_label, dbscan, kmeans };
 
-/// Reads "snr" or "min-label". Throws ConfigError for any other name.
+/// Reads "snr", "min-label", "dbscan" or "kmeans". Throws ConfigError for any other name.
 GroupMethod parse_group_method(std::string_view name);
 
 struct Group {
@@ -61,6 +63,12 @@ public:
     [[nodiscard]] double lag() const { return horizon_ + tick_; }
 
 private:
+    /// What an open hit stands for: itself, and any that were merged into it.
+    struct Share {
+        std::int64_t members;
+        double first_end;
+    };
+
     [[nodiscard]] double end(const Hit& hit) const;
     [[nodiscard]] double last_neighbour(const Hit& hit) const;
     void settle(double now, bool cut, std::vector<Group>& groups);
@@ -72,8 +80,9 @@ private:
     double horizon_;  ///< at a tick, a group is cut if its best hit ended this long ago
     double tick_;     ///< ticks are the multiples of this
     double complete_ = -std::numeric_limits<double>::infinity();
-    std::vector<Hit> open_;     ///< arrived before complete_, in order of arrival
-    std::vector<Hit> waiting_;  ///< the rest
+    std::vector<Hit> open_;      ///< arrived before complete_, in order of arrival
+    std::vector<Share> shares_;  ///< [open hit]
+    std::vector<Hit> waiting_;   ///< hits that are not open yet
 };
 
 }  // namespace hd

@@ -5,6 +5,15 @@
 
 namespace hd::group {
 
+void check_values(std::span<const float> values, int dimensions, const char* what, std::int64_t first_row) {
+    for (std::int64_t j = 0; j < std::ssize(values); ++j) {
+        if (std::abs(values[j]) <= value_limit) continue;
+        throw InputError(
+            std::format("{} {} has {} in column {}, where a number within {} of zero is needed. Correct or remove it.",
+                        what, first_row + j / dimensions, values[j], j % dimensions, value_limit));
+    }
+}
+
 InputError unsound(const Hit& hit, std::int64_t index) {
     return InputError{std::format(
         "Hit {} (time {} s, DM {}, width {} s, S/N {}, delays {} to {}) cannot be grouped. Its values must be numbers "

@@ -37,6 +37,7 @@ struct Runner {
     }
 
     static void sort(std::uint64_t* keys, std::int32_t* values, std::int32_t count);
+    static void scan(std::int32_t* values, std::int32_t count);
 };
 
 }  // namespace hd::cpu

@@ -1,5 +1,6 @@
 #include "kernels/cuda/runner.cuh"
 
+#include <thrust/scan.h>
 #include <thrust/sort.h>
 
 #include <algorithm>
@@ -74,6 +75,10 @@ Runner::~Runner() {
 
 void Runner::sort(std::uint64_t* keys, std::int32_t* values, std::int32_t count) {
     thrust::stable_sort_by_key(policy(), keys, keys + count, values);
+}
+
+void Runner::scan(std::int32_t* values, std::int32_t count) {
+    thrust::exclusive_scan(policy(), values, values + count, values);
 }
 
 }  // namespace hd::gpu

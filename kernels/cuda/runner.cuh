@@ -65,11 +65,13 @@ public:
 
     template <class T>
     void copy(T* to, const T* from, std::size_t count) {
+        if (count == 0) return;
         check(cudaMemcpyAsync(to, from, count * sizeof(T), cudaMemcpyDefault, stream()), "grouping");
         check(cudaStreamSynchronize(stream()), "grouping");
     }
 
     void sort(std::uint64_t* keys, std::int32_t* values, std::int32_t count);
+    void scan(std::int32_t* values, std::int32_t count);
 
 private:
     int index_;

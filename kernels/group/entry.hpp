@@ -7,11 +7,17 @@
 #include <span>
 #include <vector>
 
+#include "hd/dbscan.hpp"
+#include "hd/kmeans.hpp"
 #include "hd/label.hpp"
+#include "hd/tsne.hpp"
 
 namespace hd::cpu {
 
 std::vector<std::int32_t> label(std::span<const Hit> hits, const Tolerances& tolerances, Labelling labelling);
+DbscanResult dbscan(Points points, std::span<const std::int32_t> lengths, double eps, int min_points);
+KmeansResult kmeans(Points points, int k, const KmeansOptions& options);
+TsneResult tsne(Points points, const TsneOptions& options);
 
 }  // namespace hd::cpu
 
@@ -22,5 +28,8 @@ bool holds(int index, const void* address);
 
 std::vector<std::int32_t> label(int index, std::span<const Hit> hits, const Tolerances& tolerances,
                                 Labelling labelling);
+DbscanResult dbscan(int index, Points points, std::span<const std::int32_t> lengths, double eps, int min_points);
+KmeansResult kmeans(int index, Points points, int k, const KmeansOptions& options);
+TsneResult tsne(int index, Points points, const TsneOptions& options);
 
 }  // namespace hd::gpu

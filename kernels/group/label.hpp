@@ -36,7 +36,6 @@ struct HitBox {
 };
 
 HD_BOTH Key band_of(const Hit& hit) { return Key{ordered(hit.delay_top)} << 32U | ordered(hit.delay_bottom); }
-HD_BOTH Key scramble(Key key) { return (key ^ key >> 29U) * 0x9E3779B97F4A7C15U; }
 
 /// Hits as points in the plane of DM and the time at the middle of the whole band.
 struct HitSpace {
@@ -65,12 +64,13 @@ struct HitSpace {
             std::clamp(std::ilogb(32 * cells_per_second * hit.width), 0, static_cast<int>(plane_bits)));
         const unsigned fine = std::min(reach + std::min(reach, paired_bits), unsigned{plane_bits});
         const Key octave = ordered(hit.width) >> 23U;
-        const Key band = scramble(band_of(hit)) >> (64 - band_bits);
+        const Key band = random_bits(0, band_of(hit)) >> (64 - band_bits);
         return octave << (plane_bits + band_bits) | ((place >> fine) << band_bits | band) << fine |
                (place & ((Key{1} << fine) - 1));
     }
 
     [[nodiscard]] HD_BOTH Box box(const Hit& hit) const { return Box::around(hit, middle); }
+    HD_BOTH static Hit probe(const Hit& hit) { return hit; }
     [[nodiscard]] HD_BOTH bool touches(const Hit& a, const Hit& b) const { return coincide(a, b, tolerances); }
 
     /// The relation in interval arithmetic.
@@ -117,7 +117,7 @@ double least_overlap(Run& run, const Hit* hits, Index count) {
     Index* owners = table.get();
     each(run, count, [=] HD_LAMBDA(Index i) {
         const Key band = band_of(hits[i]);
-        const auto start = static_cast<Index>(scramble(band) >> 56U);
+        const auto start = static_cast<Index>(random_bits(0, band) >> 56U);
         for (Index step = 0; step < slots / 4 && peek(owners[slots]) < 0; ++step) {
             Index& slot = owners[(start + step) % slots];
             Index owner = peek(slot);
@@ -191,21 +191,20 @@ std::vector<Index> label(Run& run, std::span<const Hit> input, const Tolerances&
     const auto tree =
         build_tree(run, survey(run, hits, count, tolerances), count, [=] HD_LAMBDA(Index i) { return hits[i]; });
     const Keys<HitSpace> keys = tree.keys;
-    const bool by_snr = labelling == Labelling::snr;
-    each(run, count, [=] HD_LAMBDA(Index i) {
-        const Key rank = by_snr ? Key{~ordered(keys.tree.items[i].snr)} << 32U : 0;
-        keys.set(i, rank | static_cast<Key>(keys.tree.source[i]));
-    });
 
     const auto store = run.template array<Index>(2 * input.size());
     Index* labels = store.get();
     Index* links = labels + count;
-    if (by_snr) {
+    if (labelling == Labelling::snr) {
+        each(run, count, [=] HD_LAMBDA(Index i) {
+            keys.tree.find_start(i);
+            keys.set(i, Key{~ordered(keys.tree.items[i].snr)} << 32U | static_cast<Key>(keys.tree.source[i]));
+        });
         each(run, count,
              [=] HD_LAMBDA(Index i) { links[keys.tree.source[i]] = static_cast<Index>(keys.least_near(i)); });
         each(run, count, [=] HD_LAMBDA(Index i) { labels[i] = trace(links, i); });
     } else {
-        connect(run, keys);
+        connect(run, keys, [] HD_LAMBDA(Index /*i*/) { return true; });
         each(run, count, [=] HD_LAMBDA(Index i) { labels[keys.tree.source[i]] = static_cast<Index>(keys.of_item[i]); });
     }
     return fetch(run, labels, input.size());

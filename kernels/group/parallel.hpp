@@ -6,7 +6,8 @@
 //     run.array<T>(n)              owns n unset values in its memory; get() is their address
 //     run.reach(span)              the caller's values, copied only if the runner cannot read them where they are
 //     run.copy(to, from, n)        between any two of its memory and the host's; the host's is free on return
-//     run.sort(keys, values, n)    a stable sort of 64-bit keys with 32-bit values, compiled once for all
+//     run.sort(keys, values, n)    a stable sort of 64-bit keys with 32-bit values
+//     run.scan(values, n)          replaces each 32-bit value with the sum of those before it
 
 #include <thrust/for_each.h>
 #include <thrust/iterator/counting_iterator.h>
@@ -17,6 +18,7 @@
 #include <cuda/atomic>
 #include <vector>
 
+#include "kernels/group/twins.hpp"
 #include "kernels/portable.hpp"
 
 // Marks a lambda that a runner runs.
@@ -27,10 +29,6 @@
 #endif
 
 namespace hd::group {
-
-using Index = std::int32_t;
-using Key = std::uint64_t;
-constexpr Key no_key = ~Key{0};
 
 template <class Run, class T>
 using Array = typename Run::template Array<T>;
@@ -54,6 +52,29 @@ std::vector<T> fetch(Run& run, const T* from, std::size_t count) {
     run.copy(values.data(), from, count);
     return values;
 }
+
+template <class Run, class T>
+Array<Run, T> upload(Run& run, const std::vector<T>& values) {
+    auto array = run.template array<T>(values.size());
+    run.copy(array.get(), values.data(), values.size());
+    return array;
+}
+
+template <class T>
+HD_BOTH T square(T value) {
+    return value * value;
+}
+
+/// The n-th number of a seeded sequence, which threads can read in any order: the mixer of SplitMix64.
+HD_BOTH Key random_bits(Key seed, Key n) {
+    Key bits = seed * 0xD1342543DE82EF95U + (n + 1) * 0x9E3779B97F4A7C15U;
+    bits = (bits ^ bits >> 30U) * 0xBF58476D1CE4E5B9U;
+    bits = (bits ^ bits >> 27U) * 0x94D049BB133111EBU;
+    return bits ^ bits >> 31U;
+}
+
+/// In [0, 1).
+HD_BOTH double random_share(Key seed, Key n) { return static_cast<double>(random_bits(seed, n) >> 11U) * 0x1p-53; }
 
 template <class T>
 HD_BOTH auto atomic(T& value) {
@@ -92,6 +113,10 @@ HD_BOTH Index trace(Index* links, Index i) {
 HD_BOTH std::uint32_t ordered(float value) {
     const auto bits = std::bit_cast<std::uint32_t>(value + 0.0F);
     return (bits >> 31U) != 0 ? ~bits : bits | 0x80000000U;
+}
+
+HD_BOTH float unordered(std::uint32_t bits) {
+    return std::bit_cast<float>((bits >> 31U) != 0 ? bits & 0x7FFFFFFFU : ~bits);
 }
 
 /// Moves bit i to bit 2i.

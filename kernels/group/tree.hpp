@@ -8,8 +8,12 @@
 //     Item, Box          Box has operator| for the union
 //     code(item)         its place on the curve. This affects only speed
 //     box(item)
-//     reaches(item, box) false only if nothing in the box touches the item
-//     touches(a, b)      the relation, which is symmetric
+//
+// and, to be searched,
+//
+//     probe(item)          the item as a search carries it
+//     touches(probe, item) the relation, which is symmetric
+//     reaches(probe, box)  false only if nothing in the box touches the probe
 
 #include <utility>
 
@@ -39,6 +43,7 @@ struct TreeView {
     Index* source;  ///< [item] its index in the input
     Node* nodes;
     Index* parents;  ///< [node], then [count + item]; -1 above the root
+    Index* starts;   ///< [item] a node or ~item that holds all its neighbours; see find_start
     Index* root;
 
     /// Joins `item`'s branch to its siblings for as long as they are ready. `ends` starts as -1.
@@ -70,14 +75,26 @@ struct TreeView {
         *root = self;
     }
 
-    /// Calls visit(j) for the items j that may touch `item`, until it returns false. rank(node) orders the search,
-    /// the lowest first; nodes whose rank is not below `bound` are skipped. `visit` may lower `bound`.
-    template <class Rank, class Visit>
-    HD_BOTH void search(const Item& item, const Key& bound, Rank rank, Visit visit) const {
+    /// Goes down for as long as only one child is in reach, which spares every later search that way.
+    HD_BOTH void find_start(Index item) const {
+        const auto probe = space.probe(items[item]);
+        Index at = *root;
+        while (at >= 0) {
+            const Node& node = nodes[at];
+            const Index other = item <= at ? node.right : node.left;
+            if (other < 0 ? space.touches(probe, items[~other]) : space.reaches(probe, nodes[other].box)) break;
+            at = item <= at ? node.left : node.right;
+        }
+        starts[item] = at;
+    }
+
+    /// Calls visit(j) for the items j below `start`, until it returns false. Skips a node unless enter(node).
+    template <class Enter, class LeftFirst, class Visit>
+    HD_BOTH void search(Index start, Enter enter, LeftFirst left_first, Visit visit) const {
         Index stack[max_depth];  // NOLINT(*-avoid-c-arrays): left unset
         int depth = 0;
-        for (Index at = *root;; at = stack[--depth]) {
-            while (at >= 0 && rank(at) < bound && space.reaches(item, nodes[at].box)) {
+        for (Index at = start;; at = stack[--depth]) {
+            while (at >= 0 && enter(at)) {
                 const Node& node = nodes[at];
                 if (node.last - node.first < bucket) {
                     for (Index j = node.first; j <= node.last; ++j) {
@@ -85,9 +102,9 @@ struct TreeView {
                     }
                     break;
                 }
-                const bool left_first = node.left < 0 || (node.right >= 0 && rank(node.left) <= rank(node.right));
-                stack[depth++] = left_first ? node.right : node.left;
-                at = left_first ? node.left : node.right;
+                const bool left = left_first(at);
+                stack[depth++] = left ? node.right : node.left;
+                at = left ? node.left : node.right;
             }
             if ((at < 0 && !visit(~at)) || depth == 0) return;
         }
@@ -109,14 +126,17 @@ struct Keys {
         while (at >= 0 && lower(of_node[at], key)) at = tree.parents[at];
     }
 
-    /// Its own key counts too.
+    /// Its own key counts too. Needs the item's start.
     [[nodiscard]] HD_BOTH Key least_near(Index i) const {
-        const auto item = tree.items[i];
+        const auto probe = tree.space.probe(tree.items[i]);
+        const auto key = [&](Index child) { return child < 0 ? of_item[~child] : of_node[child]; };
         Key least = of_item[i];
         tree.search(
-            item, least, [&](Index node) { return of_node[node]; },
+            tree.starts[i],
+            [&](Index node) { return of_node[node] < least && tree.space.reaches(probe, tree.nodes[node].box); },
+            [&](Index node) { return key(tree.nodes[node].left) <= key(tree.nodes[node].right); },
             [&](Index j) {
-                if (of_item[j] < least && tree.space.touches(item, tree.items[j])) least = of_item[j];
+                if (of_item[j] < least && tree.space.touches(probe, tree.items[j])) least = of_item[j];
                 return true;
             });
         return least;
@@ -139,12 +159,12 @@ Tree<Run, Space> build_tree(Run& run, Space space, Index count, Input input) {
     const auto n = static_cast<std::size_t>(count);
     Tree<Run, Space> owner{run.template array<typename Space::Item>(n),
                            run.template array<typename TreeView<Space>::Node>(n),
-                           run.template array<Index>(3 * n + 1),
+                           run.template array<Index>(4 * n + 1),
                            run.template array<Key>(2 * n),
                            {}};
     Index* indices = owner.indices.get();
-    const TreeView<Space> tree{space,       count,          owner.items.get(), indices, owner.nodes.get(),
-                               indices + n, indices + 3 * n};
+    const TreeView<Space> tree{space,       count,           owner.items.get(), indices, owner.nodes.get(),
+                               indices + n, indices + 3 * n, indices + 4 * n};
     const Keys<Space> keys = owner.keys = {tree, owner.key_store.get(), owner.key_store.get() + n};
 
     const auto code_store = run.template array<Key>(n);
@@ -163,33 +183,52 @@ Tree<Run, Space> build_tree(Run& run, Space space, Index count, Input input) {
     return owner;
 }
 
-/// Joins the items that have a key into connected components. On entry an item's key is its index in the input; on
-/// return it is the lowest such index in its component.
+/// Finds every item's start, and the connected components of the items i for which joins(i). The key of each of those
+/// becomes the lowest index in the input that its component has.
 ///
-/// In each round every component links to the lowest one that it touches. One that neither links nor is linked to
-/// must link in the next round, so their number halves at least every second round.
-template <class Run, class Space>
-void connect(Run& run, Keys<Space> keys) {
+/// Until then a component is named by its first place on the curve. In each round it links to the lowest one that it
+/// touches. One that neither links nor is linked to must link in the next round, so their number halves at least
+/// every second round.
+template <class Run, class Space, class Joins>
+void connect(Run& run, Keys<Space> keys, Joins joins) {
+    constexpr Key unnamed = Key{1} << 32U;  // lets a key fall to its final value
     const Index count = keys.tree.count;
-    const auto link_store = run.template array<Index>(count + std::size_t{1});
-    Index* links = link_store.get();
-    Index* last_change = links + count;
-    each(run, count + 1, [=] HD_LAMBDA(Index i) { links[i] = i < count ? i : -1; });
+    const auto store = run.template array<Index>(2 * static_cast<std::size_t>(count) + 1);
+    Index* links = store.get();
+    Index* names = links + count;
+    Index* last_change = names + count;
+    each(run, count, [=] HD_LAMBDA(Index i) {
+        keys.tree.find_start(i);
+        links[i] = i;
+        names[i] = count;
+        if (i == 0) *last_change = -1;
+    });
+    each(run, count, [=] HD_LAMBDA(Index i) {
+        if (joins(i)) keys.set(i, unnamed | static_cast<Key>(i));
+    });
     for (Index round = 0;; ++round) {
         each(run, count, [=] HD_LAMBDA(Index i) {
             const Key own = keys.of_item[i];
             if (own == no_key) return;
             const Key least = keys.least_near(i);
-            if (least < own && lower(links[own], static_cast<Index>(least)) && peek(*last_change) != round) {
-                poke(*last_change, round);
-            }
+            if (least == own) return;
+            lower(links[own - unnamed], static_cast<Index>(least));
+            if (peek(*last_change) != round) poke(*last_change, round);
         });
-        if (fetch(run, last_change, 1).front() != round) return;
+        if (fetch(run, last_change, 1).front() != round) break;
         each(run, count, [=] HD_LAMBDA(Index i) {
             const Key own = keys.of_item[i];
-            if (own != no_key) keys.set(i, trace(links, static_cast<Index>(own)));
+            if (own == no_key) return;
+            const Key root = unnamed | static_cast<Key>(trace(links, static_cast<Index>(own)));
+            if (root != own) keys.set(i, root);
         });
     }
+    each(run, count, [=] HD_LAMBDA(Index i) {
+        if (keys.of_item[i] != no_key) lower(names[keys.of_item[i] - unnamed], keys.tree.source[i]);
+    });
+    each(run, count, [=] HD_LAMBDA(Index i) {
+        if (keys.of_item[i] != no_key) keys.set(i, names[keys.of_item[i] - unnamed]);
+    });
 }
 
 }  // namespace hd::group

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <format>
+#include <map>
 #include <tuple>
 
 #include "hd/error.hpp"
@@ -13,6 +14,7 @@
 #include "hd/label.hpp"
 #include "kernels/group/checks.hpp"
 #include "kernels/group/coincide.hpp"
+#include "pipeline/group/stretch.hpp"
 
 namespace hd {
 namespace {
@@ -42,10 +44,11 @@ GroupLimits checked(const GroupLimits& limits) {
 }  // namespace
 
 GroupMethod parse_group_method(std::string_view name) {
-    constexpr std::array<std::string_view, 2> names{"snr", "min-label"};
+    constexpr std::array<std::string_view, 4> names{"snr", "min-label", "dbscan", "kmeans"};
     const auto* found = std::ranges::find(names, name);
     if (found != names.end()) return static_cast<GroupMethod>(found - names.begin());
-    throw ConfigError(std::format("group = '{}' is not a way of grouping. Use snr or min-label.", name));
+    throw ConfigError(
+        std::format("group = '{}' is not a way of grouping. Use snr, min-label, dbscan or kmeans.", name));
 }
 
 Grouper::Grouper(GroupMethod method, const Tolerances& tolerances, Device device, const GroupLimits& limits)
@@ -93,41 +96,77 @@ void Grouper::add(std::span<const Hit> hits) {
 
 /// Moves the groups that are certain at `now`, and with `cut` those past the horizon, out of the open hits.
 void Grouper::settle(double now, bool cut, std::vector<Group>& groups) {
-    const auto is_due = [&](const Hit& hit) { return last_neighbour(hit) < now || (cut && end(hit) < now - horizon_); };
+    const double cut_before = cut ? now - horizon_ : -infinity;
+    const auto is_due = [&](const Hit& hit) { return last_neighbour(hit) < now || end(hit) < cut_before; };
     if (std::ranges::none_of(open_, is_due)) return;
-    const auto labels =
+    auto labels =
         label(open_, tolerances_, method_ == GroupMethod::snr ? Labelling::snr : Labelling::min_label, device_);
 
     struct Tally {
         const Hit* best = nullptr;
         std::int64_t members = 0;
         double first_end = infinity;
-        double last_neighbour = -infinity;
     };
-    std::vector<Tally> tallies(open_.size());
+    const auto count_members = [&] {
+        std::vector<Tally> tallies(open_.size());
+        for (std::size_t i = 0; i < open_.size(); ++i) {
+            Tally& tally = tallies[labels[i]];
+            if (tally.members == 0 || open_[i].snr > tally.best->snr) tally.best = &open_[i];
+            tally.members += shares_[i].members;
+            tally.first_end = std::min(tally.first_end, shares_[i].first_end);
+        }
+        return tallies;
+    };
+    auto tallies = count_members();
+    std::vector<bool> certain(open_.size(), true);  // [label]
     for (std::size_t i = 0; i < open_.size(); ++i) {
-        const Hit& hit = open_[i];
-        Tally& tally = tallies[labels[i]];
-        if (tally.members++ == 0 || hit.snr > tally.best->snr) tally.best = &hit;
-        tally.first_end = std::min(tally.first_end, end(hit));
-        tally.last_neighbour = std::max(tally.last_neighbour, last_neighbour(hit));
+        if (last_neighbour(open_[i]) >= now) certain[labels[i]] = false;
     }
+
+    const bool divides = method_ == GroupMethod::dbscan || method_ == GroupMethod::kmeans;
+    if (divides) {
+        // Only a stretch that is complete, or of which some part may have to be cut, is divided.
+        std::map<std::int32_t, std::vector<std::int32_t>> stretches;
+        for (std::int32_t i = 0; i < std::ssize(open_); ++i) {
+            const Tally& tally = tallies[labels[i]];
+            if (tally.members > 1 && (certain[labels[i]] || tally.first_end < cut_before))
+                stretches[labels[i]].push_back(i);
+        }
+        for (const auto& [name, members] : stretches) {
+            std::vector<Hit> hits(members.size());
+            std::ranges::transform(members, hits.begin(), [&](std::int32_t i) { return open_[i]; });
+            const auto parts = divide_stretch(hits, method_, tolerances_, device_);
+            for (std::size_t j = 0; j < members.size(); ++j) {
+                labels[members[j]] = members[parts[j]];
+                certain[members[j]] = certain[name];
+            }
+        }
+        tallies = count_members();
+    }
+
     // One pulse's hits can end a whole sweep apart, so only a member older than that shows a chain that keeps rising.
-    const double sweep = limits_.dm_max * limits_.delay_max;
-    const auto closes = [&](const Tally& tally) {
-        return tally.last_neighbour < now ||
-               (cut && std::min(end(*tally.best), tally.first_end + sweep + horizon_) < now - horizon_);
-    };
-    std::vector<Hit> still_open;
+    const double longest = limits_.dm_max * limits_.delay_max + horizon_;
+    std::vector<bool> stays(open_.size(), false);
     for (std::size_t i = 0; i < open_.size(); ++i) {
         const Tally& tally = tallies[labels[i]];
-        if (!closes(tally)) {
-            still_open.push_back(open_[i]);
-        } else if (tally.best == &open_[i]) {
-            groups.push_back({open_[i], tally.members});
+        if (certain[labels[i]] || std::min(end(*tally.best), tally.first_end + longest) < cut_before) {
+            if (tally.best == &open_[i]) groups.push_back({open_[i], tally.members});
+        } else if (divides && end(open_[i]) < cut_before) {
+            // A later division might make this hit the best of a group, too late. It is merged into its best hit.
+            Share& share = shares_[tally.best - open_.data()];
+            share = {share.members + shares_[i].members, tally.first_end};
+        } else {
+            stays[i] = true;
         }
     }
-    open_ = std::move(still_open);
+    std::size_t kept = 0;
+    for (std::size_t i = 0; i < open_.size(); ++i) {
+        if (!stays[i]) continue;
+        open_[kept] = open_[i];
+        shares_[kept++] = shares_[i];
+    }
+    open_.resize(kept);
+    shares_.resize(kept);
 }
 
 std::vector<Group> Grouper::close(double complete_until) {
@@ -139,7 +178,10 @@ std::vector<Group> Grouper::close(double complete_until) {
     std::ranges::sort(arrived, arrives_first);
     auto next = arrived.begin();
     const auto admit = [&](double now) {
-        for (; next != arrived.end() && arrival(*next) < now; ++next) open_.push_back(*next);
+        for (; next != arrived.end() && arrival(*next) < now; ++next) {
+            open_.push_back(*next);
+            shares_.push_back({1, end(*next)});
+        }
     };
     while (!open_.empty() || next != arrived.end()) {
         // Skip the ticks at which no hit is old enough for its group to be cut.

@@ -53,4 +53,17 @@ inline std::vector<hd::Hit> hits(const Sky& sky, unsigned seed) {
     return hits;
 }
 
+/// Gaussian blobs of unit variance with centres in a box. Point i belongs to blob i % blobs.
+inline std::vector<float> blobs(std::size_t count, std::size_t dimensions, std::size_t blobs, double box,
+                                unsigned seed) {
+    std::mt19937_64 random(seed);
+    std::vector<double> centres(blobs * dimensions);
+    for (double& value : centres) value = box * std::uniform_real_distribution<>()(random);
+    std::normal_distribution<> normal;
+    std::vector<float> values(count * dimensions);
+    for (std::size_t j = 0; j < values.size(); ++j)
+        values[j] = static_cast<float>(centres[j % centres.size()] + normal(random));
+    return values;
+}
+
 }  // namespace inputs

@@ -65,7 +65,7 @@ std::vector<Group> in_pieces(GroupMethod method, std::vector<Hit> hits, double s
     return sorted(groups);
 }
 
-GroupMethod each_method() { return hd::parse_group_method(GENERATE("snr", "min-label")); }
+GroupMethod each_method() { return hd::parse_group_method(GENERATE("snr", "min-label", "dbscan", "kmeans")); }
 
 }  // namespace
 
@@ -117,6 +117,52 @@ TEST_CASE("A lone pulse leaves a few of its own widths after its sweep ends") {
     CHECK(grouper.close(20) == std::vector<Group>{{full, 2}});
     CHECK(grouper.close(hd::arrival(later) + 0.003).empty());
     CHECK(grouper.close(hd::arrival(later) + 0.02) == std::vector<Group>{{later, 1}});
+}
+
+TEST_CASE("Every method gives about one group for each pulse") {
+    // As a search reports them: for each width and band a peak, off by part of that width, and fainter as they differ.
+    std::mt19937 random(1);
+    std::normal_distribution<> error(0, 0.3);
+    std::vector<Hit> hits;
+    std::vector<Hit> pulses;
+    for (int pulse = 0; pulse < 100; ++pulse) {
+        const double width = 2.5e-4 * (1U << pulse % 6);
+        const double snr = 8 + 0.4 * pulse;
+        pulses.push_back(
+            {2.0 * pulse, 1500, static_cast<float>(width), static_cast<float>(snr), 0, inputs::full_delay});
+        hits.push_back(pulses.back());
+        for (int octave = -2; octave < 5; ++octave) {
+            for (const auto& [top, bottom] :
+                 {std::pair{0.0F, 1.0F}, {0, 0.5F}, {0.25F, 0.75F}, {0.5F, 1}, {0.75F, 1}}) {
+                Hit hit{0,
+                        0,
+                        static_cast<float>(std::ldexp(width, octave)),
+                        static_cast<float>(0.95 * snr * std::sqrt(std::ldexp(bottom - top, -std::abs(octave)))),
+                        top * inputs::full_delay,
+                        bottom * inputs::full_delay};
+                const double dm_error = 2 * error(random) * hit.width / (hit.delay_bottom - hit.delay_top);
+                hit.dm = static_cast<float>(1500 + dm_error);
+                hit.time = 2.0 * pulse + error(random) * hit.width - dm_error * (hit.delay_top + hit.delay_bottom) / 2;
+                if (hit.snr > 6) hits.push_back(hit);
+            }
+        }
+    }
+    const auto groups = at_once(each_method(), hits);
+    CHECK(groups.size() <= 105);
+    for (const Hit& pulse : pulses) CHECK(std::ranges::count(groups, pulse, &Group::best) == 1);
+}
+
+TEST_CASE("S/N labelling and k-means keep two bridged bursts apart") {
+    std::vector<Hit> hits;
+    for (int i = -6; i <= 6; ++i) {
+        for (int copy = 0; copy < (std::abs(i) == 6 ? 5 : 1); ++copy) {
+            hits.push_back({i * 2.2e-3, 100, 1.5e-3F, static_cast<float>(8 + std::abs(i + 0.1) - 0.1 * copy), 0,
+                            inputs::full_delay});
+        }
+    }
+    CHECK(at_once(GroupMethod::min_label, hits).size() == 1);
+    CHECK(at_once(GroupMethod::snr, hits).size() == 2);
+    CHECK(at_once(GroupMethod::kmeans, hits).size() == 2);
 }
 
 TEST_CASE("An endless chain is cut, whether it rises or falls") {

@@ -6,6 +6,7 @@
 #include "kernels/group/coincide.hpp"
 #include "tests/group/devices.hpp"
 #include "tests/group/inputs.hpp"
+#include "tests/group/resident.hpp"
 
 using hd::Hit;
 using hd::Labelling;
@@ -75,9 +76,11 @@ TEST_CASE("Labels equal those from all pairs") {
             auto hits = inputs::hits(sky, ++seed);
             for (std::size_t i = 0; seed % 4 == 0 && i < hits.size(); i += 3) hits[i].delay_bottom = hits[i].delay_top;
             std::ranges::shuffle(hits, std::mt19937(seed));
+            const Resident resident(hits, device);
             for (const auto labelling : {Labelling::snr, Labelling::min_label}) {
                 CAPTURE(seed, labelling);
-                REQUIRE((hd::label(hits, tolerances, labelling, device) == all_pairs(hits, tolerances, labelling)));
+                REQUIRE((hd::label(resident.values, tolerances, labelling, device) ==
+                         all_pairs(hits, tolerances, labelling)));
             }
         }
     }

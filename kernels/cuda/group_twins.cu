@@ -1,0 +1,172 @@
+// The hottest loops of k-means and t-SNE; kernels/group/twins.hpp says what they compute.
+
+#include <cmath>
+
+#include "kernels/cuda/runner.cuh"
+#include "kernels/group/twins.hpp"
+
+namespace hd::gpu {
+namespace {
+
+using group::Index;
+using group::Rows;
+
+constexpr int threads = 128;
+constexpr int tile = 16;  ///< targets that a thread meets at once
+constexpr int slab = 16;  ///< columns of a block's points that shared memory holds
+
+unsigned blocks_for(std::size_t count, int per_block) { return (count + per_block - 1) / per_block; }
+
+/// Lays the targets out as [tile][dimension][16]. Those past the end are infinitely far away.
+__global__ void make_tiles(Rows targets, std::size_t size, float* tiles) {
+    const std::size_t j = blockIdx.x * std::size_t{threads} + threadIdx.x;
+    if (j >= size) return;
+    const auto row = static_cast<Index>(j / tile / targets.dimensions * tile + j % tile);
+    tiles[j] = row < targets.count ? targets[row][j / tile % targets.dimensions] : INFINITY;
+}
+
+Runner::Array<float> tiles_of(Runner& run, Rows targets) {
+    const std::size_t size = std::size_t{blocks_for(targets.count, tile)} * tile * targets.dimensions;
+    auto tiles = run.array<float>(size);
+    make_tiles<<<blocks_for(size, threads), threads, 0, run.stream()>>>(targets, size, tiles.get());
+    return tiles;
+}
+
+/// The p-th of a thread's `Own` points.
+template <int Own>
+__device__ Index own_point(int p) {
+    return static_cast<Index>((blockIdx.x * Own + p) * threads + threadIdx.x);
+}
+
+// Calls visit(p, target, squared distance) for each of a thread's points and every target, in rising order.
+//
+// A thread keeps Own * 16 sums in registers. For each column it reads its points' values from shared memory and 16
+// targets' values, the same for the whole warp, from the cache: with Own = 4, eight loads feed 128 operations.
+template <int Own, class Visit>
+__device__ void meet_targets(Rows points, const float* __restrict__ tiles, Index targets, Visit visit) {
+    constexpr int held = Own * threads;
+    __shared__ float values[slab][held + 2];  // with two spare words, a warp that stores two rows uses every bank once
+    const int dimensions = points.dimensions;
+    for (Index first = 0; first < targets; first += tile) {
+        float sums[Own][tile] = {};
+        for (int base = 0; base < dimensions; base += slab) {
+            const int columns = min(slab, dimensions - base);
+            if (first == 0 || dimensions > slab) {
+                __syncthreads();
+                const int column = static_cast<int>(threadIdx.x) % slab;
+                for (int row = static_cast<int>(threadIdx.x) / slab; row < held && column < columns;
+                     row += threads / slab) {
+                    values[column][row] =
+                        points[min(static_cast<Index>(blockIdx.x) * held + row, points.count - 1)][base + column];
+                }
+                __syncthreads();
+            }
+            const auto* others =
+                reinterpret_cast<const float4*>(tiles + static_cast<std::size_t>(first) * dimensions) + base * tile / 4;
+#pragma unroll 4
+            for (int d = 0; d < columns; ++d) {
+                float other[tile];
+#pragma unroll
+                for (int t = 0; t < tile; t += 4) {
+                    const float4 four = __ldg(others + (d * tile + t) / 4);
+                    other[t] = four.x;
+                    other[t + 1] = four.y;
+                    other[t + 2] = four.z;
+                    other[t + 3] = four.w;
+                }
+#pragma unroll
+                for (int p = 0; p < Own; ++p) {
+                    const float value = values[d][p * threads + threadIdx.x];
+#pragma unroll
+                    for (int t = 0; t < tile; ++t) sums[p][t] = fmaf(value - other[t], value - other[t], sums[p][t]);
+                }
+            }
+        }
+#pragma unroll
+        for (int t = 0; t < tile; ++t) {
+#pragma unroll
+            for (int p = 0; p < Own; ++p) visit(p, first + t, sums[p][t]);
+        }
+    }
+}
+
+constexpr int own_points = 4;
+
+__global__ void __launch_bounds__(threads, 4)
+    nearest_kernel(Rows points, const float* tiles, Index k, Index* labels, float* distances) {
+    float least[own_points];
+    Index label[own_points] = {};
+    for (float& value : least) value = group::Neighbours::unlimited;
+    meet_targets<own_points>(points, tiles, k, [&](int p, Index centre, float squared) {
+        label[p] = squared < least[p] ? centre : label[p];
+        least[p] = fminf(least[p], squared);
+    });
+#pragma unroll
+    for (int p = 0; p < own_points; ++p) {
+        const Index i = own_point<own_points>(p);
+        if (i >= points.count) return;
+        labels[i] = label[p];
+        distances[i] = least[p];
+    }
+}
+
+__device__ __noinline__ float take(group::Neighbours neighbours, float squared, Index j) {
+    return neighbours.take(squared, j);
+}
+
+__global__ void __launch_bounds__(threads)
+    neighbours_kernel(Rows points, const float* tiles, int k, group::Key* heaps) {
+    const Index i = own_point<1>(0);
+    const group::Neighbours neighbours{heaps + static_cast<std::size_t>(min(i, points.count)) * k, k};
+    float limit = i < points.count ? group::Neighbours::unlimited : 0;
+    meet_targets<1>(points, tiles, points.count, [&](int /*p*/, Index j, float squared) {
+        if (squared < limit && j != i) limit = take(neighbours, squared, j);
+    });
+}
+
+/// A warp walks the tree as one: a cell is opened for all its points if any of them is too near.
+__global__ void repel_kernel(const group::Cell* __restrict__ cells, const Index* root, const group::Place* places,
+                             Index count, group::Repulsion* repulsions) {
+    const Index i = own_point<1>(0);
+    const group::Place own = places[min(i, count - 1)];
+    group::Repulsion sum{};
+    for (Index at = *root; at >= 0;) {
+        const group::Cell cell = cells[at];
+        const float x = own.x - cell.x;
+        const float y = own.y - cell.y;
+        const float squared = fmaf(x, x, y * y);
+        if (__any_sync(~0U, static_cast<int>(squared < cell.near)) != 0) {
+            at = cell.inside;
+            continue;
+        }
+        const float q = __frcp_rn(1 + squared);
+        const float weight = q * cell.mass;
+        sum = {fmaf(weight * q, x, sum.x), fmaf(weight * q, y, sum.y), sum.sum + weight};
+        at = cell.next;
+    }
+    if (i < count) repulsions[i] = sum;
+}
+
+}  // namespace
+
+void nearest_centres(Runner& run, Rows points, Rows centres, Index* labels, float* distances) {
+    const auto tiles = tiles_of(run, centres);
+    nearest_kernel<<<blocks_for(points.count, own_points * threads), threads, 0, run.stream()>>>(
+        points, tiles.get(), centres.count, labels, distances);
+    check(cudaGetLastError(), "finding the nearest centres");
+}
+
+void find_neighbours(Runner& run, Rows points, int k, group::Key* heaps) {
+    const auto tiles = tiles_of(run, points);
+    check(cudaMemsetAsync(heaps, 0xFF, sizeof(group::Key) * points.count * k, run.stream()), "finding neighbours");
+    neighbours_kernel<<<blocks_for(points.count, threads), threads, 0, run.stream()>>>(points, tiles.get(), k, heaps);
+    check(cudaGetLastError(), "finding neighbours");
+}
+
+void repel(Runner& run, const group::Cell* cells, const Index* root, const group::Place* places, Index count,
+           group::Repulsion* repulsions) {
+    repel_kernel<<<blocks_for(count, threads), threads, 0, run.stream()>>>(cells, root, places, count, repulsions);
+    check(cudaGetLastError(), "embedding");
+}
+
+}  // namespace hd::gpu

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "hd/group.hpp"
+
+namespace hd {
+
+/// Divides connected hits into groups by DBSCAN or k-means. Returns for each hit the index of its group's first.
+std::vector<std::int32_t> divide_stretch(std::span<const Hit> hits, GroupMethod method, const Tolerances& tolerances,
+                                         Device device);
+
+}  // namespace hd
