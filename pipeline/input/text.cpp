@@ -56,7 +56,7 @@ std::optional<double> to_number(std::string_view text) {
     if (text.starts_with('+')) text.remove_prefix(1);
     double value = 0;
     const char* const end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data(), end, value);
+    const auto [stop, error] = std::from_chars(end - text.size(), end, value);
     return error == std::errc{} && stop == end && std::isfinite(value) ? std::optional(value) : std::nullopt;
 }
 
@@ -70,7 +70,7 @@ std::optional<double> declination_deg(std::string_view text) { return sexagesima
 int beam_number(std::string_view label) {
     const char* const end = label.data() + label.size();
     int beam = 0;
-    std::from_chars(std::find_if(label.data(), end, is_digit), end, beam);
+    std::from_chars(std::find_if(end - label.size(), end, is_digit), end, beam);
     return label.starts_with('-') ? 0 : beam;
 }
 
