@@ -8,7 +8,10 @@ add_library(hodr_kernels STATIC ${cpu_sources})
 target_include_directories(hodr_kernels PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_link_libraries(hodr_kernels PUBLIC TBB::tbb PRIVATE hwy::hwy hodr_thrust_tbb)
 # Both devices round alike only if neither fuses a multiplication with an addition unasked.
-target_compile_options(hodr_kernels PRIVATE -O3 -ffp-contract=off -fno-math-errno)
+target_compile_options(hodr_kernels PRIVATE -O3 -ffp-contract=off -fno-math-errno -fno-trapping-math)
+# These instruction sets add nothing that the kernels use, and each would compile them once more.
+target_compile_definitions(
+  hodr_kernels PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
 
 if(HODR_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu)

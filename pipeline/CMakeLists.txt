@@ -10,3 +10,5 @@ add_library(hodr_library STATIC ${sources})
 target_link_libraries(
   hodr_library PUBLIC hodr_kernels spdlog::spdlog
   PRIVATE PkgConfig::CFITSIO Boost::headers nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+# Lets the loops of fitting and cleaning vectorise.
+target_compile_options(hodr_library PRIVATE -fno-math-errno -fno-trapping-math)

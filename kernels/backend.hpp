@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kernels/condition.hpp"
+#include "kernels/interference.hpp"
+#include "kernels/rows.hpp"
+#include "kernels/tree.hpp"
+
+namespace hd::kernels {
+
+/// Carries bytes to a GPU through a pinned buffer, independently of any other work. One thread uses it at a time.
+class Courier {
+public:
+    virtual ~Courier() = default;
+    virtual std::byte* buffer() = 0;
+    /// Returns once the first `bytes` of the buffer have arrived at `to`.
+    virtual void deliver(void* to, std::size_t bytes) = 0;
+};
+
+/// The search's kernels on one device. Pointers inside the arguments are to that device's memory.
+///
+/// Calls take effect in order, though a GPU may return before they have; a call that gives results to the host waits.
+/// A backend serves one thread at a time, and two on the same device run side by side. Failures throw DeviceError.
+class Backend {
+public:
+    virtual ~Backend() = default;
+
+    /// Zeroed memory, which lasts as long as the pointer.
+    virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) = 0;
+    virtual std::size_t free_bytes() = 0;
+    virtual void fill(void* to, std::uint8_t value, std::size_t bytes) = 0;
+    virtual void upload(void* to, const void* from, std::size_t bytes) = 0;
+    virtual void download(void* to, const void* from, std::size_t bytes) = 0;
+    virtual void wait() = 0;
+    /// Null if the device reads host memory itself.
+    virtual std::unique_ptr<Courier> courier(std::size_t bytes) = 0;
+
+    /// Sets in.missing, and the means and variances of `out`.
+    virtual void measure_chunks(const Spectra& in, const ChunkTables& out) = 0;
+    /// Runs track_channel over `count` chunks, the first of which goes to `slot`.
+    virtual void track(const Tracker& state, const ChunkTables& chunks, int count, int slot) = 0;
+    /// Runs judge_channel, and sets levels[chunk][level_slices].
+    virtual void judge(const ChunkTables& chunks, int channels, int count, bool clean, float* levels) = 0;
+    /// Writes channel c, in counts, to row row_of[c] of `out` unless that is negative. Missing spectra, and the rest
+    /// of the last chunk, are zeros.
+    virtual void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out) = 0;
+
+    /// out[r] = gain * the sum of the r-th `per` of the `rows` of `in`; with a gain of 0, just the sum.
+    virtual void sum_rows(const Rows& in, int rows, int per, std::int16_t gain, const Rows& out, int samples) = 0;
+    /// Fills each level of a pyramid from the one before: out[i] = pair_gain * (in[2i] + in[2i + 1]).
+    /// Samples [first, end) of levels[0] are new. All views are of sample 0 of the stream.
+    virtual void halve(std::span<const Rows> levels, int rows, std::int64_t first, std::int64_t end) = 0;
+    virtual void subtract(const Rows& data, int rows, const CommonLevel& level, int samples) = 0;
+    virtual void zero(const Rows& data, std::span<const Rectangle> rectangles) = 0;
+
+    /// Each of the finders appends to `found` in no fixed order.
+    virtual void find_bursts(const BurstScan& scan, std::vector<Rectangle>& found) = 0;
+    virtual void find_impulses(const Scan& scan, std::vector<ImpulseSeed>& found) = 0;
+    virtual void find_peaks(const Filter& filter, std::vector<Peak>& found) = 0;
+
+    virtual void dedisperse(const Tree& tree, const Rows& channels, const PartRows& out, int samples) = 0;
+    /// Fills `out`, on the host. `delay` may be null if every slope is 0.
+    virtual void cut(std::span<const Cut> cuts, const double* delay, std::span<std::int32_t> out) = 0;
+};
+
+/// What Backend::halve writes of one level: `count` samples of `out`, from twice as many of `in`.
+/// It begins early, to be aligned, and so may write the same values again.
+struct Halving {
+    Rows in, out;
+    int count = 0;
+};
+
+inline Halving halving(std::span<const Rows> levels, int level, std::int64_t first, std::int64_t end) {
+    const std::int64_t start = (first >> level) / vector_samples * vector_samples;
+    return {levels[level - 1].from(static_cast<int>(2 * start % levels[level - 1].capacity)),
+            levels[level].from(static_cast<int>(start % levels[level].capacity)),
+            end >> level > first >> level ? static_cast<int>((end >> level) - start) : 0};
+}
+
+std::unique_ptr<Backend> cpu_backend();
+/// An `urgent` backend's kernels go ahead of the others'.
+std::unique_ptr<Backend> cuda_backend(int gpu, bool urgent);
+
+}  // namespace hd::kernels

@@ -1,0 +1,169 @@
+// Shares the CPU's vector loops among the threads of the calling TBB arena.
+
+#include "kernels/backend.hpp"
+
+#include <sys/mman.h>
+#include <tbb/blocked_range.h>
+#include <tbb/parallel_for.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <mutex>
+#include <string>
+
+#include "hd/error.hpp"
+#include "kernels/cpu/loops.hpp"
+
+namespace hd::kernels {
+namespace {
+
+template <class Body>
+void each(int count, Body body) {
+    tbb::parallel_for(0, count, body);
+}
+
+/// Runs body(first, end, list) over pieces of [0, count), and appends all the lists to `found`.
+template <class T, class Body>
+void collect(int count, int grain, std::vector<T>& found, Body body) {
+    std::mutex mutex;
+    tbb::parallel_for(tbb::blocked_range<int>(0, count, grain), [&](const tbb::blocked_range<int>& range) {
+        std::vector<T> list;
+        body(range.begin(), range.end(), list);
+        if (list.empty()) return;
+        const std::scoped_lock lock(mutex);
+        found.insert(found.end(), list.begin(), list.end());
+    });
+}
+
+template <class Body>
+void each_tile(int chunks, int channels, Body body) {
+    constexpr int breadth = 1024;
+    const int across = divide_up(channels, breadth);
+    each(chunks * across, [&](int i) {
+        const int first = i % across * breadth;
+        body(cpu::Tile{i / across, first, lesser(first + breadth, channels)});
+    });
+}
+
+class CpuBackend final : public Backend {
+public:
+    std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
+        void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (memory == MAP_FAILED) {
+            throw DeviceError("The search needs " + std::to_string(bytes >> 20) +
+                              " MiB of memory, which this machine refused. Lower --dm-max or --block-samples.");
+        }
+        madvise(memory, bytes, MADV_HUGEPAGE);  // rows lie far apart, and small pages would overflow the TLB
+        return {static_cast<std::byte*>(memory), [bytes](std::byte* start) { munmap(start, bytes); }};
+    }
+    std::size_t free_bytes() override {
+        return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    }
+    void fill(void* to, std::uint8_t value, std::size_t bytes) override { std::memset(to, value, bytes); }
+    void upload(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
+    void download(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
+    void wait() override {}
+    std::unique_ptr<Courier> courier(std::size_t /*bytes*/) override { return nullptr; }
+
+    void measure_chunks(const Spectra& in, const ChunkTables& out) override {
+        each(in.samples, [&](int t) { in.missing[t] = is_missing(in, t) ? 1 : 0; });
+        each_tile(in.chunks(), in.channels, [&](const cpu::Tile& tile) { cpu::measure_tile(in, out, tile); });
+    }
+
+    void track(const Tracker& state, const ChunkTables& chunks, int count, int slot) override {
+        each_tile(1, state.channels, [&](cpu::Tile tile) {
+            for (; tile.chunk < count; ++tile.chunk) {
+                cpu::track_tile(state, chunks, tile, (slot + tile.chunk) % Tracker::history);
+            }
+        });
+    }
+
+    void judge(const ChunkTables& chunks, int channels, int count, bool clean, float* levels) override {
+        each(count, [&](int k) {
+            for (int c = 0; c < channels; ++c) judge_channel(chunks, channels, clean, k, c);
+            for (int s = 0; s < level_slices; ++s) levels[k * level_slices + s] = slice_level(chunks, channels, k, s);
+        });
+    }
+
+    void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out) override {
+        each_tile(in.chunks(), in.channels,
+                  [&](const cpu::Tile& tile) { cpu::normalise_tile(in, chunks, row_of, out, tile); });
+    }
+
+    void sum_rows(const Rows& in, int rows, int per, std::int16_t gain, const Rows& out, int samples) override {
+        each(divide_up(rows, per),
+             [&](int r) { cpu::sum_into_row(in, r * per, lesser((r + 1) * per, rows), gain, out, r, samples); });
+    }
+
+    void halve(std::span<const Rows> levels, int rows, std::int64_t first, std::int64_t end) override {
+        std::vector<Halving> steps;
+        for (int level = 1; level < std::ssize(levels); ++level) steps.push_back(halving(levels, level, first, end));
+        each(rows, [&](int r) {
+            for (const Halving& step : steps) cpu::halve_row(step.in, step.out, r, step.count);
+        });
+    }
+
+    void subtract(const Rows& data, int rows, const CommonLevel& level, int samples) override {
+        each(rows, [&](int r) { cpu::subtract_from_row(data, r, rows, level, samples); });
+    }
+
+    void zero(const Rows& data, std::span<const Rectangle> rectangles) override {
+        for (const Rectangle& area : rectangles) {
+            const int at = data.place(area.first);
+            const int before = lesser(area.end - area.first, data.capacity - at);
+            for (int r = area.first_row; r < area.end_row; ++r) {
+                std::fill_n(data.row(r) + at, before, 0);
+                std::fill_n(data.row(r), area.end - area.first - before, 0);
+            }
+        }
+    }
+
+    void find_bursts(const BurstScan& scan, std::vector<Rectangle>& found) override {
+        collect(scan.rows, 1, found, [&](int first, int end, std::vector<Rectangle>& list) {
+            for (int r = first; r < end; ++r) cpu::find_bursts_in_row(scan, r, list);
+        });
+    }
+
+    void find_impulses(const Scan& scan, std::vector<ImpulseSeed>& found) override {
+        collect(scan.samples >> scan.top, 4, found, [&](int first, int end, std::vector<ImpulseSeed>& list) {
+            for (int level = 0; level <= scan.top; ++level) {
+                cpu::find_impulses_in(scan, level, first << (scan.top - level), end << (scan.top - level), list);
+            }
+        });
+    }
+
+    void find_peaks(const Filter& filter, std::vector<Peak>& found) override {
+        collect(filter.trial_count, 64, found,
+                [&](int first, int end, std::vector<Peak>& list) { cpu::find_peaks_in(filter, first, end, list); });
+    }
+
+    void dedisperse(const Tree& tree, const Rows& channels, const PartRows& out, int samples) override {
+        // A longer stretch wastes less on `extra`; a shorter one fits the cache better.
+        const int tiles = greater(1, samples / greater(1024, 4 * tree.stages[0].most_extra));
+        const int length = round_up(divide_up(samples, tiles), vector_samples);
+        each(tiles * tree.parts, [&](int task) {
+            const int part = task % tree.parts;
+            const int end = lesser((task / tree.parts + 1) * length, samples);
+            for (int first = task / tree.parts * length, count = 0; first < end; first += count) {
+                const Rows to = out[part].from(first);
+                count = lesser(end - first, to.capacity - to.origin);
+                cpu::dedisperse_part(tree, part, channels.from(first), to, count);
+            }
+        });
+    }
+
+    void cut(std::span<const Cut> cuts, const double* delay, std::span<std::int32_t> out) override {
+        each(static_cast<int>(cuts.size()), [&](int i) {
+            const Cut& cut = cuts[i];
+            for (int r = 0; r < cut.out_rows(); ++r) {
+                cpu::cut_row(cut, delay, r, &out[cut.out + static_cast<std::int64_t>(r) * cut.bins]);
+            }
+        });
+    }
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> cpu_backend() { return std::make_unique<CpuBackend>(); }
+
+}  // namespace hd::kernels

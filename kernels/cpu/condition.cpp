@@ -1,0 +1,307 @@
+// Conditioning on the CPU. Vectors run across channels, so each channel sees its samples in time order, as on the GPU.
+
+#include <array>
+#include <cstring>
+
+#include "kernels/cpu/loops.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/condition.cpp"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace hd::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::CappedTag<float, 16>;
+constexpr Floats floats;
+constexpr int lanes = static_cast<int>(hn::MaxLanes(floats));
+constexpr int strip = 16;    // spectra worked on together; the baseline is constant over them
+constexpr int breadth = 64;  // channels worked on together
+constexpr int run = 256;     // samples written to a row at a time
+
+template <int Bits>
+void unpack_small(const std::uint8_t* HWY_RESTRICT bytes, bool big_endian, SampleKind kind, float* HWY_RESTRICT out) {
+    constexpr int per_byte = 8 / Bits;
+    std::array<std::uint8_t, breadth> codes;  // NOLINT(*-member-init): written next
+    for (int i = 0; i < breadth / per_byte; ++i) {
+        HD_UNROLL
+        for (int j = 0; j < per_byte; ++j) {
+            const int low = bytes[i] >> (j * Bits);
+            const int high = bytes[i] >> (8 - Bits - j * Bits);
+            codes[i * per_byte + j] = static_cast<std::uint8_t>((big_endian ? high : low) & ((1 << Bits) - 1));
+        }
+    }
+    for (int i = 0; i < breadth; ++i) out[i] = decode(codes[i], Bits, kind);
+}
+
+template <class Code>
+void unpack_large(const std::uint8_t* HWY_RESTRICT bytes, bool big_endian, SampleKind kind, float* HWY_RESTRICT out) {
+    const hn::Rebind<Code, Floats> tag;
+    std::array<Code, breadth> codes;  // NOLINT(*-member-init): written next
+    std::memcpy(codes.data(), bytes, sizeof codes);
+    for (int i = 0; big_endian && i < breadth; i += lanes) {
+        hn::StoreU(hn::ReverseLaneBytes(hn::LoadU(tag, &codes[i])), tag, &codes[i]);
+    }
+    for (int i = 0; i < breadth; ++i) out[i] = decode(codes[i], 8 * sizeof(Code), kind);
+}
+
+/// The intensities of `count` channels of spectrum `t`, padded with zeros to `breadth`.
+void unpack(const Spectra& in, int t, int first, int count, float* HWY_RESTRICT out) {
+    const Packing& p = in.packing;
+    if (count < breadth || in.channels * p.bits % 8 != 0) {
+        for (int i = 0; i < breadth; ++i) out[i] = i < count ? intensity(in, t, first + i) : 0;
+        return;
+    }
+    std::array<float, breadth> second;  // NOLINT(*-member-init): written before it is read
+    for (int product = 0; product < p.summed; ++product) {
+        const std::uint8_t* bytes = in.data + (in.index(t, product) + first) * p.bits / 8;
+        float* HWY_RESTRICT values = product == 0 ? out : second.data();
+        if (p.bits == 1) unpack_small<1>(bytes, p.big_endian, p.kind, values);
+        if (p.bits == 2) unpack_small<2>(bytes, p.big_endian, p.kind, values);
+        if (p.bits == 4) unpack_small<4>(bytes, p.big_endian, p.kind, values);
+        if (p.bits == 8) unpack_small<8>(bytes, false, p.kind, values);
+        if (p.bits == 16) unpack_large<std::uint16_t>(bytes, p.big_endian, p.kind, values);
+        if (p.bits == 32) unpack_large<std::uint32_t>(bytes, p.big_endian, p.kind, values);
+        if (p.row_samples != 0) {
+            const float* scale = in.scales_of(t) + static_cast<std::ptrdiff_t>(product) * in.channels + first;
+            const float* offset = scale + static_cast<std::ptrdiff_t>(p.summed) * in.channels;
+            for (int i = 0; i < breadth; ++i) values[i] = values[i] * scale[i] + offset[i];
+        }
+    }
+    if (p.summed == 1) return;
+    for (int i = 0; i < breadth; ++i) out[i] += second[i];
+}
+
+/// `strip` spectra of `breadth` channels. Plain bytes are read in place; other forms are unpacked first.
+template <bool Plain>
+class Strip {
+public:
+    // NOLINTNEXTLINE(*-member-init): only the rows that are present are read
+    Strip(const Spectra& in, int t, int first, int count) : stride_(in.index(1, 0)) {
+        for (int i = 0; i < strip && t + i < in.samples; ++i) present_ |= (in.missing[t + i] == 0 ? 1U : 0U) << i;
+        if constexpr (Plain) {
+            bytes_ = in.data + in.index(t, 0) + first;
+        } else {
+            for (int i = 0; i < strip; ++i) {
+                if (present(i)) unpack(in, t + i, first, count, values_[i].data());
+            }
+        }
+    }
+
+    [[nodiscard]] bool present(int i) const { return (present_ >> i & 1) != 0; }
+    [[nodiscard]] int count() const { return std::popcount(present_); }
+    [[nodiscard]] hn::Vec<Floats> load(int i, int c) const {
+        if constexpr (Plain) {
+            const auto bytes = hn::LoadU(hn::Rebind<std::uint8_t, Floats>(), bytes_ + i * stride_ + c);
+            return hn::ConvertTo(floats, hn::PromoteTo(hn::RebindToSigned<Floats>(), bytes));
+        } else {
+            return hn::LoadU(floats, &values_[i][c]);
+        }
+    }
+
+private:
+    std::int64_t stride_;
+    unsigned present_ = 0;
+    const std::uint8_t* bytes_ = nullptr;
+    std::array<std::array<float, breadth>, Plain ? 0 : strip> values_;
+};
+
+struct Moments {
+    std::array<float, breadth> pivot{}, sum{}, squares{};
+    int count = 0;
+};
+
+template <bool Plain>
+void add_strip(const Strip<Plain>& spectra, Moments& moments) {
+    for (int i = 0; moments.count == 0 && i < strip; ++i) {
+        if (!spectra.present(i)) continue;
+        for (int c = 0; c < breadth; c += lanes) hn::StoreU(spectra.load(i, c), floats, &moments.pivot[c]);
+        break;
+    }
+    moments.count += spectra.count();
+    for (int c = 0; c < breadth; c += 2 * lanes) {
+        const auto at = [&](std::array<float, breadth>& table, int half) { return &table[c + half * lanes]; };
+        std::array<hn::Vec<Floats>, 2> pivot;
+        std::array<hn::Vec<Floats>, 2> sum;
+        std::array<hn::Vec<Floats>, 2> squares;
+        for (int h = 0; h < 2; ++h) {
+            pivot[h] = hn::LoadU(floats, at(moments.pivot, h));
+            sum[h] = hn::LoadU(floats, at(moments.sum, h));
+            squares[h] = hn::LoadU(floats, at(moments.squares, h));
+        }
+        for (int i = 0; i < strip; ++i) {
+            if (!spectra.present(i)) continue;
+            for (int h = 0; h < 2; ++h) {
+                const auto difference = hn::Sub(spectra.load(i, c + h * lanes), pivot[h]);
+                sum[h] = hn::Add(sum[h], difference);
+                squares[h] = hn::Add(squares[h], hn::Mul(difference, difference));
+            }
+        }
+        for (int h = 0; h < 2; ++h) {
+            hn::StoreU(sum[h], floats, at(moments.sum, h));
+            hn::StoreU(squares[h], floats, at(moments.squares, h));
+        }
+    }
+}
+
+void measure_tile(const Spectra& in, const ChunkTables& out, const Tile& tile) {
+    thread_local std::vector<Moments> all;
+    all.assign(divide_up(tile.end - tile.first, breadth), {});
+    const int end = lesser((tile.chunk + 1) * in.chunk, in.samples);
+    for (int t = tile.chunk * in.chunk; t < end; t += strip) {
+        for (int c = tile.first; c < tile.end; c += breadth) {
+            Moments& moments = all[(c - tile.first) / breadth];
+            const int count = lesser(breadth, tile.end - c);
+            // Plain bytes are read past the last channel, into the next spectrum or the buffer's padding.
+            if (in.plain()) {
+                add_strip(Strip<true>(in, t, c, count), moments);
+            } else {
+                add_strip(Strip<false>(in, t, c, count), moments);
+            }
+        }
+    }
+    for (int first = tile.first; first < tile.end; first += breadth) {
+        const Moments& m = all[(first - tile.first) / breadth];
+        const std::int64_t at = static_cast<std::int64_t>(tile.chunk) * in.channels + first;
+        const int count = lesser(breadth, tile.end - first);
+#pragma GCC ivdep
+        for (int c = 0; c < count; ++c) store_moments(out, at + c, m.pivot[c], m.sum[c], m.squares[c], m.count);
+    }
+}
+
+void track_tile(const Tracker& state_in, const ChunkTables& chunks_in, const Tile& tile, int slot) {
+    const Tracker state = state_in;  // copies, which no store can alias
+    const ChunkTables chunks = chunks_in;
+    const int chunk = tile.chunk;
+    const int end = tile.end;
+#pragma GCC ivdep
+    for (int c = tile.first; c < end; ++c) track_channel(state, chunks, chunk, slot, c);
+}
+
+struct Scaling {
+    std::array<float, breadth> scale{}, base{}, slope{}, sign{};
+};
+
+using Counts = std::array<std::array<std::int16_t, breadth>, strip>;
+using Turned = std::array<std::array<std::int16_t, run + vector_samples>, breadth>;
+
+template <bool Plain>
+void scale_strip(const Strip<Plain>& spectra, const Scaling& scaling, int t_in_chunk, Counts& out) {
+    const hn::Rebind<std::int16_t, Floats> shorts;
+    for (int c = 0; c < breadth; c += lanes) {
+        const auto scale = hn::LoadU(floats, &scaling.scale[c]);
+        const auto base = hn::Add(hn::LoadU(floats, &scaling.base[c]),
+                                  hn::Mul(hn::LoadU(floats, &scaling.slope[c]), hn::Set(floats, ramp(t_in_chunk))));
+        std::array<hn::Vec<Floats>, 4> offset;
+        for (int i = 0; i < 4; ++i) {
+            offset[i] = hn::Add(base, hn::Mul(hn::LoadU(floats, &scaling.sign[c]), hn::Set(floats, dither_step(i))));
+        }
+        HD_UNROLL
+        for (int i = 0; i < strip; ++i) {
+            auto value = hn::Zero(floats);
+            if (spectra.present(i)) [[likely]] {
+                value = hn::Add(hn::Mul(spectra.load(i, c), scale), offset[i % 4]);
+            }
+            if constexpr (!Plain) {
+                value = hn::IfThenElseZero(hn::Gt(scale, hn::Zero(floats)), value);  // masked channels may hold NaN
+                value = hn::Clamp(value, hn::Set(floats, -32768.0F), hn::Set(floats, 32767.0F));
+            }
+            // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
+            const auto magic = hn::Set(floats, 12582912.0F);
+            const hn::RebindToSigned<Floats> ints;
+            const auto whole = hn::Sub(hn::BitCast(ints, hn::Add(value, magic)), hn::BitCast(ints, magic));
+            hn::StoreU(hn::DemoteTo(shorts, whole), shorts, &out[i][c]);
+        }
+    }
+}
+
+/// Turns eight spectra of eight channels into eight stretches of rows.
+HWY_INLINE void transpose(const Counts& in, int i, int c, Turned& out, int at) {
+    const hn::Full128<std::int16_t> shorts;
+    std::array<hn::Vec128<std::int16_t>, 8> v;
+    for (int j = 0; j < 8; ++j) v[j] = hn::LoadU(shorts, &in[i + j][c]);
+    HD_UNROLL
+    for (int round = 0; round < 3; ++round) {
+        const auto old = v;
+        for (std::size_t j = 0; j < 4; ++j) {
+            v[2 * j] = hn::InterleaveLower(shorts, old[j], old[j + 4]);
+            v[2 * j + 1] = hn::InterleaveUpper(shorts, old[j], old[j + 4]);
+        }
+    }
+    for (int j = 0; j < 8; ++j) hn::StoreU(v[j], shorts, &out[c + j][at]);
+}
+
+void normalise_tile(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
+                    const Tile& tile) {
+    alignas(64) Counts counts;
+    alignas(64) Turned turned;
+    const int length = lesser(run, in.chunk);
+    for (int start = 0; start < in.chunk; start += length) {
+        const int t = tile.chunk * in.chunk + start;
+        for (int first = tile.first; first < tile.end; first += breadth) {
+            const int count = lesser(breadth, tile.end - first);
+            const std::int64_t at = static_cast<std::int64_t>(tile.chunk) * in.channels + first;
+            Scaling scaling;
+            for (int c = 0; c < count; ++c) {
+                scaling.scale[c] = chunks.scale[at + c];
+                scaling.base[c] = chunks.base[at + c];
+                scaling.slope[c] = chunks.slope[at + c];
+                scaling.sign[c] = dither_sign(first + c);
+            }
+            for (int i = 0; i < length; i += strip) {
+                if (in.plain()) {
+                    scale_strip(Strip<true>(in, t + i, first, count), scaling, start + i, counts);
+                } else {
+                    scale_strip(Strip<false>(in, t + i, first, count), scaling, start + i, counts);
+                }
+                for (int c = 0; c < count; c += 8) {
+                    transpose(counts, 0, c, turned, i);
+                    transpose(counts, 8, c, turned, i + 8);
+                }
+            }
+            const hn::CappedTag<std::int16_t, vector_samples> shorts;
+            for (int c = 0; c < count; ++c) {
+                if (row_of[first + c] < 0) continue;
+                std::int16_t* row = out.row(row_of[first + c]);
+                for (int i = 0; i < length; i += vector_samples) {
+                    std::int16_t* to = row + out.place(t + i);
+                    for (int j = 0; j < vector_samples; j += static_cast<int>(hn::Lanes(shorts))) {
+                        hn::Stream(hn::Load(shorts, &turned[c][i + j]), shorts, to + j);
+                    }
+                }
+            }
+        }
+    }
+    hwy::FlushStream();
+}
+
+}  // namespace
+}  // namespace hd::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace hd::kernels::cpu {
+
+HWY_EXPORT(measure_tile);
+HWY_EXPORT(track_tile);
+HWY_EXPORT(normalise_tile);
+
+void measure_tile(const Spectra& in, const ChunkTables& out, const Tile& tile) {
+    HWY_DYNAMIC_DISPATCH(measure_tile)(in, out, tile);
+}
+
+void track_tile(const Tracker& state, const ChunkTables& chunks, const Tile& tile, int slot) {
+    HWY_DYNAMIC_DISPATCH(track_tile)(state, chunks, tile, slot);
+}
+
+void normalise_tile(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
+                    const Tile& tile) {
+    HWY_DYNAMIC_DISPATCH(normalise_tile)(in, chunks, row_of, out, tile);
+}
+
+}  // namespace hd::kernels::cpu
+#endif

@@ -1,0 +1,51 @@
+#pragma once
+
+// The CPU's vector loops. Each does one thread's share of the Backend call of like name, with the best instruction
+// set that the machine has.
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/condition.hpp"
+#include "kernels/interference.hpp"
+#include "kernels/rows.hpp"
+#include "kernels/tree.hpp"
+
+namespace hd::kernels::cpu {
+
+/// Channels [first, end) of one chunk. `first` is a multiple of 64.
+struct Tile {
+    int chunk, first, end;
+};
+
+void measure_tile(const Spectra& in, const ChunkTables& out, const Tile& tile);
+void track_tile(const Tracker& state, const ChunkTables& chunks, const Tile& tile, int slot);
+void normalise_tile(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out, const Tile& tile);
+
+void sum_into_row(const Rows& in, int first_row, int end_row, std::int16_t gain, const Rows& out, int row, int samples);
+void halve_row(const Rows& in, const Rows& out, int row, int samples);
+void subtract_from_row(const Rows& data, int row, int rows, const CommonLevel& level, int samples);
+void cut_row(const Cut& cut, const double* delay, int row, std::int32_t* out);
+
+void find_bursts_in_row(const BurstScan& scan, int row, std::vector<Rectangle>& found);
+void find_impulses_in(const Scan& scan, int level, int first, int end, std::vector<ImpulseSeed>& found);
+
+/// `out` must not wrap within `samples`.
+void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Rows& out, int samples);
+void find_peaks_in(const Filter& filter, int first_trial, int end_trial, std::vector<Peak>& found);
+
+/// The `count` samples of a row from `first`, in place, or copied to `spare` if the ring wraps among them.
+inline const std::int16_t* unwrapped(const Rows& rows, int row, int first, int count, std::int16_t* spare) {
+    const std::int16_t* data = rows.row(row);
+    const int at = rows.place(first);
+    const int before = rows.capacity - at;
+    if (count <= before) [[likely]] {
+        return data + at;
+    }
+    std::copy_n(data + at, before, spare);
+    std::copy_n(data, count - before, spare + before);
+    return spare;
+}
+
+}  // namespace hd::kernels::cpu

@@ -1,0 +1,122 @@
+#pragma once
+
+// Conditioning on the GPU. A thread takes one channel through time, and a warp 32 neighbouring channels, so spectra are
+// read in whole sectors and each channel's sums are made in the same order as on the CPU.
+
+#include "kernels/condition.hpp"
+#include "kernels/cuda/octet.cuh"
+
+namespace hd::kernels::gpu {
+
+template <bool Plain>
+__device__ __forceinline__ float read_value(const Spectra& in, int t, int channel) {
+    return Plain ? static_cast<float>(in.data[in.index(t, 0) + channel]) : intensity(in, t, channel);
+}
+
+/// Whether all of the 16 spectra from `t`, a multiple of 16, are there.
+__device__ __forceinline__ bool all_present(const Spectra& in, int t) {
+    if (t + 16 > in.samples) return false;
+    const uint4 flags = *reinterpret_cast<const uint4*>(in.missing + t);
+    return (flags.x | flags.y | flags.z | flags.w) == 0;
+}
+
+/// The values of 16 spectra from `t` in one channel, with `absent` for those that are not there. Returns a bit
+/// for each that is.
+template <bool Plain>
+__device__ __forceinline__ int read_strip(const Spectra& in, int t, int channel, float absent,
+                                          std::array<float, 16>& out) {
+    if (all_present(in, t)) {
+        HD_UNROLL
+        for (int i = 0; i < 16; ++i) out[i] = read_value<Plain>(in, t + i, channel);
+        return 0xFFFF;
+    }
+    int present = 0;
+    HD_UNROLL
+    for (int i = 0; i < 16; ++i) {
+        const bool here = t + i < in.samples && in.missing[t + i] == 0;
+        out[i] = here ? read_value<Plain>(in, t + i, channel) : absent;
+        present |= (here ? 1 : 0) << i;
+    }
+    return present;
+}
+
+__global__ void find_missing(const __grid_constant__ Spectra in) {
+    const int t = thread_x();
+    if (t < in.samples) in.missing[t] = is_missing(in, t) ? 1 : 0;
+}
+
+/// Grid: chunks, channels.
+template <bool Plain>
+__global__ void measure_chunks(const __grid_constant__ Spectra in, const __grid_constant__ ChunkTables out) {
+    const int channel = thread_y();
+    if (channel >= in.channels) return;
+    const auto chunk = static_cast<int>(blockIdx.x);
+    const int end = lesser((chunk + 1) * in.chunk, in.samples);
+    int first = chunk * in.chunk;
+    while (first < end && in.missing[first] != 0) ++first;
+    const float pivot = first < end ? read_value<Plain>(in, first, channel) : 0;
+    float sum = 0;
+    float squares = 0;
+    int count = 0;
+    for (int t = chunk * in.chunk; t < end; t += 16) {
+        std::array<float, 16> values{};
+        count += __popc(read_strip<Plain>(in, t, channel, pivot, values));
+        HD_UNROLL
+        for (const float value : values) {
+            sum += value - pivot;
+            squares += (value - pivot) * (value - pivot);
+        }
+    }
+    store_moments(out, static_cast<std::int64_t>(chunk) * in.channels + channel, pivot, sum, squares, count);
+}
+
+__global__ void track(const __grid_constant__ Tracker state, const __grid_constant__ ChunkTables chunks, int count,
+                      int slot) {
+    const int channel = thread_x();
+    if (channel >= state.channels) return;
+    for (int k = 0; k < count; ++k) track_channel(state, chunks, k, (slot + k) % Tracker::history, channel);
+}
+
+/// Grid: chunks, channels.
+__global__ void judge(const __grid_constant__ ChunkTables chunks, int channels, bool clean) {
+    if (thread_y() < channels) judge_channel(chunks, channels, clean, static_cast<int>(blockIdx.x), thread_y());
+}
+
+__global__ void find_levels(const __grid_constant__ ChunkTables chunks, int channels, int count, float* levels) {
+    const int i = thread_x();
+    if (i < count * level_slices) levels[i] = slice_level(chunks, channels, i / level_slices, i % level_slices);
+}
+
+/// Samples of one channel that a thread of normalise() writes. They never straddle a chunk or the end of a ring.
+inline constexpr int normalised_run = 64;
+
+/// Grid: runs, channels.
+template <bool Plain>
+__global__ void normalise(const __grid_constant__ Spectra in, const __grid_constant__ ChunkTables chunks,
+                          const int* row_of, const Rows out) {
+    const int channel = thread_y();
+    if (channel >= in.channels || row_of[channel] < 0) return;
+    const int first = static_cast<int>(blockIdx.x) * normalised_run;
+    const std::int64_t at = static_cast<std::int64_t>(first / in.chunk) * in.channels + channel;
+    const float scale = chunks.scale[at];
+    const float sign = dither_sign(channel);
+    auto* to = reinterpret_cast<uint4*>(out.row(row_of[channel]) + out.place(first));
+    for (int t = first; t < first + normalised_run; t += 16) {
+        const float base = chunks.base[at] + chunks.slope[at] * ramp(t & (in.chunk - 1));
+        std::array<float, 16> values{};
+        const int present = scale > 0 ? read_strip<Plain>(in, t, channel, 0, values) : 0;
+        HD_UNROLL
+        for (int half = 0; half < 2; ++half) {
+            Octet counts{};
+            HD_UNROLL
+            for (int j = 0; j < 8; ++j) {
+                const int i = 8 * half + j;
+                const int count = saturate(__float2int_rn(values[i] * scale + (base + sign * dither_step(i))));
+                counts[j] = (present >> i & 1) != 0 ? count : 0;
+            }
+            *to++ = pack(counts);
+        }
+    }
+}
+
+}  // namespace hd::kernels::gpu

@@ -1,0 +1,58 @@
+#pragma once
+
+// A thread works on eight successive 16-bit samples, which is one 16-byte access, and sums them in 32 bits.
+
+#include <array>
+
+#include "kernels/rows.hpp"
+
+namespace hd::kernels::gpu {
+
+using Octet = std::array<int, 8>;
+
+inline constexpr int warp_size = 32;
+inline constexpr unsigned whole_warp = ~0U;
+
+__device__ __forceinline__ int thread_x() { return static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); }
+/// For grids whose blocks run along y, which is limited to 65,535, while x counts something longer.
+__device__ __forceinline__ int thread_y() { return static_cast<int>(blockIdx.y * blockDim.x + threadIdx.x); }
+
+__device__ __forceinline__ uint4 load(const std::int16_t* at) { return *reinterpret_cast<const uint4*>(at); }
+__device__ __forceinline__ void store(std::int16_t* at, uint4 value) { *reinterpret_cast<uint4*>(at) = value; }
+
+/// The values must fit 16 bits.
+__device__ __forceinline__ uint4 pack(const Octet& v) {
+    return {__byte_perm(v[0], v[1], 0x5410), __byte_perm(v[2], v[3], 0x5410), __byte_perm(v[4], v[5], 0x5410),
+            __byte_perm(v[6], v[7], 0x5410)};
+}
+
+__device__ __forceinline__ uint4 pack_with_gain(Octet v, int gain) {
+    HD_UNROLL
+    for (int& value : v) value = gain != 0 ? apply_gain(value, gain) : saturate(value);
+    return pack(v);
+}
+
+/// Adds samples [Skip, Skip + 8) of sixteen. A dot product with (1, 0) or (0, 1) picks, widens and adds in one step.
+template <int Skip = 0>
+__device__ __forceinline__ void add(Octet& sums, uint4 low, uint4 high = {}) {
+    const std::array words{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+    HD_UNROLL
+    for (int i = 0; i < 8; ++i) {
+        sums[i] = __dp2a_lo(static_cast<int>(words[(i + Skip) / 2]), (i + Skip) % 2 == 0 ? 1 : 0x100, sums[i]);
+    }
+}
+
+/// Appends to a list that may be too short; the count goes on regardless.
+template <class T>
+struct List {
+    T* items;
+    int* count;
+    int capacity;
+
+    __device__ void push(const T& item) const {
+        const int at = atomicAdd(count, 1);
+        if (at < capacity) items[at] = item;
+    }
+};
+
+}  // namespace hd::kernels::gpu

@@ -1,0 +1,134 @@
+#pragma once
+
+// Dedispersion by tables. The band is cut into up to eight parts. Within a part, a few stages each sum shifted rows of
+// the stage before:
+//     out[row][i] = gain * sum over the row's terms of in[term.row][i + term.offset]
+// The first stage reads the channels and the last writes the part's ring. Stages between keep nothing: each of their
+// rows is computed over just the stretch that its users need, which is `extra` samples longer than the output.
+// The matched filter then sums neighbouring parts in the same way, and keeps only the peaks.
+//
+// Time is counted at the bottom of each band, so offsets into rings are never positive. All sums are integers.
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+
+#include "kernels/rows.hpp"
+
+namespace hd::kernels {
+
+inline constexpr int most_parts = 8;
+inline constexpr int most_stages = 6;
+inline constexpr int most_terms = 12;
+
+using PartRows = std::array<Rows, most_parts>;
+
+struct Term {
+    int row, offset;
+};
+
+struct SumRow {
+    int first_term, terms, extra;
+};
+
+struct Stage {
+    const SumRow* rows = nullptr;
+    const Term* terms = nullptr;
+    std::array<int, most_parts + 1> first_row{};  ///< of each part; a term counts rows from its part's first
+    int most_extra = 0;
+    std::int16_t gain = 0;
+};
+
+struct Tree {
+    std::array<Stage, most_stages> stages{};
+    int stage_count = 0;
+    int parts = 0;
+    std::array<std::int16_t*, 2> scratch{};  ///< for a GPU: each holds any stage but the last
+};
+
+/// Samples from one row of scratch to the next, when a stage serves an output of `samples`.
+constexpr int scratch_stride(int samples, int most_extra) {
+    return round_up(samples + most_extra + 3 * vector_samples, 2 * vector_samples) + vector_samples;
+}
+
+/// One DM trial in one band. Its j-th term reads part first_part + j.
+struct Trial {
+    int first_term;
+    std::uint8_t first_part, parts;
+    std::uint8_t narrowest;  ///< boxcars run from this many samples to widest_boxcar
+};
+
+inline constexpr int widest_boxcar = 3;
+/// Samples on either side of a peak that examine_peak reads.
+inline constexpr int peak_reach = 10;
+
+struct Peak {
+    int trial;
+    int sample;  ///< the boxcar's middle sample; the first of the two if `width` is 2
+    int width;
+    float snr;
+};
+
+struct Filter {
+    PartRows parts{};
+    const Trial* trials = nullptr;
+    const Term* terms = nullptr;
+    const int* middles = nullptr;  ///< [term]: the offset at which the sweep is halfway through the part
+    int trial_count = 0;
+    int end = 0;  ///< peaks are sought from sample 0 up to this
+    float threshold = 0;
+
+    /// [chunk][most_parts]: the noise variance of each part, which masks and the ends of the data lower from 1.
+    const float* variance = nullptr;
+    std::array<float, most_parts> least_variance{};  ///< no entry that a peak can look up is lower
+    int chunks = 0;
+    int phase = 0;  ///< level-0 samples from the start of the table to sample 0
+    int level = 0, chunk_bits = 0;
+
+    /// The noise of one sample of a trial, given the sum of its parts' variances. A band that is mostly masked counts
+    /// as a quarter full, which bounds the triggers where the table is too coarse; narrower bands serve it better.
+    [[nodiscard]] static HD_BOTH float sigma(const Trial& trial, float total) {
+        return part_sigma * std::sqrt(greater(total, 0.25F * static_cast<float>(trial.parts)));
+    }
+
+    /// No boxcar of `width` whose sum is at most this can be a peak.
+    [[nodiscard]] HD_BOTH int gate(const Trial& trial, int width) const {
+        float total = 0;
+        for (int j = 0; j < trial.parts; ++j) total += least_variance[trial.first_part + j];
+        return lesser(static_cast<int>(threshold * sigma(trial, total) * std::sqrt(static_cast<float>(width))) - 1,
+                      32766);
+    }
+};
+
+HD_BOTH int boxcar(const std::int16_t* at, int width) {
+    return saturate(at[0] + (width > 1 ? at[1] : 0) + (width > 2 ? at[-1] : 0));
+}
+
+/// The level that a peak stands on: the higher of the lowest boxcars on its two sides.
+HD_BOTH int footing(const std::int16_t* at, int width) {
+    const int before = lesser(boxcar(at - 3, width), lesser(boxcar(at - 6, width), boxcar(at - 9, width)));
+    const int after = lesser(boxcar(at + 3, width), lesser(boxcar(at + 6, width), boxcar(at + 9, width)));
+    return greater(before, after);
+}
+
+/// The S/N of the boxcar at `at`, which is `sample` of the trial's sums, if it is a peak above the threshold; else 0.
+///
+/// Only its height above its footing counts. A bright pulse at the wrong DM, a long burst of interference and red noise
+/// are all plateaus in time, and so give no peaks at widths far below their own.
+HD_BOTH float examine_peak(const Filter& filter, const Trial& trial, const std::int16_t* at, int sample, int width) {
+    const int sum = boxcar(at, width);
+    if (boxcar(at - 1, width) >= sum || boxcar(at + 1, width) > sum) return 0;
+    float total = 0;
+    for (int j = 0; j < trial.parts; ++j) {
+        const int time = filter.phase + (sample + filter.middles[trial.first_term + j]) * (1 << filter.level);
+        const int chunk = bounded(time >> filter.chunk_bits, 0, filter.chunks - 1);
+        total += filter.variance[chunk * most_parts + trial.first_part + j];
+    }
+    const float sigma = Filter::sigma(trial, total) * std::sqrt(static_cast<float>(width));
+    // The lowest of three noisy boxcars reads low. Up to 1.5 sigma more is taken off a plateau, and none off noise.
+    const float raised = greater(static_cast<float>(footing(at, width)) / sigma - 0.5F, 0.0F);
+    const float snr = static_cast<float>(sum) / sigma - raised - lesser(raised, 1.5F);
+    return snr >= filter.threshold ? snr : 0;
+}
+
+}  // namespace hd::kernels

@@ -1,0 +1,121 @@
+#include "pipeline/clean/ledger.hpp"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+namespace hd {
+
+Ledger::Ledger(const Plan& plan, const Stretch& stretch)
+    : plan_(plan), stretch_(stretch), masked_since_(plan.channels, -1) {}
+
+/// A null mask ends every region.
+void Ledger::change_mask(const RowMask* mask, std::int64_t sample, std::vector<MaskedRegion>& regions) {
+    const std::size_t earlier = regions.size();
+    for (int c = 0; c < plan_.channels; ++c) {
+        const int row = plan_.band.row_of[c];
+        const bool masked = mask != nullptr && (row < 0 || mask->rows[row] == 0);
+        std::int64_t& since = masked_since_[c];
+        if (masked == (since >= 0)) continue;
+        if (!masked) {
+            const MaskedRegion region{stretch_.first + since, stretch_.first + sample, c, c + 1};
+            if (regions.size() > earlier && regions.back().end_channel == c &&
+                regions.back().first_sample == region.first_sample) {
+                ++regions.back().end_channel;
+            } else {
+                regions.push_back(region);
+            }
+        }
+        since = masked ? sample : -1;
+    }
+}
+
+void Ledger::report(const Hole& hole, std::vector<MaskedRegion>& regions) const {
+    const std::int64_t end = std::min(hole.end, stretch_.samples);
+    if (hole.first >= end) return;
+    const std::vector<int>& channel = plan_.band.channel;
+    const int end_row = plan_.band.groups[hole.end_group - 1].end;
+    for (int row = plan_.band.groups[hole.first_group].first; row < end_row;) {
+        const int first = channel[row];
+        ++row;
+        while (row < end_row && std::abs(channel[row] - channel[row - 1]) == 1) ++row;
+        const auto [low, high] = std::minmax(first, channel[row - 1]);
+        regions.push_back({stretch_.first + hole.first, stretch_.first + end, low, high + 1});
+    }
+}
+
+void Ledger::count(const Masks& masks) {
+    const auto each_chunk = [&](std::int64_t first, std::int64_t end, const auto& take) {
+        for (end = std::min(end, stretch_.samples); first < end;) {
+            const std::int64_t stop = std::min(end, kernels::round_up<std::int64_t>(first + 1, plan_.chunk));
+            take(*masks.chunks[(first - masks.first) / plan_.chunk].mask, stop - first);
+            first = stop;
+        }
+    };
+    each_chunk(masks.first, masks.end, [&](const RowMask& mask, std::int64_t samples) {
+        values_searched_ += mask.total * samples;
+        samples_searched_ += mask.total > 0 ? samples : 0;
+    });
+    // Holes may overlap, and each sample is taken off only once.
+    std::vector<std::int64_t> group_done(plan_.band.groups.size(), masks.first);
+    std::int64_t all_done = masks.first;
+    for (const Hole& hole : masks.holes) {
+        for (int g = hole.first_group; g < hole.end_group; ++g) {
+            each_chunk(std::max(hole.first, group_done[g]), hole.end, [&](const RowMask& mask, std::int64_t samples) {
+                values_searched_ -= mask.group_rows[g] * samples;
+            });
+            group_done[g] = std::max(group_done[g], hole.end);
+        }
+        if (hole.end_group - hole.first_group < plan_.band.group_count()) continue;
+        each_chunk(std::max(hole.first, all_done), hole.end, [&](const RowMask& mask, std::int64_t samples) {
+            samples_searched_ -= mask.total > 0 ? samples : 0;
+        });
+        all_done = std::max(all_done, hole.end);
+    }
+}
+
+std::vector<MaskedRegion> Ledger::add(const Masks& masks) {
+    std::vector<MaskedRegion> regions;
+    if (masks.chunks.empty()) return regions;
+    count(masks);
+    for (std::int64_t k = 0, t = masks.first; t < std::min(masks.end, stretch_.samples); ++k, t += plan_.chunk) {
+        if (masks.chunks[k].mask == mask_) continue;
+        mask_ = masks.chunks[k].mask;
+        change_mask(mask_.get(), t, regions);
+    }
+    // Join the holes that continue each other, so that the record does not show where the blocks ended.
+    std::vector<Hole> holes = std::exchange(open_, {});
+    holes.insert(holes.end(), masks.holes.begin(), masks.holes.end());
+    std::ranges::sort(holes, {},
+                      [](const Hole& hole) { return std::tuple(hole.first_group, hole.end_group, hole.first); });
+    for (std::size_t i = 0; i < holes.size();) {
+        Hole joined = holes[i];
+        for (++i; i < holes.size() && holes[i].first_group == joined.first_group &&
+                  holes[i].end_group == joined.end_group && holes[i].first <= joined.end;
+             ++i) {
+            joined.end = std::max(joined.end, holes[i].end);
+        }
+        if (joined.end == masks.end) {
+            open_.push_back(joined);
+        } else {
+            report(joined, regions);
+        }
+    }
+    std::ranges::stable_sort(regions, {}, &MaskedRegion::end_sample);
+    return regions;
+}
+
+std::vector<MaskedRegion> Ledger::finish(Summary& summary) {
+    std::vector<MaskedRegion> regions;
+    for (const Hole& hole : open_) report(hole, regions);
+    change_mask(nullptr, stretch_.samples, regions);
+    const auto values = static_cast<double>(values_searched_);
+    summary.seconds_read = static_cast<double>(stretch_.samples) * plan_.tsamp;
+    summary.seconds_searched = static_cast<double>(samples_searched_) * plan_.tsamp;
+    summary.bandwidth_mhz =
+        plan_.band.channel_mhz * values / static_cast<double>(std::max<std::int64_t>(samples_searched_, 1));
+    summary.masked_share = 1 - values / static_cast<double>(stretch_.samples) / plan_.channels;
+    return regions;
+}
+
+}  // namespace hd

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "hd/mask.hpp"
+#include "hd/search.hpp"
+#include "pipeline/clean/masks.hpp"
+#include "pipeline/plan/plan.hpp"
+#include "pipeline/search/reader.hpp"
+
+namespace hd {
+
+/// Accounts for what was not searched, in the file's own samples and channels.
+class Ledger {
+public:
+    Ledger(const Plan& plan, const Stretch& stretch);
+
+    /// Takes the next stretch, and returns the regions that end in it.
+    std::vector<MaskedRegion> add(const Masks& masks);
+    /// Returns the regions that last to the end, and sets the time and bandwidth searched.
+    std::vector<MaskedRegion> finish(Summary& summary);
+
+private:
+    void count(const Masks& masks);
+    void change_mask(const RowMask* mask, std::int64_t sample, std::vector<MaskedRegion>& regions);
+    void report(const Hole& hole, std::vector<MaskedRegion>& regions) const;
+
+    const Plan& plan_;
+    Stretch stretch_;
+    std::shared_ptr<const RowMask> mask_;
+    std::vector<std::int64_t> masked_since_;  ///< [channel]; negative while it counts
+    std::vector<Hole> open_;                  ///< holes that reach the end of the last stretch, and may go on
+    std::int64_t samples_searched_ = 0;       ///< spectra in which anything counted
+    std::int64_t values_searched_ = 0;
+};
+
+}  // namespace hd

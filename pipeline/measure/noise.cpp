@@ -1,0 +1,67 @@
+#include "pipeline/measure/noise.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "pipeline/measure/statistics.hpp"
+
+namespace hd {
+namespace {
+
+/// The standard deviation of `values` without their outliers, as far as it differs from `expected` by more than chance
+/// would make it; `doubt` is the number of standard errors at which that begins.
+float trusted_sigma(std::span<const float> values, int width, float expected, float doubt) {
+    // Neighbouring boxcars overlap, and so are worth less than their number.
+    const float independent = static_cast<float>(values.size()) / (width > 1 ? static_cast<float>(width) / 1.4F : 1);
+    if (independent < 8) return expected;
+    std::vector<float> sizes;
+    for (std::size_t i = 0; i < values.size(); i += 1 + values.size() / 256) sizes.push_back(std::abs(values[i]));
+    float sigma = std::max(1.4826F * median(sizes), 0.3F);
+    for (int round = 0; round < 3; ++round) {
+        const float limit = square(3.2F * sigma);
+        float sum = 0;
+        int count = 0;
+        for (const float value : values) {
+            sum += square(value) < limit ? square(value) : 0;
+            count += square(value) < limit ? 1 : 0;
+        }
+        sigma = std::sqrt(sum / static_cast<float>(std::max(count, 1))) / 0.992F;  // clipping takes 0.8 %
+    }
+    const float error = 1.1F * expected / std::sqrt(2 * independent);
+    return expected + (sigma - expected) * ramp_between(std::abs(sigma - expected) / error, doubt, doubt + 1.5F);
+}
+
+}  // namespace
+
+float measure_noise(const Patch& series, float centre, int width) {
+    std::vector<float> boxcars;
+    std::size_t before = 0;  // how many lie before the pulse
+    const float least_weight = 0.1F * static_cast<float>(width) * std::ranges::max(series.weights);
+    for (int i = 0; i + width <= series.bins; ++i) {
+        const float weight = std::reduce(&series.weights[i], &series.weights[i] + width);
+        const float from_pulse = static_cast<float>(2 * i + width) / 2 - centre;
+        if (weight <= least_weight || std::abs(from_pulse) < 2 * static_cast<float>(width)) continue;
+        boxcars.push_back(std::reduce(&series.values[i], &series.values[i] + width) / std::sqrt(weight));
+        if (from_pulse < 0) before = boxcars.size();
+    }
+    // A measurement takes off the level that it stands on, so the same is done here.
+    const std::size_t block = 16 * static_cast<std::size_t>(std::max(width, 2));
+    std::vector<float> copy;
+    for (std::size_t first = 0; first < boxcars.size(); first += block) {
+        const auto values = std::span(boxcars).subspan(first, std::min(block, boxcars.size() - first));
+        const float scale = std::sqrt(static_cast<float>(values.size()) / static_cast<float>(width)) / 1.25F;
+        const float mean = std::reduce(values.begin(), values.end()) / static_cast<float>(values.size());
+        if (values.size() < block / 2 || std::abs(mean) * scale < 2) continue;
+        copy.assign(values.begin(), values.end());
+        const float level = median(copy);
+        const float trusted = level * trust_in_level(level * scale);
+        for (float& value : values) value -= trusted;
+    }
+    const float overall = trusted_sigma(boxcars, width, 1, 2);
+    const std::size_t first = before - std::min(before, 2 * block);
+    const auto near = std::span(boxcars).subspan(first, std::min(4 * block, boxcars.size() - first));
+    return std::max(overall, trusted_sigma(near, width, overall, 3));
+}
+
+}  // namespace hd

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+namespace hd {
+
+/// Reorders `values`. The median of none is 0.
+inline float median(std::span<float> values) {
+    if (values.empty()) return 0;
+    const auto middle = values.begin() + std::ssize(values) / 2;
+    std::ranges::nth_element(values, middle);
+    return values.size() % 2 == 1 ? *middle : (*middle + *std::max_element(values.begin(), middle)) / 2;
+}
+
+/// 0 up to `low`, 1 from `high`, and a straight line between.
+inline float ramp_between(float value, float low, float high) {
+    return std::clamp((value - low) / (high - low), 0.0F, 1.0F);
+}
+
+template <class T>
+constexpr T square(T value) {
+    return value * value;
+}
+
+/// Neighbouring values, and the S/N of their sum.
+struct Run {
+    int first = 0, end = 0;
+    float snr = 0;
+
+    [[nodiscard]] int size() const { return end - first; }
+    [[nodiscard]] bool holds(int i) const { return i >= first && i < end; }
+};
+
+/// The run of `least` to `most` values with the highest S/N. With no `variances`, each value's is 1.
+Run best_run(std::span<const float> values, std::span<const float> variances, int least, int most);
+
+}  // namespace hd

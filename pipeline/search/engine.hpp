@@ -1,0 +1,47 @@
+#pragma once
+
+#include <span>
+
+#include "hd/device.hpp"
+#include "hd/search.hpp"
+#include "pipeline/clean/cleaner.hpp"
+#include "pipeline/clean/conditioner.hpp"
+#include "pipeline/measure/measurer.hpp"
+#include "pipeline/search/dedisperser.hpp"
+
+namespace hd {
+
+/// The stages of a search, with their memory. It can search any number of observations that fit its plan and sizes.
+///
+/// The front takes a block from packed spectra to hits, on the device. The back groups, measures and sifts. Given
+/// threads, the back works on one block while the front does the next.
+class Engine {
+public:
+    /// `plan` must outlive it. On an arena without a backend it serves only to count memory.
+    Engine(const Plan& plan, const Sizes& sizes, int threads, Arena arena);
+
+    /// `mask` is the user's. `back_backend` is a second backend on the same device.
+    Summary search(const Stretch& stretch, std::span<const MaskedRegion> mask, Device device,
+                   kernels::Backend& back_backend, Sink& sink);
+
+    [[nodiscard]] const Sizes& sizes() const { return sizes_; }
+    [[nodiscard]] std::size_t device_bytes() const { return arena_.used(); }
+    [[nodiscard]] std::int64_t host_bytes() const { return conditioner_.host_bytes(); }
+
+private:
+    class Back;
+
+    [[nodiscard]] Pyramid make_channels();
+
+    const Plan& plan_;
+    Sizes sizes_;
+    bool overlap_;
+    Arena arena_;
+    Conditioner conditioner_;
+    Cleaner cleaner_;
+    Dedisperser dedisperser_;
+    Measurer measurer_;
+    Pyramid channels_;
+};
+
+}  // namespace hd

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "hd/group.hpp"
+#include "pipeline/plan/plan.hpp"
+#include "pipeline/sift/event.hpp"
+
+namespace hd {
+
+/// Chooses the groups to measure, so that no storm can make the work unbounded.
+///
+/// Groups are sorted into cells: half a second, an octave of width and an octave of DM. Each cell has its own quota, so
+/// no range of DM or width is ever crowded out by another.
+class Triage {
+public:
+    static constexpr double window_s = 0.5;
+
+    explicit Triage(const Plan& plan) : plan_(plan) {}
+
+    void add(std::span<const Group> groups) { waiting_.insert(waiting_.end(), groups.begin(), groups.end()); }
+
+    /// Takes the promise that no group is still to come whose sweep ends before `complete_until`. Returns the groups to
+    /// measure, and appends to `crowded` those left out that were above the threshold.
+    std::vector<Group> close(double complete_until, std::vector<Event>& crowded);
+
+private:
+    const Plan& plan_;
+    std::vector<Group> waiting_;
+};
+
+}  // namespace hd

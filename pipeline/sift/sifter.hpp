@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "pipeline/plan/band.hpp"
+#include "pipeline/sift/event.hpp"
+
+namespace hd {
+
+/// Accepts or rejects measured events, each in the light of those around it in time.
+///
+/// Verdicts are reached a fixed window of time at a time, so they do not depend on how the events were delivered.
+class Sifter {
+public:
+    struct Rules {
+        double sweep_s = 0;    ///< the longest
+        double width_max = 0;  ///< s
+        double local_dm = 0;   ///< an event below this DM is interference; negative if DM cannot tell at all
+    };
+
+    /// `band` must outlive it.
+    Sifter(const Band& band, const Rules& rules);
+
+    void add(std::vector<Event> events);
+    /// Takes note of undispersed impulses that were masked at these times.
+    void add_impulses(std::span<const double> times);
+
+    /// Takes the promise that nothing still to come lies before `complete_until`, and returns the candidates that this
+    /// settles, in time order. Infinity returns all that are left.
+    std::vector<Candidate> close(double complete_until);
+
+private:
+    /// An event that is no shadow, whether or not it is accepted.
+    struct Original {
+        Event event;
+        std::vector<float> own;  ///< [group]: the S/N that is its own
+    };
+
+    void settle(double end, std::vector<Candidate>& out);
+    [[nodiscard]] std::vector<std::vector<float>> find_originals(std::span<Event> events) const;
+    [[nodiscard]] bool is_blend(const Event& event, std::span<const Event> events) const;
+    [[nodiscard]] bool is_undispersed(const Event& event, std::span<const Event* const> context) const;
+    [[nodiscard]] bool may_be_undispersed(const Event& event) const;
+
+    const Band& band_;
+    Rules rules_;
+    double window_, ahead_, behind_;
+    std::vector<Event> waiting_;
+    std::deque<Original> past_;
+    std::deque<double> impulses_;
+};
+
+}  // namespace hd
