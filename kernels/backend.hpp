@@ -59,7 +59,7 @@ public:
     virtual void zero(const Rows& data, std::span<const Rectangle> rectangles) = 0;
 
     /// Each of the finders appends to `found` in no fixed order.
-    virtual void find_bursts(const BurstScan& scan, std::vector<Rectangle>& found) = 0;
+    virtual void find_bursts(const BurstScan& scan, std::vector<Burst>& found) = 0;
     virtual void find_impulses(const Scan& scan, std::vector<ImpulseSeed>& found) = 0;
     virtual void find_peaks(const Filter& filter, std::vector<Peak>& found) = 0;
 

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cmath>
+#include <limits>
 
 #include "kernels/rows.hpp"
 
@@ -55,49 +56,114 @@ struct BurstScan : Scan {
     [[nodiscard]] HD_BOTH int gap() const { return greater(1, (3 * rows + 64) / 128); }
 };
 
-/// Whether a template goes on, along any sweep, into half of the nearest rows beyond a burst's reach. A pulse does so
-/// however bright it is. Masked rows read zero and are no witnesses; with too few, the doubt is the pulse's.
-HD_BOTH bool goes_on(const BurstScan& scan, int level, int row, int cell, float sign, float snr) {
-    const float needed = greater(1.3F, 0.1F * snr);
-    const int side = row > 0 ? row - 1 : 1;
-    const float own = std::abs(scan.delay[row] - scan.delay[side]);
-    const float steepest = own / static_cast<float>(1 << level);  // cells from row to row
-    // A sweep that is steeper than this stays longer in each row, and fits a higher level better.
-    const float limit = level < scan.top ? lesser(steepest, 3.5F) : steepest;
-    for (float slope = 0;; slope = lesser(limit, slope + greater(0.25F, 0.1F * slope))) {
-        int asked = 0;
-        int agreed = 0;
-        for (int n = 0; n < 3 * BurstScan::witnesses && asked < BurstScan::witnesses; ++n) {
-            const int other = row + (scan.gap() + n / 2) * (n % 2 == 0 ? -1 : 1);
-            if (other < 0 || other >= scan.rows) continue;
-            const auto shift = static_cast<int>(std::rint(slope * (scan.delay[other] - scan.delay[row]) / own));
-            if (shift > (scan.ahead >> level) - 2 || -shift > scan.behind >> level) continue;
-            const Rows& cells = scan.levels[level];
-            if (cells.at(other, cell + shift) == 0 && cells.at(other, cell + shift + 1) == 0) continue;
-            ++asked;
-            agreed += sign * scan.snr(level, other, cell + shift) > needed ? 1 : 0;
+/// An event in a few rows, and the evidence that it is only a part of a pulse.
+struct Burst {
+    Rectangle area;
+    int sample;  ///< where its template begins
+    float snr;
+    float support;  ///< the S/N with which it goes on in half of the nearest rows beyond a burst's reach
+
+    /// A burst with this much support is a pulse however much interference there is.
+    [[nodiscard]] static HD_BOTH float sure_support(float snr) { return greater(2.2F, 0.3F * snr); }
+};
+
+/// The S/N of a template of `level` that begins `shift` cells after `cell`, without its strongest quarter: a much
+/// shorter impulse must not vouch for a burst. NaN if it is masked.
+HD_BOTH float witness(const BurstScan& scan, int level, int row, int cell, float shift, float sign) {
+    const int fine = greater(level - 1, 0);
+    const int count = 2 << (level - fine);
+    const int first = cell * (count / 2) + static_cast<int>(std::rint(shift * static_cast<float>(count / 2)));
+    float sum = 0;
+    float highest = -1e9F;
+    bool masked = true;
+    for (int i = 0; i < count; ++i) {
+        const float value = sign * static_cast<float>(scan.levels[fine].at(row, first + i)) / group_sigma;
+        sum += value;
+        highest = greater(highest, value);
+        masked = masked && value == 0;
+    }
+    if (masked) return std::numeric_limits<float>::quiet_NaN();
+    constexpr float highest_of_four = 1.03F;  // in pure noise
+    return level > 0 ? (sum - highest + highest_of_four) * (2.0F / 3) : sum * 0.70710678F;
+}
+
+/// The middle of the highest values that it is given, out of up to BurstScan::witnesses.
+struct Vote {
+    std::array<float, BurstScan::witnesses / 2> best{};  ///< the highest first, and none below 0
+    int asked = 0;
+
+    HD_BOTH void add(float value) {
+        ++asked;
+        HD_UNROLL
+        for (float& rank : best) {
+            const float lower = lesser(rank, value);
+            rank = greater(rank, value);
+            value = lower;
         }
-        if (asked >= 3 ? 2 * agreed >= asked && agreed >= 3 : slope == 0) return true;
-        if (slope >= limit) return false;
+    }
+    [[nodiscard]] HD_BOTH float result() const { return asked > 6 ? best[3] : best[2]; }
+};
+
+/// Asks the nearest rows beyond a burst's reach for `value(row)`, passing over those that answer NaN.
+template <class Value>
+HD_BOTH Vote ask_witnesses(const BurstScan& scan, int row, Value value) {
+    Vote vote;
+    for (int n = 0; n < 3 * BurstScan::witnesses && vote.asked < BurstScan::witnesses; ++n) {
+        const int other = row + (scan.gap() + n / 2) * (n % 2 == 0 ? -1 : 1);
+        if (other < 0 || other >= scan.rows) continue;
+        if (const float answer = value(other); !std::isnan(answer)) vote.add(answer);
+    }
+    return vote;
+}
+
+/// The best support for a template along any sweep; the search ends once it reaches `enough`. A pulse has support
+/// however bright it is. With too few witnesses, the doubt is the pulse's.
+HD_BOTH float find_support(const BurstScan& scan, int level, int row, int cell, float sign, float most_slope,
+                           float enough) {
+    const float own = std::abs(scan.delay[row] - scan.delay[row > 0 ? row - 1 : 1]);
+    const float limit = lesser(own / static_cast<float>(1 << level), most_slope);  // cells from row to row
+    float support = 0;
+    for (float slope = 0;; slope = lesser(limit, slope + greater(0.2F, 0.1F * slope))) {
+        const Vote vote = ask_witnesses(scan, row, [&](int other) {
+            const float shift = slope * (scan.delay[other] - scan.delay[row]) / own;
+            const bool in_reach = shift <= static_cast<float>((scan.ahead >> level) - 3) &&
+                                  -shift <= static_cast<float>(scan.behind >> level);
+            return in_reach ? witness(scan, level, other, cell, shift, sign) : std::numeric_limits<float>::quiet_NaN();
+        });
+        if (vote.asked < 3 && slope == 0) return enough;
+        support = greater(support, vote.result());
+        if (support >= enough || slope >= limit) return support;
     }
 }
 
-/// Examines a template that passed the gate. Returns whether it is a burst, and then sets what to mask.
-HD_BOTH bool examine_burst(const BurstScan& scan, int level, int row, int cell, Rectangle& mask) {
+/// Examines a template that passed the gate. Returns whether it may be a burst, and then sets `burst`.
+HD_BOTH bool examine_burst(const BurstScan& scan, int level, int row, int cell, Burst& burst) {
     const float sign = scan.snr(level, row, cell) > 0 ? 1.0F : -1.0F;
     const auto strength = [&](int at_level, int at) { return sign * scan.snr(at_level, row, at); };
     const float here = strength(level, cell);
     const float above = row > 0 ? sign * scan.snr(level, row - 1, cell) : 0;
     const float below = row + 1 < scan.rows ? sign * scan.snr(level, row + 1, cell) : 0;
-    const float together = greater((here + greater(above, below)) / 1.41421356F, (here + above + below) / 1.73205081F);
-    if (greater(here, together) < 5.5F) return false;
+    const auto together = [&](float floor) {
+        const float pair = (here + greater(above, below) - 2 * floor) / 1.41421356F;
+        return greater(here - floor, greater(pair, (here + above + below - 3 * floor) / 1.73205081F));
+    };
+    constexpr float least_snr = 5.5F;
+    if (together(0) < least_snr) return false;
 
     // A burst longer than the highest level's template is a run of templates, each masked by itself.
     const bool in_run = level == scan.top && lesser(strength(level, cell - 1), strength(level, cell + 1)) > 0.7F * here;
     if (!in_run && !fits_best(scan, level, cell, here, strength)) return false;
     const float depth = here * group_sigma / std::sqrt(static_cast<float>(2 << level));
     const bool lost = sign < 0 && depth > scan.loss;
-    if (!lost && goes_on(scan, level, row, cell, sign, here)) return false;
+    // Whatever the rows around have at the same time is no burst's.
+    const float around =
+        lost ? 0 : ask_witnesses(scan, row, [&](int other) { return sign * scan.snr(level, other, cell); }).result();
+    if (together(greater(around - 0.5F, 0.0F)) < least_snr || around > 0.5F * here) return false;
+    // A sweep steeper than 3.5 cells a row stays longer in each, and fits a higher level better or makes a run.
+    const float enough = Burst::sure_support(here);
+    const float support =
+        lost ? 0 : find_support(scan, level, row, cell, sign, level == scan.top ? 1e9F : 3.5F, enough);
+    if (support >= enough) return false;
 
     // Begin with a cell to spare on either side, and give back what a finer level shows to be clear.
     const int fine = greater(level - 2, 0);
@@ -107,7 +173,12 @@ HD_BOTH bool examine_burst(const BurstScan& scan, int level, int row, int cell, 
     int end = (cell + 3) * parts;
     while (first < cell * parts && clear(first)) ++first;
     while (end > (cell + 2) * parts && clear(end - 1)) --end;
-    mask = {row, row + 1, first * (1 << fine), end * (1 << fine)};
+    // It may fill only a part of the rows beside it.
+    const float shared = 2.5F + greater(around, support);
+    burst = {{row - (above > shared ? 1 : 0), row + (below > shared ? 2 : 1), first * (1 << fine), end * (1 << fine)},
+             cell << level,
+             here,
+             support};
     return true;
 }
 

@@ -118,8 +118,8 @@ public:
         }
     }
 
-    void find_bursts(const BurstScan& scan, std::vector<Rectangle>& found) override {
-        collect(scan.rows, 1, found, [&](int first, int end, std::vector<Rectangle>& list) {
+    void find_bursts(const BurstScan& scan, std::vector<Burst>& found) override {
+        collect(scan.rows, 1, found, [&](int first, int end, std::vector<Burst>& list) {
             for (int r = first; r < end; ++r) cpu::find_bursts_in_row(scan, r, list);
         });
     }

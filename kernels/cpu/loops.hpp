@@ -28,7 +28,7 @@ void halve_row(const Rows& in, const Rows& out, int row, int samples);
 void subtract_from_row(const Rows& data, int row, int rows, const CommonLevel& level, int samples);
 void cut_row(const Cut& cut, const double* delay, int row, std::int32_t* out);
 
-void find_bursts_in_row(const BurstScan& scan, int row, std::vector<Rectangle>& found);
+void find_bursts_in_row(const BurstScan& scan, int row, std::vector<Burst>& found);
 void find_impulses_in(const Scan& scan, int level, int first, int end, std::vector<ImpulseSeed>& found);
 
 /// `out` must not wrap within `samples`.

@@ -99,7 +99,7 @@ void cut_row(const Cut& cut, const double* delay, int row, std::int32_t* HWY_RES
     }
 }
 
-void find_bursts_in_row(const BurstScan& scan, int row, std::vector<Rectangle>& found) {
+void find_bursts_in_row(const BurstScan& scan, int row, std::vector<Burst>& found) {
     constexpr int run = 2048;
     std::array<std::int16_t, run + vector_samples> spare;  // NOLINT(*-member-init): written before it is read
     const auto gate = hn::Set(shorts, static_cast<std::int16_t>(BurstScan::gate));
@@ -117,8 +117,8 @@ void find_bursts_in_row(const BurstScan& scan, int row, std::vector<Rectangle>& 
                 }
                 for (std::uint64_t bits = hn::BitsFromMask(shorts, passed); bits != 0; bits &= bits - 1) {
                     const int cell = first + i + std::countr_zero(bits);
-                    Rectangle mask{};
-                    if (cell < cells && examine_burst(scan, level, row, cell, mask)) found.push_back(mask);
+                    Burst burst{};
+                    if (cell < cells && examine_burst(scan, level, row, cell, burst)) found.push_back(burst);
                 }
             }
         }
@@ -180,7 +180,7 @@ void cut_row(const Cut& cut, const double* delay, int row, std::int32_t* out) {
     HWY_DYNAMIC_DISPATCH(cut_row)(cut, delay, row, out);
 }
 
-void find_bursts_in_row(const BurstScan& scan, int row, std::vector<Rectangle>& found) {
+void find_bursts_in_row(const BurstScan& scan, int row, std::vector<Burst>& found) {
     HWY_DYNAMIC_DISPATCH(find_bursts_in_row)(scan, row, found);
 }
 

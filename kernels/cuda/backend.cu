@@ -153,7 +153,7 @@ public:
         launch(gpu::zero, dim3(rectangles.size(), helpers), block_threads, data, send(rectangles));
     }
 
-    void find_bursts(const BurstScan& scan, std::vector<Rectangle>& found) override {
+    void find_bursts(const BurstScan& scan, std::vector<Burst>& found) override {
         collect(gpu::find_bursts, octets(scan.rows, scan.samples), scan, found);
     }
     void find_impulses(const Scan& scan, std::vector<ImpulseSeed>& found) override {

@@ -78,7 +78,7 @@ __global__ void zero(const Rows data, const Rectangle* rectangles) {
 }
 
 /// Grid: rows, octets of level 0. A thread goes on up the levels for as long as they reach its octet.
-__global__ void find_bursts(const __grid_constant__ BurstScan scan, const List<Rectangle> found) {
+__global__ void find_bursts(const __grid_constant__ BurstScan scan, const List<Burst> found) {
     const auto row = static_cast<int>(blockIdx.x);
     const int first = 8 * thread_y();
     for (int level = 0; level <= scan.top && first < scan.samples >> level; ++level) {
@@ -91,8 +91,8 @@ __global__ void find_bursts(const __grid_constant__ BurstScan scan, const List<R
         }
         for (; passed != 0; passed &= passed - 1) {
             const int cell = first + __ffs(static_cast<int>(passed)) - 1;
-            Rectangle mask{};
-            if (cell < end && examine_burst(scan, level, row, cell, mask)) found.push(mask);
+            Burst burst{};
+            if (cell < end && examine_burst(scan, level, row, cell, burst)) found.push(burst);
         }
     }
 }

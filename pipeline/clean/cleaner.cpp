@@ -70,6 +70,7 @@ void Cleaner::start() {
     chunks_.clear();
     holes_.clear();
     impulses_.clear();
+    burst_rate_ = 0;
     common_.emplace(plan_.chunk >> hum_level_, std::ldexp(plan_.tsamp, hum_level_),
                     1 / std::sqrt(static_cast<float>(std::int64_t{plan_.band.rows()} << hum_level_)));
 }
@@ -123,6 +124,25 @@ void Cleaner::add(const Ring& rows, const Masks& piece) {
                        groups_[0].from(piece.first), static_cast<int>(piece.end - piece.first));
 }
 
+/// Masks the bursts with too little support. While interference is rare, little support is enough to spare one, as it
+/// is for the brightest patch of a scintillating pulse. In a storm, other interference lends that much by chance.
+void Cleaner::mask_bursts(std::vector<kernels::Burst>& bursts, std::int64_t end) {
+    std::ranges::sort(bursts, {}, &kernels::Burst::sample);
+    auto burst = bursts.begin();
+    for (std::int64_t t = scanned_; t < end; t += plan_.chunk) {
+        const float storm = ramp_between(burst_rate_, 0.25F, 1.5F);
+        int plain = 0;
+        for (; burst != bursts.end() && scanned_ + burst->sample < t + plan_.chunk; ++burst) {
+            const float little = std::max(1.3F, 0.1F * burst->snr);
+            plain += burst->support < little ? 1 : 0;
+            if (burst->support >= std::lerp(little, kernels::Burst::sure_support(burst->snr), storm)) continue;
+            const kernels::Rectangle& area = burst->area;
+            holes_.push_back({scanned_ + area.first, scanned_ + area.end, area.first_row, area.end_row});
+        }
+        burst_rate_ += (static_cast<float>(std::min(plain, 8)) - burst_rate_) / 32;
+    }
+}
+
 /// Takes a rough drift off the new samples of groups_, and adds the bursts that can now be seen to the holes.
 void Cleaner::find_bursts(std::int64_t end) {
     const float counts = kernels::group_sigma * std::sqrt(static_cast<float>(plan_.band.per_group));
@@ -138,11 +158,9 @@ void Cleaner::find_bursts(std::int64_t end) {
     levelled_ = added_;
     if (end <= scanned_) return;
     if (plan_.band.group_count() >= least_groups_for_bursts) {
-        std::vector<kernels::Rectangle> found;
+        std::vector<kernels::Burst> found;
         backend_->find_bursts({scan(groups_, scanned_, end), delays_, behind_, ahead_, 3 * counts}, found);
-        for (const auto& burst : found) {
-            holes_.push_back({scanned_ + burst.first, scanned_ + burst.end, burst.first_row, burst.end_row});
-        }
+        mask_bursts(found, end);
     }
     scanned_ = end;
 }

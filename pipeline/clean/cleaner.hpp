@@ -31,6 +31,7 @@ public:
 
 private:
     void find_bursts(std::int64_t end);
+    void mask_bursts(std::vector<kernels::Burst>& bursts, std::int64_t end);
     void find_impulses(std::int64_t end);
     void follow_common_mode(std::int64_t end);
     void remove_common_mode(const Ring& rows, std::int64_t end);
@@ -59,6 +60,7 @@ private:
     std::array<float, 5> recent_levels_{};
     float level_before_ = 0;  ///< the level of the chunk before chunks_.front()
     std::vector<Hole> holes_;
+    float burst_rate_ = 0;  ///< plain bursts in a chunk, of late
     std::vector<double> impulses_;
     std::optional<CommonMode> common_;
     std::vector<std::int16_t> host_levels_;
