@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <format>
 
@@ -17,16 +18,16 @@ void check_values(std::span<const float> values, int dimensions, const char* wha
 InputError unsound(const Hit& hit, std::int64_t index) {
     return InputError{std::format(
         "Hit {} (time {} s, DM {}, width {} s, S/N {}, delays {} to {}) cannot be grouped. Its values must be numbers "
-        "within 1e12 of zero, its width above 0 and its delays in rising order. Correct or remove it.",
+        "within 1e12 of zero, its width above 1e-12 and its delays in rising order. Correct or remove it.",
         index, hit.time, hit.dm, hit.width, hit.snr, hit.delay_top, hit.delay_bottom)};
 }
 
 void check_tolerances(const Tolerances& tolerances) {
     const auto [time, dm, width] = tolerances;
-    if (time > 0 && dm > 0 && width >= 1 && std::isfinite(time + dm + width)) return;
+    if (time >= 1e-6F && dm >= 1e-6F && width >= 1 && std::max({time, dm, width}) <= 1e6F) return;
     throw ConfigError(
-        std::format("Cannot group with tolerances of {} in time, {} in DM and {} in width. Use finite "
-                    "values: above 0 for time and DM, and at least 1 for the ratio of widths.",
+        std::format("Cannot group with tolerances of {} in time, {} in DM and {} in width. Use 1e-6 to "
+                    "1e6 for time and DM, and 1 to 1e6 for the ratio of widths.",
                     time, dm, width));
 }
 

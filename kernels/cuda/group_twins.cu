@@ -63,8 +63,7 @@ __device__ void meet_targets(Rows points, const float* __restrict__ tiles, Index
             }
             const auto* others =
                 reinterpret_cast<const float4*>(tiles + static_cast<std::size_t>(first) * dimensions) + base * tile / 4;
-#pragma unroll 4
-            for (int d = 0; d < columns; ++d) {
+            const auto add_column = [&](int d) {
                 float other[tile];
 #pragma unroll
                 for (int t = 0; t < tile; t += 4) {
@@ -80,6 +79,13 @@ __device__ void meet_targets(Rows points, const float* __restrict__ tiles, Index
 #pragma unroll
                     for (int t = 0; t < tile; ++t) sums[p][t] = fmaf(value - other[t], value - other[t], sums[p][t]);
                 }
+            };
+            if (columns == slab) {
+#pragma unroll
+                for (int d = 0; d < slab; ++d) add_column(d);
+            } else {
+#pragma unroll 1
+                for (int d = 0; d < columns; ++d) add_column(d);
             }
         }
 #pragma unroll

@@ -26,9 +26,9 @@ HD_BOTH double arrival(const Hit& hit) { return hit.time + double{hit.dm} * hit.
 /// False for a hit that cannot be grouped, which includes any with a NaN.
 HD_BOTH bool is_sound(const Hit& hit) {
     constexpr double limit = 1e12;
-    return std::abs(hit.time) <= limit && std::abs(hit.dm) <= limit && std::abs(hit.snr) <= limit && hit.width > 0 &&
-           hit.width <= limit && hit.delay_top >= -limit && hit.delay_top <= hit.delay_bottom &&
-           hit.delay_bottom <= limit;
+    return std::abs(hit.time) <= limit && std::abs(hit.dm) <= limit && std::abs(hit.snr) <= limit &&
+           hit.width >= 1 / limit && hit.width <= limit && hit.delay_top >= -limit &&
+           hit.delay_top <= hit.delay_bottom && hit.delay_bottom <= limit;
 }
 
 }  // namespace hd

@@ -32,6 +32,8 @@ struct PointSpace {
         }
     };
 
+    static constexpr int few_neighbours = 0;  // cores are crowded
+
     Rows points;
     Index set_rows;  ///< rows of each set, with its padding
     double eps2;

@@ -197,7 +197,7 @@ KmeansResult kmeans(Run& run, Points input, int k, const KmeansOptions& options)
     const Rows points = table.rows;
     const int dimensions = points.dimensions;
     const int cells = k * (dimensions + 1);
-    const int copies = std::clamp(points.count / 8 / cells, 1, 32);
+    const int copies = std::clamp(points.count / 8 / cells, 1, 16);
     const auto centre_store = first_centres(run, table, k, options);
     const auto scale_store = upload(run, fixed_scales(table.ranges, points.count));
     const auto sum_store = filled(run, copies * cells, Fixed{});

@@ -6,6 +6,7 @@
 #include <thrust/transform_reduce.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <span>
@@ -43,11 +44,15 @@ struct HitSpace {
     using Box = HitBox;
     static constexpr unsigned plane_bits = 54;
     static constexpr unsigned band_bits = 5;
+    static constexpr int few_neighbours = 32;
 
     Tolerances tolerances;
-    double middle;         ///< delay
-    double least_overlap;  ///< no two bands that overlap share less delay than this
-    double slack;          ///< s; covers the rounding of times
+    float middle;         ///< delay
+    float least_overlap;  ///< no two bands that overlap share less delay than this
+    float time_slack;     ///< s; covers the rounding of times
+    float delay_slack;    ///< covers the rounding of delays
+    const Key* bands;     ///< all or many of those that occur
+    int band_count;
     double time_origin, dm_origin;
     double cells_per_second, cells_per_dm;
     unsigned paired_bits;  ///< those of the shorter axis
@@ -64,81 +69,88 @@ struct HitSpace {
             std::clamp(std::ilogb(32 * cells_per_second * hit.width), 0, static_cast<int>(plane_bits)));
         const unsigned fine = std::min(reach + std::min(reach, paired_bits), unsigned{plane_bits});
         const Key octave = ordered(hit.width) >> 23U;
-        const Key band = random_bits(0, band_of(hit)) >> (64 - band_bits);
+        Key band = 0;
+        for (int i = 0; i < band_count; ++i) band += bands[i] < band_of(hit) ? 1 : 0;
+        band = (band << band_bits) / (band_count + 1);
         return octave << (plane_bits + band_bits) | ((place >> fine) << band_bits | band) << fine |
                (place & ((Key{1} << fine) - 1));
     }
 
     [[nodiscard]] HD_BOTH Box box(const Hit& hit) const { return Box::around(hit, middle); }
-    HD_BOTH static Hit probe(const Hit& hit) { return hit; }
-    [[nodiscard]] HD_BOTH bool touches(const Hit& a, const Hit& b) const { return coincide(a, b, tolerances); }
 
-    /// The relation in interval arithmetic.
-    [[nodiscard]] HD_BOTH bool reaches(const Hit& hit, const Box& box) const {
-        constexpr double margin = 1 + 1e-9;
-        const double widest = double{tolerances.width} * hit.width;
-        if (box.width.low > widest || hit.width > double{tolerances.width} * box.width.high) return false;
-        const double wider = margin * std::min<double>(widest, std::max(hit.width, box.width.high));
+    struct Probe {
+        Hit hit;
+        double time;  ///< at the middle
+    };
 
-        const Range<double> top{std::max(hit.delay_top, box.top.low), std::max(hit.delay_top, box.top.high)};
-        const Range<double> bottom{std::min(hit.delay_bottom, box.bottom.low),
-                                   std::min(hit.delay_bottom, box.bottom.high)};
+    [[nodiscard]] HD_BOTH Probe probe(const Hit& hit) const { return {hit, box(hit).time.low}; }
+    [[nodiscard]] HD_BOTH bool touches(const Probe& probe, const Hit& hit) const {
+        return coincide(probe.hit, hit, tolerances);
+    }
+
+    /// The relation in interval arithmetic, in single precision with room for its rounding.
+    [[nodiscard]] HD_BOTH bool reaches(const Probe& probe, const Box& box) const {
+        constexpr float margin = 1.00001F;
+        const Hit& hit = probe.hit;
+        const float ratio = margin * tolerances.width;
+        if (box.width.low > ratio * hit.width || hit.width > ratio * box.width.high) return false;
+        const float wider = margin * most(hit.width, least(ratio * hit.width, box.width.high));
+
+        const Range<float> top{most(hit.delay_top, box.top.low), most(hit.delay_top, box.top.high)};
+        const Range<float> bottom{least(hit.delay_bottom, box.bottom.low), least(hit.delay_bottom, box.bottom.high)};
         const bool has_extent = hit.delay_top < hit.delay_bottom;
         if (has_extent ? bottom.high <= top.low : bottom.high < top.low) return false;
 
-        Range<double> dm{double{box.dm.low} - hit.dm, double{box.dm.high} - hit.dm};
-        const double overlap = has_extent ? std::max(least_overlap, bottom.low - top.high) : 0.0;
-        if (std::max(dm.low, -dm.high) * overlap > tolerances.dm * wider) return false;
+        const float overlap = has_extent ? most(least_overlap, bottom.low - top.high) : 0.0F;
+        const float dm_reach = tolerances.dm * wider / overlap;
+        const Range<float> dm{most(box.dm.low - hit.dm, -dm_reach), least(box.dm.high - hit.dm, dm_reach)};
+        if (dm.low > dm.high) return false;
 
         // The sweeps are compared this far from the middle, where a step in DM moves them apart.
-        const Range<double> lever{0.5 * (top.low + bottom.low) - middle, 0.5 * (top.high + bottom.high) - middle};
-        Range<double> shift{0, 0};
-        if (lever.low != 0 || lever.high != 0) {
-            if (overlap > 0) {
-                const double dm_reach = tolerances.dm * wider / overlap;
-                dm = {std::max(dm.low, -dm_reach), std::min(dm.high, dm_reach)};
-            }
-            const auto point = [](double x) { return Range<double>{x, x}; };
-            shift = point(dm.low * lever.low) | point(dm.low * lever.high) | point(dm.high * lever.low) |
-                    point(dm.high * lever.high);
-        }
-        const double time = hit.time + hit.dm * middle;
-        const double reach = tolerances.time * wider + slack;
-        return box.time.low - time + shift.low <= reach && box.time.high - time + shift.high >= -reach;
+        const Range<float> lever{0.5F * (top.low + bottom.low) - middle, 0.5F * (top.high + bottom.high) - middle};
+        const std::array shifts{dm.low * lever.low, dm.low * lever.high, dm.high * lever.low, dm.high * lever.high};
+        const float reach = tolerances.time * wider + time_slack + delay_slack * most(-dm.low, dm.high);
+        return static_cast<float>(box.time.low - probe.time) <=
+                   reach - least(least(shifts[0], shifts[1]), least(shifts[2], shifts[3])) &&
+               static_cast<float>(probe.time - box.time.high) <=
+                   reach + most(most(shifts[0], shifts[1]), most(shifts[2], shifts[3]));
     }
 };
 
-/// A lower bound on the delay that any two overlapping bands share: the least step from a top up to a bottom.
-/// The distinct bands are gathered in a small hash table. If there are too many, the bound is 0.
+struct Bands {
+    std::vector<Key> seen;
+    float least_overlap = 0;  ///< the least step from a top up to a bottom; 0 if some bands were not seen
+};
+
+/// Gathers the distinct bands in a small hash table, until it fills.
 template <class Run>
-double least_overlap(Run& run, const Hit* hits, Index count) {
+Bands find_bands(Run& run, const Hit* hits, Index count) {
     constexpr Index slots = 256;
-    const auto table = filled(run, slots + 1, Index{-1});
-    Index* owners = table.get();
+    const auto store = filled(run, slots + 1, no_key);
+    Key* table = store.get();
+    Key* overflow = table + slots;
     each(run, count, [=] HD_LAMBDA(Index i) {
         const Key band = band_of(hits[i]);
-        const auto start = static_cast<Index>(random_bits(0, band) >> 56U);
-        for (Index step = 0; step < slots / 4 && peek(owners[slots]) < 0; ++step) {
-            Index& slot = owners[(start + step) % slots];
-            Index owner = peek(slot);
-            if (owner < 0 && atomic(slot).compare_exchange_strong(owner, i, ::cuda::memory_order_relaxed)) return;
-            if (band_of(hits[owner]) == band) return;
+        const Key start = random_bits(0, band);
+        for (Index step = 0; step < slots / 4; ++step) {
+            Key& slot = table[(start + step) % slots];
+            Key held = peek(slot);
+            if (held == no_key && atomic(slot).compare_exchange_strong(held, band, ::cuda::memory_order_relaxed))
+                return;
+            if (held == band || peek(*overflow) != no_key) return;
         }
-        if (peek(owners[slots]) < 0) poke(owners[slots], i);
+        poke(*overflow, band);
     });
-    const auto examples = run.template array<Hit>(slots + 1);
-    Hit* to = examples.get();
-    each(run, slots + 1, [=] HD_LAMBDA(Index i) { to[i] = owners[i] < 0 ? Hit{} : hits[owners[i]]; });
-    auto bands = fetch(run, examples.get(), slots + 1);
-    if (bands.back().width > 0) return 0;
-    std::erase(bands, Hit{});
-    double least = std::numeric_limits<float>::max();
-    for (const Hit& a : bands) {
-        for (const Hit& b : bands) {
-            if (a.delay_bottom > b.delay_top) least = std::min(least, double{a.delay_bottom} - b.delay_top);
+    Bands bands{fetch(run, table, slots + 1)};
+    if (bands.seen.back() == no_key) bands.least_overlap = std::numeric_limits<float>::max();
+    std::erase(bands.seen, no_key);
+    for (const Key a : bands.seen) {
+        for (const Key b : bands.seen) {
+            const float step = unordered(static_cast<std::uint32_t>(a)) - unordered(b >> 32U);
+            if (step > 0) bands.least_overlap = std::min(bands.least_overlap, step);
         }
     }
-    return least;
+    return bands;
 }
 
 struct HitSurvey {
@@ -150,9 +162,9 @@ struct HitSurvey {
     }
 };
 
-/// Checks the hits, and fits the curve to their extent.
+/// Checks the hits, and returns their extent, with times at the highest channel.
 template <class Run>
-HitSpace survey(Run& run, const Hit* hits, Index count, const Tolerances& tolerances) {
+HitBox survey(Run& run, const Hit* hits, Index count) {
     constexpr float inf = std::numeric_limits<float>::infinity();
     constexpr Range<float> none{inf, -inf};
     const auto [all, first_unsound] = thrust::transform_reduce(
@@ -160,8 +172,12 @@ HitSpace survey(Run& run, const Hit* hits, Index count, const Tolerances& tolera
         [=] HD_LAMBDA(Index i) { return HitSurvey{HitBox::around(hits[i], 0), is_sound(hits[i]) ? count : i}; },
         HitSurvey{{{inf, -inf}, none, none, none, none}, count}, HitSurvey{});
     if (first_unsound < count) throw unsound(fetch(run, hits + first_unsound, 1).front(), first_unsound);
+    return all;
+}
 
-    const double middle = 0.5 * (double{all.top.low} + all.bottom.high);
+/// Fits the curve to the hits' extent. `seen` is bands.seen in the runner's memory.
+inline HitSpace fit_space(const HitBox& all, const Tolerances& tolerances, const Bands& bands, const Key* seen) {
+    const double middle = 0.5F * (all.top.low + all.bottom.high);
     const double half_band = middle - all.top.low;
     const double dm_extent = double{all.dm.high} - all.dm.low;
     const double time_extent = all.time.high - all.time.low + dm_extent * std::abs(middle);
@@ -170,11 +186,13 @@ HitSpace survey(Run& run, const Hit* hits, Index count, const Tolerances& tolera
     const auto bits = [](double cells) { return static_cast<unsigned>(std::max(0, std::ilogb(cells + 1) + 1)); };
     double cells = 4096.0 / all.width.low;
     while (bits(time_extent * cells) + bits(dm_extent * half_band * cells) > HitSpace::plane_bits) cells /= 2;
-    const bool one_band = all.top.low == all.top.high && all.bottom.low == all.bottom.high;
     return {.tolerances = tolerances,
-            .middle = middle,
-            .least_overlap = one_band ? 0 : least_overlap(run, hits, count),
-            .slack = 16 * std::numeric_limits<double>::epsilon() * magnitude,
+            .middle = static_cast<float>(middle),
+            .least_overlap = bands.least_overlap,
+            .time_slack = static_cast<float>(4e-15 * magnitude),
+            .delay_slack = static_cast<float>(2e-6 * (std::abs(middle) + half_band)),
+            .bands = seen,
+            .band_count = static_cast<int>(bands.seen.size()),
             .time_origin = all.time.low + std::min(all.dm.low * middle, all.dm.high * middle),
             .dm_origin = all.dm.low,
             .cells_per_second = cells,
@@ -188,8 +206,12 @@ std::vector<Index> label(Run& run, std::span<const Hit> input, const Tolerances&
     const auto count = static_cast<Index>(input.size());
     const auto reached = run.reach(input);
     const Hit* hits = reached.data;
-    const auto tree =
-        build_tree(run, survey(run, hits, count, tolerances), count, [=] HD_LAMBDA(Index i) { return hits[i]; });
+    const HitBox all = survey(run, hits, count);
+    const bool one_band = all.top.low == all.top.high && all.bottom.low == all.bottom.high;
+    const Bands bands = one_band ? Bands{} : find_bands(run, hits, count);
+    const auto seen = upload(run, bands.seen);
+    const auto tree = build_tree(run, fit_space(all, tolerances, bands, seen.get()), count,
+                                 [=] HD_LAMBDA(Index i) { return hits[i]; });
     const Keys<HitSpace> keys = tree.keys;
 
     const auto store = run.template array<Index>(2 * input.size());

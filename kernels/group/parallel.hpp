@@ -65,6 +65,15 @@ HD_BOTH T square(T value) {
     return value * value;
 }
 
+// For numbers that are not NaN: one instruction on either device.
+#ifdef __CUDA_ARCH__
+HD_BOTH float least(float a, float b) { return fminf(a, b); }
+HD_BOTH float most(float a, float b) { return fmaxf(a, b); }
+#else
+HD_BOTH float least(float a, float b) { return a < b ? a : b; }
+HD_BOTH float most(float a, float b) { return a > b ? a : b; }
+#endif
+
 /// The n-th number of a seeded sequence, which threads can read in any order: the mixer of SplitMix64.
 HD_BOTH Key random_bits(Key seed, Key n) {
     Key bits = seed * 0xD1342543DE82EF95U + (n + 1) * 0x9E3779B97F4A7C15U;
@@ -106,6 +115,17 @@ HD_BOTH Index trace(Index* links, Index i) {
         poke(links[i], after);
         i = next;
         next = after;
+    }
+}
+
+/// Links the later of two chains' ends to the earlier. Threads may race.
+HD_BOTH void unite(Index* links, Index a, Index b) {
+    for (;;) {
+        a = trace(links, a);
+        b = trace(links, b);
+        if (a == b) return;
+        Index later = a > b ? a : b;
+        if (atomic(links[later]).compare_exchange_strong(later, a > b ? b : a, ::cuda::memory_order_relaxed)) return;
     }
 }
 

@@ -22,7 +22,7 @@ std::vector<Range<float>> column_ranges(Run& run, Rows points, Index count, RowO
     const Index chunk = std::max(64, 4 * dimensions);
     // The least of each column, the least of its negative, and the first bad row.
     const auto store = filled(run, 2 * dimensions + 1, ~std::uint32_t{0});
-    std::uint32_t* least = store.get();
+    std::uint32_t* minima = store.get();
     each(run, chunks_of(count, chunk) * dimensions, [=] HD_LAMBDA(Index job) {
         const int column = job % dimensions;
         const Index first = job / dimensions * chunk;
@@ -33,11 +33,11 @@ std::vector<Range<float>> column_ranges(Run& run, Rows points, Index count, RowO
             range = range | Range<float>{value, value};
             bad = std::abs(value) <= value_limit ? bad : row(i);
         }
-        lower(least[column], ordered(range.low));
-        lower(least[dimensions + column], ordered(-range.high));
-        lower(least[dimensions + dimensions], static_cast<std::uint32_t>(bad));
+        lower(minima[column], ordered(range.low));
+        lower(minima[dimensions + column], ordered(-range.high));
+        lower(minima[dimensions + dimensions], static_cast<std::uint32_t>(bad));
     });
-    const auto found = fetch(run, least, 2 * dimensions + 1);
+    const auto found = fetch(run, minima, 2 * dimensions + 1);
     if (const auto bad = static_cast<Index>(found.back()); bad >= 0) {
         check_values(fetch(run, points[bad], dimensions), dimensions, "Point", bad);
     }

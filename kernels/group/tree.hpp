@@ -13,6 +13,7 @@
 //
 //     probe(item)          the item as a search carries it
 //     touches(probe, item) the relation, which is symmetric
+//     few_neighbours       up to this many are faster to visit than to search in rounds
 //     reaches(probe, box)  false only if nothing in the box touches the probe
 
 #include <utility>
@@ -92,21 +93,28 @@ struct TreeView {
     template <class Enter, class LeftFirst, class Visit>
     HD_BOTH void search(Index start, Enter enter, LeftFirst left_first, Visit visit) const {
         Index stack[max_depth];  // NOLINT(*-avoid-c-arrays): left unset
-        int depth = 0;
-        for (Index at = start;; at = stack[--depth]) {
-            while (at >= 0 && enter(at)) {
-                const Node& node = nodes[at];
-                if (node.last - node.first < bucket) {
-                    for (Index j = node.first; j <= node.last; ++j) {
-                        if (!visit(j)) return;
+        stack[0] = start;
+        // Two plain loops in turn keep the threads of a GPU's warp at the same instruction.
+        for (int depth = 1; depth > 0;) {
+            Range<Index> run{0, -1};
+            while (depth > 0 && run.high < 0) {
+                const Index at = stack[--depth];
+                if (at < 0) {
+                    run = {~at, ~at};
+                } else if (enter(at)) {
+                    const Node& node = nodes[at];
+                    if (node.last - node.first < bucket) {
+                        run = {node.first, node.last};
+                    } else {
+                        const bool left = left_first(at);
+                        stack[depth++] = left ? node.right : node.left;
+                        stack[depth++] = left ? node.left : node.right;
                     }
-                    break;
                 }
-                const bool left = left_first(at);
-                stack[depth++] = left ? node.right : node.left;
-                at = left ? node.left : node.right;
             }
-            if ((at < 0 && !visit(~at)) || depth == 0) return;
+            for (Index j = run.low; j <= run.high; ++j) {
+                if (!visit(j)) return;
+            }
         }
     }
 };
@@ -130,18 +138,36 @@ struct Keys {
     [[nodiscard]] HD_BOTH Key least_near(Index i) const {
         const auto probe = tree.space.probe(tree.items[i]);
         const auto key = [&](Index child) { return child < 0 ? of_item[~child] : of_node[child]; };
-        Key least = of_item[i];
+        Key found = of_item[i];
         tree.search(
             tree.starts[i],
-            [&](Index node) { return of_node[node] < least && tree.space.reaches(probe, tree.nodes[node].box); },
+            [&](Index node) { return of_node[node] < found && tree.space.reaches(probe, tree.nodes[node].box); },
             [&](Index node) { return key(tree.nodes[node].left) <= key(tree.nodes[node].right); },
             [&](Index j) {
-                if (of_item[j] < least && tree.space.touches(probe, tree.items[j])) least = of_item[j];
+                if (of_item[j] < found && tree.space.touches(probe, tree.items[j])) found = of_item[j];
                 return true;
             });
-        return least;
+        return found;
     }
 };
+
+/// Unites item i with each of its neighbours that has a key. False if it gave up because they are many.
+template <class Space>
+HD_BOTH bool unite_few(const Keys<Space>& keys, Index* links, Index i) {
+    const TreeView<Space>& tree = keys.tree;
+    const auto probe = tree.space.probe(tree.items[i]);
+    int left = Space::few_neighbours;
+    if (left == 0) return false;
+    tree.search(
+        tree.starts[i], [&](Index node) { return tree.space.reaches(probe, tree.nodes[node].box); },
+        [&](Index node) { return i <= node; },
+        [&](Index j) {
+            if (!tree.space.touches(probe, tree.items[j])) return true;
+            if (keys.of_item[j] != no_key) unite(links, i, j);
+            return --left > 0;
+        });
+    return left > 0;
+}
 
 /// Owns the memory of a TreeView and its Keys, which start as no_key.
 template <class Run, class Space>
@@ -186,9 +212,9 @@ Tree<Run, Space> build_tree(Run& run, Space space, Index count, Input input) {
 /// Finds every item's start, and the connected components of the items i for which joins(i). The key of each of those
 /// becomes the lowest index in the input that its component has.
 ///
-/// Until then a component is named by its first place on the curve. In each round it links to the lowest one that it
-/// touches. One that neither links nor is linked to must link in the next round, so their number halves at least
-/// every second round.
+/// Until then a component is named by its first place on the curve. Items with few neighbours are united with
+/// them all at once. The crowded rest goes in rounds, in which each component links to the lowest one that it touches.
+/// One that neither links nor is linked to must link in the next round, so their number halves every second round.
 template <class Run, class Space, class Joins>
 void connect(Run& run, Keys<Space> keys, Joins joins) {
     constexpr Key unnamed = Key{1} << 32U;  // lets a key fall to its final value
@@ -206,22 +232,25 @@ void connect(Run& run, Keys<Space> keys, Joins joins) {
     each(run, count, [=] HD_LAMBDA(Index i) {
         if (joins(i)) keys.set(i, unnamed | static_cast<Key>(i));
     });
+    const auto crowded_store = run.template array<bool>(count);
+    bool* crowded = crowded_store.get();
+    each(run, count, [=] HD_LAMBDA(Index i) { crowded[i] = keys.of_item[i] != no_key && !unite_few(keys, links, i); });
     for (Index round = 0;; ++round) {
-        each(run, count, [=] HD_LAMBDA(Index i) {
-            const Key own = keys.of_item[i];
-            if (own == no_key) return;
-            const Key least = keys.least_near(i);
-            if (least == own) return;
-            lower(links[own - unnamed], static_cast<Index>(least));
-            if (peek(*last_change) != round) poke(*last_change, round);
-        });
-        if (fetch(run, last_change, 1).front() != round) break;
         each(run, count, [=] HD_LAMBDA(Index i) {
             const Key own = keys.of_item[i];
             if (own == no_key) return;
             const Key root = unnamed | static_cast<Key>(trace(links, static_cast<Index>(own)));
             if (root != own) keys.set(i, root);
         });
+        each(run, count, [=] HD_LAMBDA(Index i) {
+            if (!crowded[i]) return;
+            const Key own = keys.of_item[i];
+            const Key lowest = keys.least_near(i);
+            if (lowest == own) return;
+            lower(links[own - unnamed], static_cast<Index>(lowest));
+            if (peek(*last_change) != round) poke(*last_change, round);
+        });
+        if (fetch(run, last_change, 1).front() != round) break;
     }
     each(run, count, [=] HD_LAMBDA(Index i) {
         if (keys.of_item[i] != no_key) lower(names[keys.of_item[i] - unnamed], keys.tree.source[i]);
