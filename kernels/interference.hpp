@@ -22,13 +22,13 @@ struct Scan {
 };
 
 /// Whether `strength(level, cell)` is at its highest here, among the templates that overlap this one in its own level
-/// and the next on either side.
+/// and the one below, and those that hold it in the next `levels_up`.
 template <class Strength>
-HD_BOTH bool fits_best(const Scan& scan, int level, int cell, float here, Strength strength) {
+HD_BOTH bool fits_best(const Scan& scan, int level, int cell, float here, int levels_up, Strength strength) {
     if (strength(level, cell - 1) >= here || strength(level, cell + 1) > here) return false;
-    if (level < scan.top) {
-        for (int i = (cell - 1) >> 1; i <= cell >> 1; ++i) {
-            if (strength(level + 1, i) >= here) return false;
+    for (int up = 1; up <= levels_up && level + up <= scan.top; ++up) {
+        for (int i = (cell - (1 << up) + 1) >> up; i <= cell >> up; ++i) {
+            if (strength(level + up, i) >= here) return false;
         }
     }
     if (level > 0) {
@@ -152,7 +152,8 @@ HD_BOTH bool examine_burst(const BurstScan& scan, int level, int row, int cell, 
 
     // A burst longer than the highest level's template is a run of templates, each masked by itself.
     const bool in_run = level == scan.top && lesser(strength(level, cell - 1), strength(level, cell + 1)) > 0.7F * here;
-    if (!in_run && !fits_best(scan, level, cell, here, strength)) return false;
+    // Noise makes small peaks on a long, steep sweep, which looking well up the levels rules out.
+    if (!in_run && !fits_best(scan, level, cell, here, 3, strength)) return false;
     const float depth = here * group_sigma / std::sqrt(static_cast<float>(2 << level));
     const bool lost = sign < 0 && depth > scan.loss;
     // Whatever the rows around have at the same time is no burst's.
@@ -227,7 +228,7 @@ HD_BOTH bool is_impulse_seed(const Scan& scan, int level, int cell) {
         return impulse_strength([&](int row, int i) { return scan.levels[at_level].at(row, i); }, at);
     };
     const float here = strength(level, cell);
-    return here > impulse_gate && fits_best(scan, level, cell, here, strength);
+    return here > impulse_gate && fits_best(scan, level, cell, here, 1, strength);
 }
 
 }  // namespace hd::kernels

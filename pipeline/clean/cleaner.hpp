@@ -6,6 +6,7 @@
 
 #include "pipeline/clean/common_mode.hpp"
 #include "pipeline/clean/masks.hpp"
+#include "pipeline/clean/sweeper.hpp"
 #include "pipeline/plan/plan.hpp"
 #include "pipeline/search/cutter.hpp"
 #include "pipeline/search/memory.hpp"
@@ -14,9 +15,8 @@ namespace hd {
 
 /// Takes interference out of the conditioned rows, lag() samples behind the conditioner.
 ///
-/// It looks at sums over groups of channels, in three passes, each on its own copy with the finds of those before
-/// masked: bursts in a few channels, then undispersed impulses, then drift and hum. A strong burst would hide an
-/// impulse, and either would bias the drift.
+/// It sweeps the sums over groups of channels twice, since one event can hide another or vouch for it, and the second
+/// sweep sees them with the first one's finds masked. Then it follows drift and hum, which any of them would bias.
 class Cleaner {
 public:
     Cleaner(const Plan& plan, const Sizes& sizes, Arena& arena);
@@ -30,38 +30,30 @@ public:
     Masks finish(const Ring& rows);
 
 private:
-    void find_bursts(std::int64_t end);
-    void mask_bursts(std::vector<kernels::Burst>& bursts, std::int64_t end);
-    void find_impulses(std::int64_t end);
+    void level_groups();
     void follow_common_mode(std::int64_t end);
     void remove_common_mode(const Ring& rows, std::int64_t end);
 
     void subtract(const Ring& ring, std::int64_t first, std::vector<std::uint8_t> RowMask::* shares);
-    void zero_holes(const Ring& ring, int level, int rows_per_group, std::int64_t first, std::int64_t end);
-    [[nodiscard]] kernels::Scan scan(const Pyramid& pyramid, std::int64_t first, std::int64_t end) const;
     [[nodiscard]] const Chunk& chunk_at(std::int64_t sample) const {
         return chunks_[(sample - cleaned_) / plan_.chunk];
     }
 
     const Plan& plan_;
     kernels::Backend* backend_;
-    bool active_;
-    int behind_ = 0, ahead_ = 0;  ///< samples that the search for bursts reads on either side
     int lag_ = 0;
     int hum_level_ = 0;
-    Pyramid groups_, without_bursts_, sixteenths_, without_impulses_;
-    const float* delays_ = nullptr;
+    std::vector<Sweeper> sweepers_;  ///< none if cleaning is off
+    Pyramid cleared_;                ///< the sums with all holes in them, from hum_level_ up to whole chunks
     std::int16_t* levels_ = nullptr;
     std::uint8_t* shares_ = nullptr;
 
     /// How far each step has come, from the first to the last.
-    std::int64_t added_ = 0, levelled_ = 0, scanned_ = 0, copied_ = 0, judged_ = 0, followed_ = 0, cleaned_ = 0;
-    std::deque<Chunk> chunks_;  ///< from cleaned_ on; levels are those taken off groups_ by the end of each
+    std::int64_t added_ = 0, levelled_ = 0, passed_on_ = 0, followed_ = 0, cleaned_ = 0;
+    std::deque<Chunk> chunks_;  ///< from cleaned_ on; levels are those taken off the sums by the end of each
     std::array<float, 5> recent_levels_{};
     float level_before_ = 0;  ///< the level of the chunk before chunks_.front()
-    std::vector<Hole> holes_;
-    float burst_rate_ = 0;  ///< plain bursts in a chunk, of late
-    std::vector<double> impulses_;
+    Finds finds_;
     std::optional<CommonMode> common_;
     std::vector<std::int16_t> host_levels_;
     Cutter cutter_;

@@ -11,9 +11,6 @@ namespace hd {
 namespace {
 
 constexpr float least_snr = 9;
-/// Sigmas of dispersion at which an event is spared: one with sharp edges, and one as smooth as a pulse.
-constexpr float sharp_doubt = 2.5F;
-constexpr float smooth_doubt = 0.5F;
 
 using Profile = std::array<float, impulse_bins>;
 
@@ -68,7 +65,7 @@ Profile unit_template(Shape shape) {
 
 }  // namespace
 
-std::optional<kernels::Rectangle> judge_impulse(const Band& band, std::span<const std::int32_t> picture, int width) {
+std::optional<Impulse> fit_impulse(const Band& band, std::span<const std::int32_t> picture, int width) {
     const int groups = band.group_count();
     const Picture data(picture, groups);
     Run time{(impulse_bins - width) / 2, (impulse_bins + width) / 2};
@@ -106,8 +103,6 @@ std::optional<kernels::Rectangle> judge_impulse(const Band& band, std::span<cons
         norm += lever * lever;
     }
     const float smooth_snr = std::transform_reduce(profile.begin(), profile.end(), smooth.begin(), 0.0F);
-    const float doubt = square(smooth_snr) > square(time.snr) + 4 ? smooth_doubt : sharp_doubt;
-    if (!(lean < doubt * std::sqrt(norm))) return std::nullopt;
 
     // Take the wings too, as far as they can be seen.
     const auto grow = [](Run& run, std::span<const float> values, int spare) {
@@ -118,7 +113,10 @@ std::optional<kernels::Rectangle> judge_impulse(const Band& band, std::span<cons
     };
     grow(time, profile, time.size() > 3 ? 1 : 0);
     grow(span, spectrum, 1 + static_cast<int>(static_cast<float>(8 * span.size()) / square(time.snr)));
-    return kernels::Rectangle{span.first, span.end, time.first, time.end};
+    return Impulse{{time.first, time.end, span.first, span.end},
+                   time.snr,
+                   static_cast<float>(lean / std::sqrt(norm)),
+                   square(smooth_snr) > square(time.snr) + 4};
 }
 
 }  // namespace hd

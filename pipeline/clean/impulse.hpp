@@ -4,18 +4,23 @@
 #include <optional>
 #include <span>
 
-#include "kernels/rows.hpp"
+#include "pipeline/clean/masks.hpp"
 #include "pipeline/plan/band.hpp"
 
 namespace hd {
 
 inline constexpr int impulse_bins = 48;
 
-/// Decides whether the event in the middle of `picture`, which is [group][impulse_bins] and about `width` bins wide, is
-/// an undispersed impulse, and if so returns the groups and bins to mask.
-///
-/// It must be bright, and show no sign of arriving later at lower frequencies. Whatever leaves a doubt stays in the
-/// data, to be measured and sifted with more care.
-std::optional<kernels::Rectangle> judge_impulse(const Band& band, std::span<const std::int32_t> picture, int width);
+/// A bright event, fitted as if it were not dispersed.
+struct Impulse {
+    Hole hole;  ///< what would mask it
+    float snr;
+    float dispersion;  ///< the sigmas by which it does arrive later at lower frequencies
+    bool smooth;       ///< a Gaussian in time fits it better than a boxcar, as it does a pulse
+};
+
+/// Fits the event in the middle of `picture`, which is [group][impulse_bins] and about `width` bins wide, unless it is
+/// faint. The hole is in bins.
+std::optional<Impulse> fit_impulse(const Band& band, std::span<const std::int32_t> picture, int width);
 
 }  // namespace hd

@@ -45,32 +45,19 @@ void Ledger::report(const Hole& hole, std::vector<MaskedRegion>& regions) const 
 }
 
 void Ledger::count(const Masks& masks) {
-    const auto each_chunk = [&](std::int64_t first, std::int64_t end, const auto& take) {
-        for (end = std::min(end, stretch_.samples); first < end;) {
-            const std::int64_t stop = std::min(end, kernels::round_up<std::int64_t>(first + 1, plan_.chunk));
-            take(*masks.chunks[(first - masks.first) / plan_.chunk].mask, stop - first);
-            first = stop;
-        }
-    };
-    each_chunk(masks.first, masks.end, [&](const RowMask& mask, std::int64_t samples) {
-        values_searched_ += mask.total * samples;
-        samples_searched_ += mask.total > 0 ? samples : 0;
-    });
-    // Holes may overlap, and each sample is taken off only once.
-    std::vector<std::int64_t> group_done(plan_.band.groups.size(), masks.first);
-    std::int64_t all_done = masks.first;
+    const int groups = plan_.band.group_count();
+    std::vector<Hole> whole;  // the rest of the last chunk is one of these
     for (const Hole& hole : masks.holes) {
-        for (int g = hole.first_group; g < hole.end_group; ++g) {
-            each_chunk(std::max(hole.first, group_done[g]), hole.end, [&](const RowMask& mask, std::int64_t samples) {
-                values_searched_ -= mask.group_rows[g] * samples;
-            });
-            group_done[g] = std::max(group_done[g], hole.end);
+        if (hole.end_group - hole.first_group == groups) whole.push_back({hole.first, hole.end, 0, 1});
+    }
+    const std::vector<int> hidden = hidden_samples(masks.holes, groups, plan_.chunk, masks.first, masks.end);
+    const std::vector<int> blank = hidden_samples(whole, 1, plan_.chunk, masks.first, masks.end);
+    for (std::size_t k = 0; k < masks.chunks.size(); ++k) {
+        const RowMask& mask = *masks.chunks[k].mask;
+        samples_searched_ += mask.total > 0 ? plan_.chunk - blank[k] : 0;
+        for (int g = 0; g < groups; ++g) {
+            values_searched_ += std::int64_t{mask.group_rows[g]} * (plan_.chunk - hidden[k * groups + g]);
         }
-        if (hole.end_group - hole.first_group < plan_.band.group_count()) continue;
-        each_chunk(std::max(hole.first, all_done), hole.end, [&](const RowMask& mask, std::int64_t samples) {
-            samples_searched_ -= mask.total > 0 ? samples : 0;
-        });
-        all_done = std::max(all_done, hole.end);
     }
 }
 

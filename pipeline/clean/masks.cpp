@@ -21,4 +21,19 @@ RowMask::RowMask(const Band& band, std::span<const std::uint8_t> valid) : rows(b
     }
 }
 
+std::vector<int> hidden_samples(std::vector<Hole> holes, int groups, int chunk, std::int64_t first, std::int64_t end) {
+    std::vector<int> hidden((end - first) / chunk * groups);
+    std::vector<std::int64_t> done(groups, first);  // holes may overlap
+    std::ranges::sort(holes);
+    for (const Hole& hole : holes) {
+        for (int g = hole.first_group; g < hole.end_group; ++g) {
+            for (std::int64_t t = std::max(hole.first, done[g]); t < std::min(hole.end, end); t = done[g]) {
+                done[g] = std::min(hole.end, kernels::round_up<std::int64_t>(t + 1, chunk));
+                hidden[(t - first) / chunk * groups + g] += static_cast<int>(done[g] - t);
+            }
+        }
+    }
+    return hidden;
+}
+
 }  // namespace hd

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "kernels/tree.hpp"
@@ -29,6 +30,9 @@ struct RowMask {
     std::array<float, kernels::most_parts> part_variance{};
     int total = 0;
 };
+
+/// The samples in [first, end), which is whole chunks, that lie in any hole, as [chunk][group].
+std::vector<int> hidden_samples(std::vector<Hole> holes, int groups, int chunk, std::int64_t first, std::int64_t end);
 
 struct Chunk {
     std::shared_ptr<const RowMask> mask;

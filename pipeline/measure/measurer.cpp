@@ -203,10 +203,7 @@ void Measurer::take_final(Job& job, const Data& data) const {
 
     const Patch series = patch(job, 2, data);
     const int width = std::clamp(static_cast<int>(std::lround(boxcar.width / series.frame.bin_s)), 1, 16);
-    float noise = measure_noise(series, series.frame.bin_of(boxcar.time), width);
-    // Very bright pulses raise their channels' variances, which leaves the noise between them below 1. Sparse spikes do
-    // the same, and must not lift a faint event over the threshold.
-    noise = std::max(noise, white > 3 * threshold ? 0.3F : 1.0F);
+    const float noise = measure_noise(series, series.frame.bin_of(boxcar.time), width, white);
     Event event = describe(plan_.band, picture, fitter, job.fit, boxcar, noise);
     if (event.candidate.snr < needed || event.candidate.time_s < job.sweep_end - reach()) return;
     const float dispersed = std::max(white, boxcar.any_band_snr);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 #include "pipeline/measure/statistics.hpp"
@@ -34,7 +35,7 @@ float trusted_sigma(std::span<const float> values, int width, float expected, fl
 
 }  // namespace
 
-float measure_noise(const Patch& series, float centre, int width) {
+float measure_noise(const Patch& series, float centre, int width, float white_snr) {
     std::vector<float> boxcars;
     std::size_t before = 0;  // how many lie before the pulse
     const float least_weight = 0.1F * static_cast<float>(width) * std::ranges::max(series.weights);
@@ -45,6 +46,10 @@ float measure_noise(const Patch& series, float centre, int width) {
         boxcars.push_back(std::reduce(&series.values[i], &series.values[i] + width) / std::sqrt(weight));
         if (from_pulse < 0) before = boxcars.size();
     }
+    std::vector<float> changes;
+    for (std::size_t i = width; i < boxcars.size(); ++i)
+        changes.push_back((boxcars[i] - boxcars[i - width]) / std::numbers::sqrt2_v<float>);
+
     // A measurement takes off the level that it stands on, so the same is done here.
     const std::size_t block = 16 * static_cast<std::size_t>(std::max(width, 2));
     std::vector<float> copy;
@@ -61,7 +66,13 @@ float measure_noise(const Patch& series, float centre, int width) {
     const float overall = trusted_sigma(boxcars, width, 1, 2);
     const std::size_t first = before - std::min(before, 2 * block);
     const auto near = std::span(boxcars).subspan(first, std::min(4 * block, boxcars.size() - first));
-    return std::max(overall, trusted_sigma(near, width, overall, 3));
+    // Sparse spikes raise their channels' variances and leave the noise between them below 1, which must not lift a
+    // faint event over the threshold.
+    const float all = std::max({1.0F, overall, trusted_sigma(near, width, overall, 3)});
+    // A faint event must stand out from all that varies, however slowly. One far above it all is in no doubt, and its
+    // noise is that from one width to the next, which the smeared-out sweeps of other pulses leave alone.
+    const float certain = ramp_between(white_snr / all, 12, 20);
+    return certain > 0 ? std::lerp(all, std::clamp(trusted_sigma(changes, width, 1, 2), 0.3F, all), certain) : all;
 }
 
 }  // namespace hd
