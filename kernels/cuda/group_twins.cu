@@ -35,17 +35,17 @@ Runner::Array<float> tiles_of(Runner& run, Rows targets) {
 /// The p-th of a thread's `Own` points.
 template <int Own>
 __device__ Index own_point(int p) {
-    return static_cast<Index>((blockIdx.x * Own + p) * threads + threadIdx.x);
+    return static_cast<Index>((blockIdx.x * threads + threadIdx.x) * Own + p);
 }
 
 // Calls visit(p, target, squared distance) for each of a thread's points and every target, in rising order.
 //
 // A thread keeps Own * 16 sums in registers. For each column it reads its points' values from shared memory and 16
-// targets' values, the same for the whole warp, from the cache: with Own = 4, eight loads feed 128 operations.
+// targets' values, the same for the whole warp, from the cache: with Own = 4, five loads feed 128 operations.
 template <int Own, class Visit>
 __device__ void meet_targets(Rows points, const float* __restrict__ tiles, Index targets, Visit visit) {
     constexpr int held = Own * threads;
-    __shared__ float values[slab][held + 2];  // with two spare words, a warp that stores two rows uses every bank once
+    __shared__ __align__(16) float values[slab][held + 4];  // the spare words spread a warp's stores over the banks
     const int dimensions = points.dimensions;
     for (Index first = 0; first < targets; first += tile) {
         float sums[Own][tile] = {};
@@ -54,10 +54,12 @@ __device__ void meet_targets(Rows points, const float* __restrict__ tiles, Index
             if (first == 0 || dimensions > slab) {
                 __syncthreads();
                 const int column = static_cast<int>(threadIdx.x) % slab;
-                for (int row = static_cast<int>(threadIdx.x) / slab; row < held && column < columns;
-                     row += threads / slab) {
+                const int source = base + min(column, columns - 1);
+#pragma unroll 16
+                for (int step = 0; step < held; step += threads / slab) {
+                    const int row = step + static_cast<int>(threadIdx.x) / slab;
                     values[column][row] =
-                        points[min(static_cast<Index>(blockIdx.x) * held + row, points.count - 1)][base + column];
+                        points[min(static_cast<Index>(blockIdx.x) * held + row, points.count - 1)][source];
                 }
                 __syncthreads();
             }
@@ -75,7 +77,7 @@ __device__ void meet_targets(Rows points, const float* __restrict__ tiles, Index
                 }
 #pragma unroll
                 for (int p = 0; p < Own; ++p) {
-                    const float value = values[d][p * threads + threadIdx.x];
+                    const float value = values[d][threadIdx.x * Own + p];
 #pragma unroll
                     for (int t = 0; t < tile; ++t) sums[p][t] = fmaf(value - other[t], value - other[t], sums[p][t]);
                 }

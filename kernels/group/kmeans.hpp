@@ -138,10 +138,19 @@ struct Membership {
         if (from == to) return;
         labels[i] = to;
         const int copy = i / chunks_of(points.count, copies);
-        for (int d = 0; d < points.dimensions; ++d) {
-            const Fixed value = scales[d].fix(points[i][d]);
-            value.add_to(sums_of(copy, to)[d]);
-            if (from >= 0) (-value).add_to(sums_of(copy, from)[d]);
+        // Reading a few values ahead of their atomic sums lets a GPU wait for them all at once.
+        constexpr int ahead = 4;
+        for (int first = 0; first < points.dimensions; first += ahead) {
+            std::array<Fixed, ahead> values{};
+            for (int j = 0; j < ahead; ++j) {
+                const int d = std::min(first + j, points.dimensions - 1);
+                values[j] = scales[d].fix(points[i][d]);
+            }
+            for (int j = 0; j < ahead; ++j) {
+                if (first + j == points.dimensions) break;
+                values[j].add_to(sums_of(copy, to)[first + j]);
+                if (from >= 0) (-values[j]).add_to(sums_of(copy, from)[first + j]);
+            }
         }
         Fixed{1, 1}.add_to(sums_of(copy, to)[points.dimensions]);
         if (from >= 0) Fixed{-1, 0}.add_to(sums_of(copy, from)[points.dimensions]);
@@ -214,6 +223,7 @@ KmeansResult kmeans(Run& run, Points input, int k, const KmeansOptions& options)
     for (std::int64_t moves = 0;; ++result.rounds) {
         nearest_centres(run, points, Rows{centres, k, dimensions}, nearest, distances);
         each(run, points.count, [=] HD_LAMBDA(Index i) { members.move(i, nearest[i]); });
+        result.labels.resize(points.count);  // in the first round, while a GPU works
         Census census = take_census(run, members);
         const bool must_reseed = std::ranges::count(census.counts, 0) > 0 && total(run, points.count, distance) > 0;
         result.converged = result.rounds > 0 && !must_reseed &&
@@ -233,7 +243,7 @@ KmeansResult kmeans(Run& run, Points input, int k, const KmeansOptions& options)
                 centres[j] = members.scales[j % dimensions].mean(members.sum(j / dimensions, j % dimensions), count);
         });
     }
-    result.labels = fetch(run, members.labels, points.count);
+    run.copy(result.labels.data(), members.labels, result.labels.size());
     result.centroids = fetch(run, centres, k * dimensions);
     for (float& value : result.centroids) value /= table.scale;
     result.inertia = total(run, points.count, distance) / table.scale / table.scale;

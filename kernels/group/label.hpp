@@ -42,7 +42,7 @@ HD_BOTH Key band_of(const Hit& hit) { return Key{ordered(hit.delay_top)} << 32U 
 struct HitSpace {
     using Item = Hit;
     using Box = HitBox;
-    static constexpr unsigned plane_bits = 54;
+    static constexpr unsigned plane_bits = 50;
     static constexpr unsigned band_bits = 5;
     static constexpr int few_neighbours = 32;
 
@@ -57,23 +57,25 @@ struct HitSpace {
     double cells_per_second, cells_per_dm;
     unsigned paired_bits;  ///< those of the shorter axis
 
-    /// From the top: the width's octave, the coarse position, the band, the fine position. Nodes thus hold one
-    /// octave, and one band once they are about as small as a hit's reach.
+    /// The width's octave, then the position. The band and finer bits of the width go between the position's bits,
+    /// where cells are so many widths across that these begin to matter more.
     [[nodiscard]] HD_BOTH Key code(const Hit& hit) const {
         const auto x = static_cast<Key>(std::max(0.0, (box(hit).time.low - time_origin) * cells_per_second));
         const auto y = static_cast<Key>((hit.dm - dm_origin) * cells_per_dm);
         const Key pairs = (Key{1} << paired_bits) - 1;
-        const Key place =
-            (x | y) >> paired_bits << (2 * paired_bits) | spread_bits(x & pairs) << 1U | spread_bits(y & pairs);
-        const auto reach = static_cast<unsigned>(
-            std::clamp(std::ilogb(32 * cells_per_second * hit.width), 0, static_cast<int>(plane_bits)));
-        const unsigned fine = std::min(reach + std::min(reach, paired_bits), unsigned{plane_bits});
-        const Key octave = ordered(hit.width) >> 23U;
+        Key code = (x | y) >> paired_bits << (2 * paired_bits) | spread_bits(x & pairs) << 1U | spread_bits(y & pairs);
+        const auto insert = [&](Key bits, unsigned count, double widths) {
+            const auto level = static_cast<unsigned>(std::max(std::ilogb(widths * cells_per_second * hit.width), 0));
+            const unsigned fine = std::min(level + std::min(level, paired_bits), unsigned{plane_bits});
+            code = ((code >> fine) << count | bits) << fine | (code & ((Key{1} << fine) - 1));
+        };
         Key band = 0;
         for (int i = 0; i < band_count; ++i) band += bands[i] < band_of(hit) ? 1 : 0;
-        band = (band << band_bits) / (band_count + 1);
-        return octave << (plane_bits + band_bits) | ((place >> fine) << band_bits | band) << fine |
-               (place & ((Key{1} << fine) - 1));
+        const Key width = ordered(hit.width);
+        insert((band << band_bits) / (band_count + 1), band_bits, 32);
+        insert(width >> 21U & 3U, 2, 8);
+        insert(width >> 19U & 3U, 2, 2);
+        return width >> 23U << (plane_bits + band_bits + 4) | code;
     }
 
     [[nodiscard]] HD_BOTH Box box(const Hit& hit) const { return Box::around(hit, middle); }
@@ -155,7 +157,7 @@ Bands find_bands(Run& run, const Hit* hits, Index count) {
 
 struct HitSurvey {
     HitBox box;
-    Index first_unsound;
+    std::int64_t first_unsound;
 
     HD_BOTH HitSurvey operator()(const HitSurvey& a, const HitSurvey& b) const {
         return {a.box | b.box, std::min(a.first_unsound, b.first_unsound)};

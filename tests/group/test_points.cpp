@@ -281,6 +281,7 @@ TEST_CASE("k-means follows a plain iteration from given centres, and stops when 
     for (const int rounds : {0, 1, 6}) {
         const auto result = hd::kmeans({values, 5}, 20, {.centres = centres, .max_rounds = rounds}, device);
         CHECK(result.rounds == rounds);
+        CHECK(result.labels == hd::kmeans({values, 5}, 20, {.centres = centres, .max_rounds = rounds}, {}).labels);
         CHECK(result.inertia == Approx(lloyd_inertia({values, 5}, centres, rounds)).epsilon(1e-5));
     }
     CHECK(hd::kmeans({values, 5}, 20, {.centres = centres, .tolerance = 0.05}, device).rounds <
