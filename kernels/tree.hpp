@@ -5,7 +5,8 @@
 //     out[row][i] = gain * sum over the row's terms of in[term.row][i + term.offset]
 // The first stage reads the channels and the last writes the part's ring. Stages between keep nothing: each of their
 // rows is computed over just the stretch that its users need, which is `extra` samples longer than the output.
-// The matched filter then sums neighbouring parts in the same way, and keeps only the peaks.
+// The last stage ends with a boxcar, which costs far less there than on every trial. The matched filter then only sums
+// neighbouring parts in the same way, and keeps the peaks.
 //
 // Time is counted at the bottom of each band, so offsets into rings are never positive. All sums are integers.
 
@@ -28,7 +29,9 @@ struct Term {
 };
 
 struct SumRow {
-    int first_term, terms, extra;
+    int first_term;
+    int extra;  ///< in the last stage, the boxcar sums 1 + extra samples
+    std::int16_t terms, gain;
 };
 
 struct Stage {
@@ -36,7 +39,6 @@ struct Stage {
     const Term* terms = nullptr;
     std::array<int, most_parts + 1> first_row{};  ///< of each part; a term counts rows from its part's first
     int most_extra = 0;
-    std::int16_t gain = 0;
 };
 
 struct Tree {
@@ -51,21 +53,20 @@ constexpr int scratch_stride(int samples, int most_extra) {
     return round_up(samples + most_extra + 3 * vector_samples, 2 * vector_samples) + vector_samples;
 }
 
-/// One DM trial in one band. Its j-th term reads part first_part + j.
+/// One DM, band and width. Its j-th term reads part first_part + j.
 struct Trial {
     int first_term;
     std::uint8_t first_part, parts;
-    std::uint8_t narrowest;  ///< boxcars run from this many samples to widest_boxcar
+    std::uint8_t width;  ///< of the boxcar that its rows were given
 };
 
 inline constexpr int widest_boxcar = 3;
 /// Samples on either side of a peak that examine_peak reads.
-inline constexpr int peak_reach = 10;
+inline constexpr int peak_reach = 9;
 
 struct Peak {
     int trial;
-    int sample;  ///< the boxcar's middle sample; the first of the two if `width` is 2
-    int width;
+    int sample;
     float snr;
 };
 
@@ -91,43 +92,36 @@ struct Filter {
         return part_sigma * std::sqrt(greater(total, 0.25F * static_cast<float>(trial.parts)));
     }
 
-    /// No boxcar of `width` whose sum is at most this can be a peak.
-    [[nodiscard]] HD_BOTH int gate(const Trial& trial, int width) const {
+    /// No sum of at most this can be a peak.
+    [[nodiscard]] HD_BOTH int gate(const Trial& trial) const {
         float total = 0;
         for (int j = 0; j < trial.parts; ++j) total += least_variance[trial.first_part + j];
-        return lesser(static_cast<int>(threshold * sigma(trial, total) * std::sqrt(static_cast<float>(width))) - 1,
-                      32766);
+        return static_cast<int>(lesser(threshold * sigma(trial, total) - 1, 32766.0F));
     }
 };
 
-HD_BOTH int boxcar(const std::int16_t* at, int width) {
-    return saturate(at[0] + (width > 1 ? at[1] : 0) + (width > 2 ? at[-1] : 0));
-}
-
 /// The level that a peak stands on: the higher of the lowest boxcars on its two sides.
-HD_BOTH int footing(const std::int16_t* at, int width) {
-    const int before = lesser(boxcar(at - 3, width), lesser(boxcar(at - 6, width), boxcar(at - 9, width)));
-    const int after = lesser(boxcar(at + 3, width), lesser(boxcar(at + 6, width), boxcar(at + 9, width)));
-    return greater(before, after);
+HD_BOTH int footing(const std::int16_t* at) {
+    return greater(lesser(at[-3], lesser(at[-6], at[-9])), lesser(at[3], lesser(at[6], at[9])));
 }
 
 /// The S/N of the boxcar at `at`, which is `sample` of the trial's sums, if it is a peak above the threshold; else 0.
 ///
 /// Only its height above its footing counts. A bright pulse at the wrong DM, a long burst of interference and red noise
 /// are all plateaus in time, and so give no peaks at widths far below their own.
-HD_BOTH float examine_peak(const Filter& filter, const Trial& trial, const std::int16_t* at, int sample, int width) {
-    const int sum = boxcar(at, width);
-    if (boxcar(at - 1, width) >= sum || boxcar(at + 1, width) > sum) return 0;
+HD_BOTH float examine_peak(const Filter& filter, const Trial& trial, const std::int16_t* at, int sample) {
+    if (at[-1] >= at[0] || at[1] > at[0]) return 0;
     float total = 0;
     for (int j = 0; j < trial.parts; ++j) {
         const int time = filter.phase + (sample + filter.middles[trial.first_term + j]) * (1 << filter.level);
         const int chunk = bounded(time >> filter.chunk_bits, 0, filter.chunks - 1);
         total += filter.variance[chunk * most_parts + trial.first_part + j];
     }
-    const float sigma = Filter::sigma(trial, total) * std::sqrt(static_cast<float>(width));
-    // The lowest of three noisy boxcars reads low. Up to 1.5 sigma more is taken off a plateau, and none off noise.
-    const float raised = greater(static_cast<float>(footing(at, width)) / sigma - 0.5F, 0.0F);
-    const float snr = static_cast<float>(sum) / sigma - raised - lesser(raised, 1.5F);
+    const float sigma = Filter::sigma(trial, total);
+    // The lowest of three noisy boxcars reads low, and the tree's steps ripple a plateau in proportion to its height.
+    // So more than the footing is taken off a plateau, and nothing off noise.
+    const float raised = greater(static_cast<float>(footing(at)) / sigma - 0.5F, 0.0F);
+    const float snr = static_cast<float>(at[0]) / sigma - 2 * raised;
     return snr >= filter.threshold ? snr : 0;
 }
 

@@ -39,12 +39,12 @@ HWY_INLINE void sum_fixed(const Sources& sources, int count, Take take) {
     }
 }
 
-template <int Terms = 1, class Take>
+template <int Terms = 1, int Most = most_terms, class Take>
 HWY_INLINE void sum_terms(const Sources& sources, int terms, int count, Take take) {
     if (terms == Terms) {
         sum_fixed<Terms>(sources, count, take);
-    } else if constexpr (Terms < most_terms) {
-        sum_terms<Terms + 1>(sources, terms, count, take);
+    } else if constexpr (Terms < Most) {
+        sum_terms<Terms + 1, Most>(sources, terms, count, take);
     }
 }
 
@@ -56,7 +56,8 @@ std::int16_t* reserve(hwy::AlignedVector<std::int16_t>& buffer, std::int64_t siz
 void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Rows& out, int samples) {
     thread_local std::array<hwy::AlignedVector<std::int16_t>, 3> buffers;
     const int longest = scratch_stride(samples, tree.stages[0].most_extra);
-    std::int16_t* spare = reserve(buffers[2], static_cast<std::int64_t>(most_terms) * longest);
+    std::int16_t* sums = reserve(buffers[2], std::int64_t{most_terms + 1} * longest);
+    std::int16_t* spare = sums + longest;
     Rows in = channels;
     for (int s = 0; s < tree.stage_count; ++s) {
         const Stage& stage = tree.stages[s];
@@ -66,7 +67,7 @@ void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Row
             const int stride = scratch_stride(samples, stage.most_extra);
             to = {reserve(buffers[s % 2], static_cast<std::int64_t>(rows) * stride), stride, stride, 0};
         }
-        const Vector gain = hn::Set(shorts, stage.gain);
+
         for (int r = 0; r < rows; ++r) {
             const SumRow& row = stage.rows[stage.first_row[part] + r];
             const int count = round_up(samples + row.extra, lanes);
@@ -77,78 +78,98 @@ void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Row
                     unwrapped(in, term.row, term.offset, count, spare + static_cast<std::ptrdiff_t>(j) * longest);
             }
             std::int16_t* result = to.row(r) + to.origin;
-            sum_terms(sources, row.terms, count, [=](std::ptrdiff_t i, Vector sum) HWY_ATTR {
-                hn::Store(hn::MulFixedPoint15(sum, gain), shorts, result + i);
-            });
+            const Vector gain = hn::Set(shorts, row.gain);
+            const auto store = [=](std::ptrdiff_t i, Vector sum)
+                                   HWY_ATTR { hn::Store(hn::MulFixedPoint15(sum, gain), shorts, result + i); };
+            if (s + 1 < tree.stage_count) {
+                sum_terms(sources, row.terms, count, store);
+            } else {
+                sum_terms(sources, row.terms, count,
+                          [=](std::ptrdiff_t i, Vector sum) HWY_ATTR { hn::Store(sum, shorts, sums + i); });
+                sum_terms<1, widest_boxcar>({sums, sums + 1, sums + 2}, 1 + row.extra, samples, store);
+            }
         }
         in = to;
     }
 }
 
-template <int Width>
-HWY_INLINE Vector boxcars(const std::int16_t* at) {
-    Vector sum = hn::LoadU(shorts, at);
-    if constexpr (Width > 1) sum = hn::SaturatedAdd(sum, hn::LoadU(shorts, at + 1));
-    if constexpr (Width > 2) sum = hn::SaturatedAdd(sum, hn::LoadU(shorts, at - 1));
-    return sum;
+/// Whether any of a trial's sums at samples [first, end) passes `gate`. Nearly all the filter's time goes here, so
+/// nothing is stored or copied: the stretch is cut wherever one of the rings wraps.
+template <int Terms>
+HWY_INLINE bool any_passes(const Filter& filter, const Trial& trial, int first, int end, int gate) {
+    if constexpr (Terms < most_parts) {
+        if (trial.parts > Terms) return any_passes<Terms + 1>(filter, trial, first, end, gate);
+    }
+    Vector highest = hn::Zero(shorts);
+    for (int count = 0; first < end; first += count) {
+        count = end - first;
+        Sources sources;  // NOLINT(*-member-init): only the first Terms are read
+        HD_UNROLL
+        for (int j = 0; j < Terms; ++j) {
+            const Term& term = filter.terms[trial.first_term + j];
+            const Rows& rows = filter.parts[trial.first_part + j];
+            const int at = rows.place(first + term.offset);
+            sources[j] = rows.row(term.row) + at;
+            count = lesser(count, rows.capacity - at);
+        }
+        const int whole = count / lanes * lanes;
+        sum_fixed<Terms>(sources, whole, [&](std::ptrdiff_t, Vector sum) HWY_ATTR { highest = hn::Max(highest, sum); });
+        for (int j = 0; j < Terms; ++j) sources[j] += whole;  // a row has a spare vector after its ring
+        sum_fixed<Terms>(sources, 1, [&](std::ptrdiff_t, Vector sum) HWY_ATTR {
+            highest = hn::Max(highest, hn::IfThenElseZero(hn::FirstN(shorts, count - whole), sum));
+        });
+    }
+    return !hn::AllFalse(shorts, hn::Gt(highest, hn::Set(shorts, static_cast<std::int16_t>(gate))));
 }
 
-/// Finds the peaks of one width among `count` sums of a trial, the first of which is its sample `first`.
-template <int Width>
-HWY_INLINE void find_width(const Filter& filter, int index, const std::int16_t* sums, int first, int count,
-                           std::vector<Peak>& found) {
+constexpr int filter_run = 2048;
+
+/// Finds the peaks among `count` sums of a trial, from its sample `first`.
+HWY_NOINLINE void list_peaks(const Filter& filter, int index, int first, int count, std::vector<Peak>& found) {
+    using Buffer = std::array<std::int16_t, filter_run + 2 * vector_samples>;
+    std::array<Buffer, most_parts> spare;  // NOLINT(*-member-init): written before it is read
+    Buffer sums;                           // NOLINT(*-member-init)
     const Trial& trial = filter.trials[index];
-    const Vector gate = hn::Set(shorts, static_cast<std::int16_t>(filter.gate(trial, Width)));
-    Vector highest = hn::Zero(shorts);
-#pragma GCC unroll 2
-    for (int i = 0; i < count; i += lanes) highest = hn::Max(highest, boxcars<Width>(sums + i));
-    if (hn::AllFalse(shorts, hn::Gt(highest, gate))) [[likely]] {
-        return;
+    const int needed = round_up(round_up(count, lanes) + 2 * peak_reach, lanes);
+    Sources sources{};
+    for (int j = 0; j < trial.parts; ++j) {
+        const Term& term = filter.terms[trial.first_term + j];
+        sources[j] = unwrapped(filter.parts[trial.first_part + j], term.row, first - peak_reach + term.offset, needed,
+                               spare[j].data());
     }
-    // Beside a bright pulse whole rows pass the gate. Those that fail it by far once their footing is taken off are
-    // ruled out here, a vector at a time.
-    const Vector loose_gate = hn::ShiftRight<1>(gate);
+    sum_terms<1, most_parts>(sources, trial.parts, needed,
+                             [&](std::ptrdiff_t i, Vector sum) HWY_ATTR { hn::StoreU(sum, shorts, &sums[i]); });
+    const Vector gate = hn::Set(shorts, static_cast<std::int16_t>(filter.gate(trial)));
     for (int i = 0; i < count; i += lanes) {
-        const std::int16_t* at = sums + i;
-        const Vector here = boxcars<Width>(at);
-        auto passed = hn::Gt(here, gate);
+        const std::int16_t* at = &sums[i + peak_reach];
+        const auto sum = [at](int offset) HWY_ATTR { return hn::LoadU(shorts, at + offset); };
+        auto passed = hn::Gt(sum(0), gate);
         if (hn::AllFalse(shorts, passed)) continue;
-        const Vector before = hn::Min(boxcars<Width>(at - 3), hn::Min(boxcars<Width>(at - 6), boxcars<Width>(at - 9)));
-        const Vector after = hn::Min(boxcars<Width>(at + 3), hn::Min(boxcars<Width>(at + 6), boxcars<Width>(at + 9)));
-        passed = hn::And(passed, hn::Gt(hn::SaturatedSub(here, hn::Max(before, after)), loose_gate));
+        // Beside a bright pulse whole rows pass the gate. Most fail it by far once their footing is taken off.
+        const Vector footing =
+            hn::Max(hn::Min(sum(-3), hn::Min(sum(-6), sum(-9))), hn::Min(sum(3), hn::Min(sum(6), sum(9))));
+        passed = hn::And(passed, hn::Gt(hn::SaturatedSub(sum(0), footing), hn::ShiftRight<1>(gate)));
         for (std::uint64_t bits = hn::BitsFromMask(shorts, passed); bits != 0; bits &= bits - 1) {
-            const int j = i + std::countr_zero(bits);
-            const float snr = j < count ? examine_peak(filter, trial, sums + j, first + j, Width) : 0;
-            if (snr > 0) found.push_back({index, first + j, Width, snr});
+            const int j = std::countr_zero(bits);
+            const float snr = i + j < count ? examine_peak(filter, trial, at + j, first + i + j) : 0;
+            if (snr > 0) found.push_back({index, first + i + j, snr});
         }
     }
 }
 
 void find_peaks_in(const Filter& filter, int first_trial, int end_trial, std::vector<Peak>& found) {
-    constexpr int run = 2048;
-    constexpr int length = run + 3 * vector_samples;
-    alignas(64) std::array<std::int16_t, length> sums{};
-    std::array<std::array<std::int16_t, length>, most_parts> spare;  // NOLINT(*-member-init): written before it is read
-    for (int first = 0; first < filter.end; first += run) {
-        const int count = lesser(run, filter.end - first);
-        const int needed = round_up(count, lanes) + 2 * peak_reach;
+    const int runs = divide_up(filter.end, filter_run);
+    int gate = 0;
+    for (int run = 0; run < runs; ++run) {
+        const int first = filter.end * run / runs;
+        const int end = filter.end * (run + 1) / runs;
         for (int index = first_trial; index < end_trial; ++index) {
             const Trial& trial = filter.trials[index];
-            Sources sources{};
-            for (int j = 0; j < trial.parts; ++j) {
-                const Term& term = filter.terms[trial.first_term + j];
-                sources[j] = unwrapped(filter.parts[trial.first_part + j], term.row, first - peak_reach + term.offset,
-                                       round_up(needed, lanes), spare[j].data());
+            if (index == first_trial || trial.first_part != (&trial - 1)->first_part ||
+                trial.parts != (&trial - 1)->parts) {
+                gate = filter.gate(trial);
             }
-            const std::int16_t* series = sources[0];
-            if (trial.parts > 1) {
-                series = sums.data();
-                sum_terms(sources, trial.parts, needed,
-                          [&](std::ptrdiff_t i, Vector sum) HWY_ATTR { hn::Store(sum, shorts, &sums[i]); });
-            }
-            if (trial.narrowest <= 1) find_width<1>(filter, index, series + peak_reach, first, count, found);
-            if (trial.narrowest <= 2) find_width<2>(filter, index, series + peak_reach, first, count, found);
-            find_width<widest_boxcar>(filter, index, series + peak_reach, first, count, found);
+            if (any_passes<1>(filter, trial, first, end, gate)) list_peaks(filter, index, first, end - first, found);
         }
     }
 }

@@ -161,9 +161,7 @@ public:
     }
     void find_peaks(const Filter& filter, std::vector<Peak>& found) override {
         collect(gpu::find_peaks,
-                dim3(blocks(filter.trial_count, gpu::block_warps),
-                     blocks(filter.end, gpu::warp_rounds * gpu::filter_samples)),
-                filter, found);
+                dim3(blocks(filter.trial_count, gpu::block_warps), blocks(filter.end, gpu::warp_share)), filter, found);
     }
 
     void dedisperse(const Tree& tree, const Rows& channels, const PartRows& out, int samples) override {
@@ -179,9 +177,9 @@ public:
                 job.out[part] = {tree.scratch[s % 2] + std::int64_t{stride} * job.stage.first_row[part], stride, stride,
                                  0};
             }
-            launch(gpu::sum_stage,
+            launch(s + 1 < tree.stage_count ? gpu::sum_stage<false> : gpu::sum_stage<true>,
                    dim3(blocks(job.stage.first_row.back(), gpu::block_warps),
-                        blocks(samples + job.stage.most_extra, gpu::warp_rounds * gpu::warp_samples)),
+                        blocks(samples + job.stage.most_extra, gpu::warp_share)),
                    block_threads, job);
         }
     }

@@ -32,14 +32,18 @@ __device__ __forceinline__ uint4 pack_with_gain(Octet v, int gain) {
     return pack(v);
 }
 
-/// Adds samples [Skip, Skip + 8) of sixteen. A dot product with (1, 0) or (0, 1) picks, widens and adds in one step.
-template <int Skip = 0>
-__device__ __forceinline__ void add(Octet& sums, uint4 low, uint4 high = {}) {
-    const std::array words{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+/// Adds the samples from number Skip of `words`. A dot product with (1, 0) or (0, 1) picks, widens and adds in one
+/// step.
+template <int Skip, std::size_t Count, std::size_t Words>
+__device__ __forceinline__ void add(std::array<int, Count>& sums, const std::array<unsigned, Words>& words) {
     HD_UNROLL
-    for (int i = 0; i < 8; ++i) {
+    for (std::size_t i = 0; i < Count; ++i) {
         sums[i] = __dp2a_lo(static_cast<int>(words[(i + Skip) / 2]), (i + Skip) % 2 == 0 ? 1 : 0x100, sums[i]);
     }
+}
+
+__device__ __forceinline__ void add(Octet& sums, uint4 octet) {
+    add<0>(sums, std::array{octet.x, octet.y, octet.z, octet.w});
 }
 
 /// Appends to a list that may be too short; the count goes on regardless.

@@ -11,10 +11,16 @@
 
 namespace hd::kernels::gpu {
 
+#ifndef HD_ROUNDS
+#define HD_ROUNDS 2
+#endif
 inline constexpr int block_warps = 8;
 inline constexpr int warp_samples = 8 * warp_size;
-/// Stretches that a warp does one after the other, to spread the cost of reading its terms.
-inline constexpr int warp_rounds = 4;
+/// Stretches that a warp does together, and how many times it does so, which spreads the cost of reading its terms.
+inline constexpr int warp_rounds = HD_ROUNDS;
+inline constexpr int warp_turns = 8 / warp_rounds;
+inline constexpr int turn_samples = warp_rounds * warp_samples;
+inline constexpr int warp_share = warp_turns * turn_samples;
 
 /// Where a term reads.
 struct alignas(16) Source {
@@ -25,41 +31,61 @@ struct alignas(16) Source {
 
 using Sources = std::array<Source, most_terms>;
 
-/// The sums of the terms at the eight samples from `i`, counted from the warp's first.
-__device__ __forceinline__ Octet sum_terms(const Sources& sources, int terms, int i) {
-    constexpr int batch = 4;  // terms whose loads are under way together
-    Octet sums{};
-    for (int first = 0; first < terms; first += batch) {
-        std::array<uint4, batch> low;   // NOLINT(*-member-init): only those that are loaded are read
-        std::array<uint4, batch> high;  // NOLINT(*-member-init)
-        std::array<int, batch> skip;    // NOLINT(*-member-init)
+/// Subtracting the capacity from a place inside the ring wraps round to a huge number.
+__device__ __forceinline__ unsigned wrapped(const Source& source, unsigned at) { return min(at, at - source.capacity); }
+
+/// Two aligned octets, and the pair of samples after them.
+using Words = std::array<unsigned, 9>;
+
+/// What holds the `Count` samples of a source from `i`, a multiple of 8 counted from the warp's first.
+template <std::size_t Count>
+__device__ __forceinline__ Words load_words(const Source& source, int i) {
+    const unsigned at = wrapped(source, (source.place & ~7) + i);
+    const uint4 low = __ldg(reinterpret_cast<const uint4*>(source.row + at));
+    const uint4 high = __ldg(reinterpret_cast<const uint4*>(source.row + wrapped(source, at + 8)));
+    const bool spills = (source.place & 7) + Count > 16;
+    return {
+        low.x,  low.y,  low.z,
+        low.w,  high.x, high.y,
+        high.z, high.w, spills ? __ldg(reinterpret_cast<const unsigned*>(source.row + wrapped(source, at + 16))) : 0};
+}
+
+template <int Skip, class Sums>
+__device__ __forceinline__ void add_rounds(Sums& sums, const std::array<Words, warp_rounds>& words) {
+    HD_UNROLL
+    for (int round = 0; round < warp_rounds; ++round) add<Skip>(sums[round], words[round]);
+}
+
+template <class Sums>
+__device__ __forceinline__ void add_from(int skip, Sums& sums, const std::array<Words, warp_rounds>& words) {
+    // clang-format off
+    switch (skip) {
+        case 0: add_rounds<0>(sums, words); break;
+        case 1: add_rounds<1>(sums, words); break;
+        case 2: add_rounds<2>(sums, words); break;
+        case 3: add_rounds<3>(sums, words); break;
+        case 4: add_rounds<4>(sums, words); break;
+        case 5: add_rounds<5>(sums, words); break;
+        case 6: add_rounds<6>(sums, words); break;
+        default: add_rounds<7>(sums, words); break;
+    }
+    // clang-format on
+}
+
+/// The sums of the terms at `Count` samples from `i`, in each of a warp's rounds. Taking all the rounds of a term
+/// together keeps many loads under way, and pays for its branch once.
+template <std::size_t Count>
+__device__ __forceinline__ auto sum_terms(const Sources& sources, int terms, int i, int end) {
+    std::array<std::array<int, Count>, warp_rounds> sums{};
+    for (int j = 0; j < terms; ++j) {
+        const Source source = sources[j];
+        std::array<Words, warp_rounds> words;  // NOLINT(*-member-init): written next
         HD_UNROLL
-        for (int j = 0; j < batch; ++j) {
-            if (first + j >= terms) break;
-            const Source source = sources[first + j];
-            skip[j] = source.place & 7;
-            // Subtracting the capacity from a place inside the ring wraps round to a huge number.
-            const auto wrapped = [&](unsigned at) { return min(at, at - source.capacity); };
-            const unsigned at = wrapped((source.place & ~7) + i);
-            low[j] = __ldg(reinterpret_cast<const uint4*>(source.row + at));
-            high[j] = __ldg(reinterpret_cast<const uint4*>(source.row + wrapped(at + 8)));
+        for (int round = 0; round < warp_rounds; ++round) {
+            const int at = i + round * warp_samples;
+            words[round] = load_words<Count>(source, at < end ? at : 0);
         }
-        HD_UNROLL
-        for (int j = 0; j < batch; ++j) {
-            if (first + j >= terms) break;
-            // clang-format off
-            switch (skip[j]) {
-                case 0: add<0>(sums, low[j], high[j]); break;
-                case 1: add<1>(sums, low[j], high[j]); break;
-                case 2: add<2>(sums, low[j], high[j]); break;
-                case 3: add<3>(sums, low[j], high[j]); break;
-                case 4: add<4>(sums, low[j], high[j]); break;
-                case 5: add<5>(sums, low[j], high[j]); break;
-                case 6: add<6>(sums, low[j], high[j]); break;
-                default: add<7>(sums, low[j], high[j]); break;
-            }
-            // clang-format on
-        }
+        add_from(source.place & 7, sums, words);
     }
     return sums;
 }
@@ -71,15 +97,16 @@ struct StageJob {
     int samples;
 };
 
-/// Grid: rows by block_warps, then time.
+/// Grid: rows by block_warps, then time. The Last stage makes two more sums a thread, for its boxcar.
+template <bool Last>
 __global__ void __launch_bounds__(block_warps* warp_size) sum_stage(const __grid_constant__ StageJob job) {
     __shared__ std::array<Sources, block_warps> all_sources;
     const int index = thread_x() / warp_size;
     const int lane = thread_x() % warp_size;
     if (index >= job.stage.first_row[most_parts]) return;
     const SumRow row = job.stage.rows[index];
-    const auto first = static_cast<int>(blockIdx.y) * warp_rounds * warp_samples;
-    const int count = lesser(job.samples + row.extra - first, warp_rounds * warp_samples);
+    const auto first = static_cast<int>(blockIdx.y) * warp_share;
+    const int count = lesser(job.samples + (Last ? 0 : row.extra) - first, int{warp_share});
     if (count <= 0) return;
     int part = 0;
     while (index >= job.stage.first_row[part + 1]) ++part;
@@ -92,76 +119,80 @@ __global__ void __launch_bounds__(block_warps* warp_size) sum_stage(const __grid
     __syncwarp();
     const Rows out = job.out[part];
     std::int16_t* to = out.row(index - job.stage.first_row[part]);
-    for (int i = 8 * lane; i < count; i += warp_samples) {
-        Octet sums = sum_terms(sources, row.terms, i);
+    for (int start = 8 * lane; start < count; start += turn_samples) {
+        const auto sums = sum_terms<Last ? 10 : 8>(sources, row.terms, start, count);
         HD_UNROLL
-        for (int& sum : sums) sum = apply_gain(sum, job.stage.gain);
-        store(to + out.place(first + i), pack(sums));
-    }
-}
-
-/// Of a warp's samples, those at either end serve only as their neighbours' surroundings.
-inline constexpr int filter_margin = 16;
-inline constexpr int filter_samples = warp_samples - 2 * filter_margin;
-static_assert(filter_margin >= peak_reach);
-
-/// Looks again, closely, at a thread's eight samples. `at` points to the first.
-__device__ __noinline__ void examine_octet(const Filter& filter, int index, const std::int16_t* at, int first,
-                                           const List<Peak>& found) {
-    const Trial trial = filter.trials[index];
-    for (int width = trial.narrowest; width <= widest_boxcar; ++width) {
-        const int gate = filter.gate(trial, width);
-        for (int j = 0; j < 8 && first + j < filter.end; ++j) {
-            if (boxcar(at + j, width) <= gate || boxcar(at + j, width) - footing(at + j, width) <= gate / 2) continue;
-            const float snr = examine_peak(filter, trial, at + j, first + j, width);
-            if (snr > 0) found.push({index, first + j, width, snr});
+        for (int round = 0; round < warp_rounds; ++round) {
+            Octet values{};
+            HD_UNROLL
+            for (int j = 0; j < 8; ++j) {
+                int sum = sums[round][j];
+                if constexpr (Last)
+                    sum += (row.extra > 0 ? sums[round][j + 1] : 0) + (row.extra > 1 ? sums[round][j + 2] : 0);
+                values[j] = apply_gain(sum, row.gain);
+            }
+            const int i = start + round * warp_samples;
+            if (i < count) store(to + out.place(first + i), pack(values));
         }
     }
 }
 
+/// Looks again, closely, at a warp's samples [start, start + count), counted from its first, which is the trial's
+/// `first`.
+__device__ __noinline__ void list_peaks(const Filter& filter, int index, const Sources& sources, int first, int start,
+                                        int count, const List<Peak>& found) {
+    __shared__ std::array<std::array<std::int16_t, turn_samples + 2 * peak_reach>, block_warps> all_sums;
+    auto& sums = all_sums[threadIdx.x / warp_size];
+    const Trial trial = filter.trials[index];
+    const int lane = thread_x() % warp_size;
+#pragma unroll 4
+    for (int i = lane; i < count + 2 * peak_reach; i += warp_size) {
+        int sum = 0;
+        for (int j = 0; j < trial.parts; ++j) {
+            const int at = sources[j].place + start + i - peak_reach;
+            sum += sources[j].row[at < 0 ? at + sources[j].capacity : wrapped(sources[j], at)];
+        }
+        sums[i] = static_cast<std::int16_t>(saturate(sum));
+    }
+    __syncwarp();
+    const int gate = filter.gate(trial);
+    for (int i = lane; i < count; i += warp_size) {
+        const std::int16_t* at = &sums[i + peak_reach];
+        const float snr =
+            *at > gate && *at - footing(at) > gate / 2 ? examine_peak(filter, trial, at, first + start + i) : 0;
+        if (snr > 0) found.push({index, first + start + i, snr});
+    }
+    __syncwarp();
+}
+
 /// Grid: trials by block_warps, then time.
-__global__ void __launch_bounds__(block_warps* warp_size, 4)
+__global__ void __launch_bounds__(block_warps* warp_size, warp_rounds > 2 ? 3 : 5)
     find_peaks(const __grid_constant__ Filter filter, const __grid_constant__ List<Peak> found) {
     __shared__ std::array<Sources, block_warps> all_sources;
-    __shared__ std::array<std::array<uint4, warp_size>, block_warps> all_sums;
     const int index = thread_x() / warp_size;
     const int lane = thread_x() % warp_size;
     if (index >= filter.trial_count) return;
     const Trial trial = filter.trials[index];
-    const int first = static_cast<int>(blockIdx.y) * warp_rounds * filter_samples;
+    const int first = static_cast<int>(blockIdx.y) * warp_share;
     Sources& sources = all_sources[threadIdx.x / warp_size];
     if (lane < trial.parts) {
         const Term term = filter.terms[trial.first_term + lane];
         const Rows& in = filter.parts[trial.first_part + lane];
-        sources[lane] = {in.row(term.row), in.place(first - filter_margin + term.offset), in.capacity};
+        sources[lane] = {in.row(term.row), in.place(first + term.offset), in.capacity};
     }
     __syncwarp();
-    const int own_gate = filter.gate(trial, lesser(lane + 1, int{widest_boxcar}));
-    const std::array gates{__shfl_sync(whole_warp, own_gate, 0), __shfl_sync(whole_warp, own_gate, 1),
-                           __shfl_sync(whole_warp, own_gate, 2)};
-    const int count = lesser(filter.end - first, warp_rounds * filter_samples);
-    for (int start = 0; start < count; start += filter_samples) {
-        const int i = start + 8 * lane - filter_margin;  // the thread's first sample, from `first`
-        const Octet sums = i < count + filter_margin ? sum_terms(sources, trial.parts, i + filter_margin) : Octet{};
-        const int before = __shfl_up_sync(whole_warp, sums[7], 1);
-        const int after = __shfl_down_sync(whole_warp, sums[0], 1);
-        const auto sample = [&](int j) { return j < 0 ? before : j > 7 ? after : sums[j]; };
+    const int gate = filter.gate(trial);
+    const int count = lesser(filter.end - first, int{warp_share});
+    for (int start = 0; start < count; start += turn_samples) {
         int highest = 0;
         HD_UNROLL
-        for (int j = 0; j < 8; ++j) highest = max(highest, sample(j - 1) + sample(j) + sample(j + 1));
-        bool passed = highest > gates[2];
-        if (trial.narrowest < widest_boxcar) {
+        for (const Octet& sums : sum_terms<8>(sources, trial.parts, start + 8 * lane, count)) {
             HD_UNROLL
-            for (int j = 0; j < 8; ++j)
-                passed |= sample(j) + sample(j + 1) > gates[1] || (trial.narrowest == 1 && sample(j) > gates[0]);
+            for (const int sum : sums) highest = max(highest, sum);
         }
-        passed = passed && i >= start && i < lesser(start + filter_samples, count);
-        if (__any_sync(whole_warp, passed) == 0) continue;
-        uint4* own = &all_sums[threadIdx.x / warp_size][lane];
-        *own = pack_with_gain(sums, 0);
-        __syncwarp();
-        if (passed) examine_octet(filter, index, reinterpret_cast<const std::int16_t*>(own), first + i, found);
-        __syncwarp();
+        if (__any_sync(whole_warp, highest > gate) != 0) {
+            list_peaks(filter, index, sources, first, start, lesser(count - start, int{turn_samples}), found);
+        }
     }
 }
 

@@ -154,6 +154,7 @@ void Fitter::climb(Fit& fit, int rounds, double reach) {
     respond(fit, false);
     const auto [pivot, lever] = fit.delay_moments(band_);
     const int middle = (fit.band.first + fit.band.end) / 2;
+    const double longest = std::min(freedom_.width_max, patch_.bins * patch_.frame.bin_s / 5);
     const auto step = [&](auto moved) {
         const Shape from = fit.shape;
         float best = fit.snr;
@@ -178,12 +179,13 @@ void Fitter::climb(Fit& fit, int rounds, double reach) {
         step([&](Shape shape, double x) {
             const double scale = shape.scatter_s > 0 ? std::max(shape.sigma_s, size / 4) : size;
             const double variance = square(shape.sigma_s) + square(scale) * std::expm1(x * reach * 1.5);
-            shape.sigma_s = std::min(std::sqrt(std::max(variance, 0.0)), freedom_.width_max / 2);
+            shape.sigma_s = std::min(std::sqrt(std::max(variance, 0.0)), longest / 2);
             return shape;
         });
         if (fit.shape.scatter_s == 0) continue;
         step([&](Shape shape, double x) {
-            const double scatter = std::min(shape.scatter_s * std::exp(x * reach), freedom_.width_max);
+            const double scatter =
+                std::min(shape.scatter_s * std::exp(x * reach), longest / scatter_scale(band_, middle));
             shape.time -= 0.15 * (scatter - std::exchange(shape.scatter_s, scatter)) * scatter_scale(band_, middle);
             return shape;
         });

@@ -14,11 +14,14 @@ namespace {
 
 /// Pulse widths by which neighbouring DMs differ across a node. The loss grows with its square and the cost falls
 /// with it; a trigger may lose much, because the candidate is then measured exactly.
-constexpr double dm_step_widths = 1.5;
+constexpr double dm_step_widths = 1.7;
 /// In samples of the level: the narrowest pulse that its grid is made for, and the widest that it is meant to find.
 constexpr double narrowest_pulse = 1.75;
-constexpr double narrowest_at_finest = 1.3;
+constexpr double narrowest_at_finest = 1.5;
 constexpr double widest_pulse = 3.2;
+/// Sub-bands' trials are put among those of the full band, this many at a time, so that they find their rows in the
+/// cache.
+constexpr int trials_together = 32;
 /// A sub-band needs this many channels in a part to be more than a few channels.
 constexpr int least_part_rows = 2;
 
@@ -138,8 +141,8 @@ void emit(Node& node, int stage, int part, LevelPlan& plan) {
     for (Row& row : node.rows) {
         if (!used(row)) continue;
         row.index = static_cast<int>(out.rows.size()) - out.shape.first_row[part];
-        out.rows.push_back(
-            {static_cast<int>(out.terms.size()), static_cast<int>(node.children.size()), row.lead - row.tail});
+        out.rows.push_back({static_cast<int>(out.terms.size()), row.lead - row.tail,
+                            static_cast<std::int16_t>(node.children.size()), 0});
         out.shape.most_extra = std::max(out.shape.most_extra, row.lead - row.tail);
         for (std::size_t j = 0; j < node.children.size(); ++j) {
             const Row& child = node.children[j].rows[row.links[j].row];
@@ -164,8 +167,11 @@ void set_gains(const Band& band, std::span<const int> radices, LevelPlan& plan) 
         const double wanted = &stage == &plan.stages.back() ? kernels::part_sigma : 12;
         sigma *= std::sqrt(terms.back());
         terms.pop_back();
-        stage.shape.gain = kernels::fixed_gain(std::min(wanted / sigma, 0.9999));
-        sigma *= stage.shape.gain / 32768.0;
+        const double gain = std::min(wanted / sigma, 0.9999);
+        for (kernels::SumRow& row : stage.rows) {
+            row.gain = kernels::fixed_gain(&stage == &plan.stages.back() ? gain / std::sqrt(1 + row.extra) : gain);
+        }
+        sigma *= gain;
     }
 }
 
@@ -191,10 +197,33 @@ std::vector<SubBand> sub_bands(const Band& band, const LevelGoal& goal) {
     return result;
 }
 
-std::uint8_t narrowest_boxcar(const LevelGoal& goal, const Span& span, double dm) {
-    const double smear = span.smear * dm / goal.sample_s;
-    if (!goal.finest || smear > 2) return kernels::widest_boxcar;
-    return smear > 0.5 ? 2 : 1;
+/// Each level has one boxcar, and the next level's is twice as wide. The finest adds narrower ones for as long as
+/// neither the smearing in a channel nor the tree's own rounding is wider.
+int narrowest_boxcar(const LevelGoal& goal, const Span& span, double dm) {
+    if (!goal.finest || span.smear * dm > 1.25 * goal.sample_s) return kernels::widest_boxcar;
+    return span.size() <= 16 || span.extent * dm < goal.sample_s ? 1 : 2;
+}
+
+struct Order {
+    const SubBand* band;
+    double dm;
+    int width;
+};
+
+std::vector<Order> trial_order(const std::vector<SubBand>& bands, const LevelGoal& goal) {
+    std::vector<Order> order;
+    for (const SubBand& sub : bands) {
+        for (int width = 1; width <= kernels::widest_boxcar; ++width) {
+            for (const double dm : sub.grid) {
+                if (width >= narrowest_boxcar(goal, sub.span, dm)) order.push_back({&sub, dm, width});
+            }
+        }
+    }
+    std::ranges::stable_sort(order, {}, [&](const Order& trial) {
+        const std::vector<double>& ruler = bands.front().grid;
+        return (std::ranges::lower_bound(ruler, trial.dm) - ruler.begin()) / trials_together;
+    });
+    return order;
 }
 
 }  // namespace
@@ -204,35 +233,36 @@ LevelPlan::LevelPlan(const Band& band, const LevelGoal& goal) : sample_s(goal.sa
     const int part_count = static_cast<int>(band.parts.size());
     const std::vector<int> radix = radices(kernels::divide_up(band.rows(), part_count));
     std::vector<Node> parts;
+    std::vector<std::vector<Row>> boxcars(part_count);  // each part's rows, once for each width
     for (int part = 0; part < part_count; ++part) {
         double dm_end = goal.dm_min;
         for (const SubBand& sub : bands) {
             if (part >= sub.first_part && part < sub.first_part + sub.parts) dm_end = std::max(dm_end, sub.grid.back());
         }
         parts.push_back(grow(band, band.parts[part], radix, goal, dm_end));
+        for (const Row& row : parts.back().rows) boxcars[part].insert(boxcars[part].end(), kernels::widest_boxcar, row);
     }
 
-    for (const SubBand& sub : bands) {
-        const auto children = std::span(parts).subspan(sub.first_part, sub.parts);
-        for (const double dm : sub.grid) {
-            const Row row = combine(children, dm, sample_s);
-            trials.push_back({static_cast<int>(terms.size()), static_cast<std::uint8_t>(sub.first_part),
-                              static_cast<std::uint8_t>(sub.parts), narrowest_boxcar(goal, sub.span, dm)});
-            meanings.push_back({dm, row.centre * sample_s + dm * sub.span.delay});
-            arrival_lag_s = std::max(arrival_lag_s, meanings.back().lag_s - dm * band.edge(sub.span.end));
-            for (int j = 0; j < sub.parts; ++j) {
-                const auto [index, shift] = row.links[j];
-                Row& child = children[j].rows[index];
-                child.lead = child.tail = 0;
-                terms.push_back({index, -shift});
-                middles.push_back(-shift - static_cast<int>(child.centre));
-                part_history[sub.first_part + j] = std::max(part_history[sub.first_part + j], shift);
-            }
+    for (const auto& [sub, dm, width] : trial_order(bands, goal)) {
+        const Row row = combine(std::span(parts).subspan(sub->first_part, sub->parts), dm, sample_s);
+        trials.push_back({static_cast<int>(terms.size()), static_cast<std::uint8_t>(sub->first_part),
+                          static_cast<std::uint8_t>(sub->parts), static_cast<std::uint8_t>(width)});
+        meanings.push_back({dm, (row.centre + (width - 1) / 2.0) * sample_s + dm * sub->span.delay});
+        arrival_lag_s = std::max(arrival_lag_s, meanings.back().lag_s - dm * band.edge(sub->span.end));
+        for (int j = 0; j < sub->parts; ++j) {
+            const int part = sub->first_part + j;
+            terms.push_back({row.links[j].row * kernels::widest_boxcar + width - 1, -row.links[j].shift});
+            Row& child = boxcars[part][terms.back().row];
+            child.lead = width - 1;
+            child.tail = 0;
+            middles.push_back(-row.links[j].shift - static_cast<int>(child.centre));
+            part_history[part] = std::max(part_history[part], row.links[j].shift);
         }
     }
 
     stages.resize(radix.size());
     for (int part = 0; part < part_count; ++part) {
+        parts[part].rows = std::move(boxcars[part]);
         emit(parts[part], static_cast<int>(stages.size()) - 1, part, *this);
         for (Stage& stage : stages) {
             std::fill(stage.shape.first_row.begin() + part + 1, stage.shape.first_row.end(), std::ssize(stage.rows));

@@ -46,7 +46,7 @@ struct LevelPlan {
     double arrival_lag_s = 0;  ///< the most by which a peak follows the end of its sweep through its own band
 
     [[nodiscard]] int part_rows(int part) const;
-    /// How many samples back a trial reads each row of its band, found by following the tables.
+    /// How many samples back a trial's boxcar begins in each row of its band, found by following the tables.
     [[nodiscard]] std::vector<int> trace(int trial) const;
 };
 

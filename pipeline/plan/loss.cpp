@@ -20,37 +20,33 @@ struct Probe {
     std::vector<double> sigmas;
 };
 
-/// The number of trials over the full band, which come first.
-int full_trials(const LevelPlan& level, const Plan& plan) {
-    const auto is_full = [&](const kernels::Trial& trial) { return trial.parts == plan.band.parts.size(); };
-    return static_cast<int>(std::ranges::count_if(level.trials, is_full));
+/// The trials over the full band with a boxcar of `width`, in order of DM.
+std::vector<int> full_trials(const Plan& plan, const LevelPlan& level, int width) {
+    std::vector<int> found;
+    for (int i = 0; i < std::ssize(level.trials); ++i) {
+        if (level.trials[i].parts == plan.band.parts.size() && level.trials[i].width == width) found.push_back(i);
+    }
+    return found;
 }
 
-/// The best S/N, for a pulse of unit area in each row, of the level's trial nearest in DM. `phase` is in samples.
-double level_snr(const Plan& plan, const LevelPlan& level, const Probe& probe, double phase) {
-    const auto meanings = std::span(level.meanings).first(full_trials(level, plan));
-    if (meanings.empty()) return 0;
-    const auto nearest =
-        std::ranges::min_element(meanings, {}, [&](const auto& m) { return std::abs(m.dm - probe.dm); });
-    const auto trial = static_cast<int>(nearest - meanings.begin());
+/// The best S/N, for a pulse of unit area in each row, of the trial nearest in DM. `phase` is in samples.
+double trial_snr(const Plan& plan, const LevelPlan& level, int width, const Probe& probe, double phase) {
+    const std::vector<int> trials = full_trials(plan, level, width);
+    if (trials.empty()) return 0;
+    const int trial = std::ranges::min(trials, {}, [&](int i) { return std::abs(level.meanings[i].dm - probe.dm); });
     const std::vector<int> back = level.trace(trial);
     std::vector<double> arrivals;  // in samples of the trial
     arrivals.reserve(probe.rows.size());
     for (const int row : probe.rows)
         arrivals.push_back(probe.dm * plan.band.delay[row] / level.sample_s + back[row] + phase);
-    const double mean = std::reduce(arrivals.begin(), arrivals.end()) / static_cast<double>(arrivals.size());
-    double best = 0;
-    for (int width = level.trials[trial].narrowest; width <= kernels::widest_boxcar; ++width) {
-        const double start = std::round(mean - width / 2.0);
-        double sum = 0;
-        for (std::size_t i = 0; i < arrivals.size(); ++i) {
-            const double sigma = probe.sigmas[i] / level.sample_s;
-            sum +=
-                normal_integral((start + width - arrivals[i]) / sigma) - normal_integral((start - arrivals[i]) / sigma);
-        }
-        best = std::max(best, sum / std::sqrt(width * level.sample_s * static_cast<double>(arrivals.size())));
+    const auto count = static_cast<double>(arrivals.size());
+    const double start = std::round(std::reduce(arrivals.begin(), arrivals.end()) / count - width / 2.0);
+    double sum = 0;
+    for (std::size_t i = 0; i < arrivals.size(); ++i) {
+        const double sigma = probe.sigmas[i] / level.sample_s;
+        sum += normal_integral((start + width - arrivals[i]) / sigma) - normal_integral((start - arrivals[i]) / sigma);
     }
-    return best;
+    return sum / std::sqrt(width * level.sample_s * count);
 }
 
 double loss(const Plan& plan, double dm, double fwhm, double phase) {
@@ -66,7 +62,9 @@ double loss(const Plan& plan, double dm, double fwhm, double phase) {
     for (const LevelPlan& level : plan.levels) {
         const bool far_too_fine = width > 12 * level.sample_s && &level != &plan.levels.back();
         const bool far_too_coarse = 2 * width < level.sample_s && best > 0;
-        if (!far_too_fine && !far_too_coarse) best = std::max(best, level_snr(plan, level, probe, phase));
+        for (int bins = 1; !far_too_fine && !far_too_coarse && bins <= kernels::widest_boxcar; ++bins) {
+            best = std::max(best, trial_snr(plan, level, bins, probe, phase));
+        }
     }
     return std::max(1 - best / std::sqrt(ideal), 0.0);
 }
@@ -78,10 +76,10 @@ Forecast describe_plan(const Plan& plan) {
     result.trigger_snr = plan.trigger;
     for (const LevelPlan& level : plan.levels) {
         if (level.trials.empty()) continue;
-        const int full = full_trials(level, plan);
-        result.levels.push_back({level.sample_s, level.trials.front().narrowest * level.sample_s,
-                                 kernels::widest_boxcar * level.sample_s, full > 0 ? level.meanings[full - 1].dm : 0,
-                                 full, std::ssize(level.trials)});
+        const std::vector<int> full = full_trials(plan, level, kernels::widest_boxcar);
+        result.levels.push_back(
+            {level.sample_s, level.trials.front().width * level.sample_s, kernels::widest_boxcar * level.sample_s,
+             full.empty() ? 0 : level.meanings[full.back()].dm, std::ssize(full), std::ssize(level.trials)});
         std::size_t terms = level.terms.size();
         for (const LevelPlan::Stage& stage : level.stages) terms += stage.terms.size();
         result.sums_per_sample += static_cast<double>(terms) * plan.tsamp / level.sample_s / plan.band.rows();

@@ -15,9 +15,9 @@ namespace {
 constexpr double most_sweep_samples = 1 << 28;
 constexpr double most_width_samples = 1 << 21;
 
-/// A hit must reach this share of the threshold. The tree recovers some 86 % of a pulse's S/N, and noise moves its
+/// A hit must reach this share of the threshold. The tree recovers some 83 % of a pulse's S/N, and noise moves its
 /// value against the measured one by a further half sigma.
-constexpr double trigger_share = 0.77;
+constexpr double trigger_share = 0.755;
 /// Noise alone triggers too often below this, so a lower threshold is given less room.
 constexpr double cheapest_trigger = 5;
 
@@ -96,7 +96,7 @@ Sizes::Sizes(const Plan& plan, std::int64_t samples, bool on_gpu, int threads)
     piece = gpu ? block : std::min(block, whole_chunks((std::int64_t{threads} << 20) / spectrum_bytes));
     while (block % piece != 0) piece -= plan.chunk;
     step = gpu ? std::clamp(kernels::round_up((48 << 20) / plan.band.rows(), 256), 4096, 1 << 18)
-               : std::max(1024, plan.band.rows() / 4) * std::min(threads, 8);
+               : std::max(1536, plan.band.rows() / 4) * std::min(threads, 8);
     step = kernels::round_up(step, 256);
 }
 

@@ -25,7 +25,7 @@ void thin(std::vector<kernels::Peak>& peaks, int tile) {
         return std::pair(peak.sample / tile, peak.trial / region_trials);
     };
     std::ranges::sort(peaks, {}, [&](const kernels::Peak& peak) {
-        return std::tuple(region(peak), -peak.snr, peak.trial, peak.sample, peak.width);
+        return std::tuple(region(peak), -peak.snr, peak.trial, peak.sample);
     });
     std::pair current(-1, -1);
     int rank = 0;
@@ -63,9 +63,8 @@ Dedisperser::Dedisperser(const Plan& plan, const Sizes& sizes, Arena& arena) : p
                 scratch[s % 2], std::ssize(stage.rows) * kernels::scratch_stride(level.step, stage.shape.most_extra));
         }
         for (int part = 0; part < parts; ++part) {
-            level.parts[part] =
-                Ring(arena, tables.part_rows(part),
-                     tables.part_history[part] + level.step + level.tile + 2 * kernels::peak_reach + 256);
+            level.parts[part] = Ring(arena, tables.part_rows(part),
+                                     tables.part_history[part] + level.step + level.tile + 2 * kernels::peak_reach);
         }
         level.filter.trials = arena.copy(tables.trials);
         level.filter.terms = arena.copy(tables.terms);
@@ -87,8 +86,7 @@ Dedisperser::Dedisperser(const Plan& plan, const Sizes& sizes, Arena& arena) : p
 int Dedisperser::history(int level) const {
     const auto found = std::ranges::find(levels_, level, &Level::number);
     if (found == levels_.end()) return 0;
-    // The GPU reads on past the newest sample too, by up to a warp's share.
-    return found->plan->channel_history + found->least_run + 2 * vector_samples + 256;
+    return found->plan->channel_history + found->least_run + 2 * vector_samples;
 }
 
 double Dedisperser::lag() const {
@@ -173,12 +171,12 @@ void Dedisperser::filter(Level& level, std::int64_t end, std::vector<Hit>& hits)
     for (const kernels::Peak& peak : peaks_) {
         const kernels::Trial& trial = level.plan->trials[peak.trial];
         const LevelPlan::Meaning& meaning = level.plan->meanings[peak.trial];
-        const double middle = static_cast<double>(level.filtered + peak.sample) + (peak.width == 2 ? 1 : 0.5);
+        const double middle = static_cast<double>(level.filtered + peak.sample) + 0.5;
         const Band& band = plan_.band;
         hits.push_back(
             {.time = middle * level.plan->sample_s - meaning.lag_s,
              .dm = static_cast<float>(meaning.dm),
-             .width = static_cast<float>(peak.width * level.plan->sample_s),
+             .width = static_cast<float>(trial.width * level.plan->sample_s),
              .snr = peak.snr,
              .delay_top = static_cast<float>(band.edge(band.parts[trial.first_part].first)),
              .delay_bottom = static_cast<float>(band.edge(band.parts[trial.first_part + trial.parts - 1].end))});

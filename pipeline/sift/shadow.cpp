@@ -71,6 +71,8 @@ float Shadow::sure_snr() const {
         lent += trust * lent_[g];
         variance += trust * group.weight;
     }
+    // Where nearly all its groups are in doubt, the rest may only be those that were masked for the lender.
+    if (variance < 0.2F && measured < (1 + common_doubt) * this->lent()) return 0;
     // The candidate's S/N may be a boxcar's, a little above that of the footprint.
     const float scale = measured > 0 ? event_->candidate.snr / measured : 1;
     return std::min(scale * signal / std::sqrt(variance + square(common_doubt * lent)), event_->candidate.snr);

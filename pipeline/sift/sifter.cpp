@@ -22,6 +22,8 @@ constexpr int least_groups_for_narrow = 32;
 /// undispersed impulses does so.
 constexpr float least_dispersion = 1.75F;
 constexpr double impulse_chance = 0.005;
+/// In a storm, impulses that overlap fake a sweep of up to about their width, which leaves this much S/N at DM 0.
+constexpr float storm_ratio = 0.85F;
 
 double time_of(const Event& event) { return event.candidate.time_s; }
 
@@ -137,7 +139,8 @@ bool Sifter::is_undispersed(const Event& event, std::span<const Event* const> co
     const Candidate& candidate = event.candidate;
     if (rules_.local_dm < 0) return false;
     if (candidate.dm < rules_.local_dm) return true;
-    if (!may_be_undispersed(event) || event.dispersion_snr > 6) return false;
+    const float ratio = candidate.features.zero_dm_ratio;
+    if (!may_be_undispersed(event) || (event.dispersion_snr > 6 && ratio < storm_ratio)) return false;
     const double first = candidate.time_s - context_before;
     const double end = candidate.time_s + context_after;
     auto impulses = std::ranges::lower_bound(impulses_, end) - std::ranges::lower_bound(impulses_, first);
@@ -153,6 +156,7 @@ bool Sifter::is_undispersed(const Event& event, std::span<const Event* const> co
         }
     }
     if (repeats >= 3 && repeats > impulses) return false;
+    if (ratio > std::lerp(1.0F, storm_ratio, ramp_between(static_cast<float>(impulses), 10, 400))) return true;
     const double chance = std::erfc(event.dispersion_snr / std::numbers::sqrt2) / 2;
     return event.dispersion_snr < least_dispersion || chance * static_cast<double>(impulses) > impulse_chance;
 }
