@@ -256,12 +256,12 @@ HD_BOTH float slice_level(const ChunkTables& chunks, int channels, int k, int sl
 }
 
 /// Counts are
-///     round(value * scale + ((base + slope * ramp(t)) + dither_step(t) * dither_sign(channel)))
+///     round(value * scale + ((base + slope * ramp(t)) + dither_step(t) * dither_sign(row)))
 /// with t counted from the start of the chunk. Without the dither, rounding would give data of few levels a mean.
 HD_BOTH float ramp(int t) { return static_cast<float>((t & ~15) + 8); }
 HD_BOTH float dither_step(int t) { return static_cast<float>((t & 1) << 1 | (t & 2) >> 1) / 4 - 0.375F; }
-HD_BOTH float dither_sign(int channel) {
-    const std::uint32_t mixed = static_cast<std::uint32_t>(channel) * 0x9E3779B1U;
+HD_BOTH float dither_sign(int row) {
+    const std::uint32_t mixed = static_cast<std::uint32_t>(row) * 0x9E3779B1U;
     return ((mixed ^ mixed >> 15) * 0x85EBCA6BU) >> 31 != 0 ? 1.0F : -1.0F;
 }
 

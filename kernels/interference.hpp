@@ -21,19 +21,19 @@ struct Scan {
     int samples = 0;  ///< to examine, at level 0; a multiple of 2^top
 };
 
-/// Whether `strength(level, cell)` is at its highest here, among the templates that overlap this one in its own level
-/// and the one below, and those that hold it in the next `levels_up`.
+/// Whether `strength(level, cell)` is at its highest here: among its two neighbours, and the templates up to
+/// `levels_apart` away that hold it or that it holds.
 template <class Strength>
-HD_BOTH bool fits_best(const Scan& scan, int level, int cell, float here, int levels_up, Strength strength) {
+HD_BOTH bool fits_best(const Scan& scan, int level, int cell, float here, int levels_apart, Strength strength) {
     if (strength(level, cell - 1) >= here || strength(level, cell + 1) > here) return false;
-    for (int up = 1; up <= levels_up && level + up <= scan.top; ++up) {
+    for (int up = 1; up <= levels_apart && level + up <= scan.top; ++up) {
         for (int i = (cell - (1 << up) + 1) >> up; i <= cell >> up; ++i) {
             if (strength(level + up, i) >= here) return false;
         }
     }
-    if (level > 0) {
-        for (int i = 2 * cell; i <= 2 * cell + 2; ++i) {
-            if (strength(level - 1, i) > here) return false;
+    for (int down = 1; down <= lesser(levels_apart, level); ++down) {
+        for (int i = cell * (1 << down); i <= (cell + 2) * (1 << down) - 2; ++i) {
+            if (strength(level - down, i) > here) return false;
         }
     }
     return true;
@@ -59,9 +59,10 @@ struct BurstScan : Scan {
 /// An event in a few rows, and the evidence that it is only a part of a pulse.
 struct Burst {
     Rectangle area;
-    int sample;  ///< where its template begins
-    float snr;
-    float support;  ///< the S/N with which it goes on in half of the nearest rows beyond a burst's reach
+    int sample;          ///< where its template begins
+    float significance;  ///< of all its rows together, above the rows around
+    float snr;           ///< of its strongest row
+    float support;       ///< the S/N with which it goes on in half of the nearest rows beyond a burst's reach
 
     /// A burst with this much support is a pulse however much interference there is.
     [[nodiscard]] static HD_BOTH float sure_support(float snr) { return greater(2.2F, 0.3F * snr); }
@@ -148,22 +149,23 @@ HD_BOTH bool examine_burst(const BurstScan& scan, int level, int row, int cell, 
         return greater(here - floor, greater(pair, (here + above + below - 3 * floor) / 1.73205081F));
     };
     constexpr float least_snr = 5.5F;
-    if (together(0) < least_snr) return false;
+    if (together(0) < least_snr || (here < least_snr && greater(above, below) > here)) return false;
 
     // A burst longer than the highest level's template is a run of templates, each masked by itself.
     const bool in_run = level == scan.top && lesser(strength(level, cell - 1), strength(level, cell + 1)) > 0.7F * here;
-    // Noise makes small peaks on a long, steep sweep, which looking well up the levels rules out.
+    // Noise makes a pulse peak at other levels than its own, where its sweep would not be recognised.
     if (!in_run && !fits_best(scan, level, cell, here, 3, strength)) return false;
     const float depth = here * group_sigma / std::sqrt(static_cast<float>(2 << level));
     const bool lost = sign < 0 && depth > scan.loss;
     // Whatever the rows around have at the same time is no burst's.
     const float around =
         lost ? 0 : ask_witnesses(scan, row, [&](int other) { return sign * scan.snr(level, other, cell); }).result();
-    if (together(greater(around - 0.5F, 0.0F)) < least_snr || around > 0.5F * here) return false;
-    // A sweep steeper than 3.5 cells a row stays longer in each, and fits a higher level better or makes a run.
+    const float significance = together(greater(around - 0.5F, 0.0F));
+    if (significance < least_snr || around > 0.5F * here) return false;
+    // A sweep steeper than 5 cells a row stays longer in each, and fits a higher level better or makes a run.
     const float enough = Burst::sure_support(here);
     const float support =
-        lost ? 0 : find_support(scan, level, row, cell, sign, level == scan.top ? 1e9F : 3.5F, enough);
+        lost ? 0 : find_support(scan, level, row, cell, sign, level == scan.top ? 1e9F : 5.0F, enough);
     if (support >= enough) return false;
 
     // Begin with a cell to spare on either side, and give back what a finer level shows to be clear.
@@ -178,6 +180,7 @@ HD_BOTH bool examine_burst(const BurstScan& scan, int level, int row, int cell, 
     const float shared = 2.5F + greater(around, support);
     burst = {{row - (above > shared ? 1 : 0), row + (below > shared ? 2 : 1), first * (1 << fine), end * (1 << fine)},
              cell << level,
+             significance,
              here,
              support};
     return true;

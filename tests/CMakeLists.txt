@@ -17,3 +17,6 @@ endforeach()
 add_dependencies(test_front hodr)
 target_compile_definitions(test_front PRIVATE HODR_PROGRAM="$<TARGET_FILE:hodr>" HODR_ROOT="${PROJECT_SOURCE_DIR}")
 target_link_libraries(test_front PRIVATE nlohmann_json::nlohmann_json)
+
+find_package(hwy REQUIRED)
+target_link_libraries(test_search PRIVATE hwy::hwy)

@@ -250,7 +250,7 @@ void normalise_tile(const Spectra& in, const ChunkTables& chunks, const int* row
                 scaling.scale[c] = chunks.scale[at + c];
                 scaling.base[c] = chunks.base[at + c];
                 scaling.slope[c] = chunks.slope[at + c];
-                scaling.sign[c] = dither_sign(first + c);
+                scaling.sign[c] = dither_sign(row_of[first + c]);
             }
             for (int i = 0; i < length; i += strip) {
                 if (in.plain()) {

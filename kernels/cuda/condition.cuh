@@ -99,7 +99,7 @@ __global__ void normalise(const __grid_constant__ Spectra in, const __grid_const
     const int first = static_cast<int>(blockIdx.x) * normalised_run;
     const std::int64_t at = static_cast<std::int64_t>(first / in.chunk) * in.channels + channel;
     const float scale = chunks.scale[at];
-    const float sign = dither_sign(channel);
+    const float sign = dither_sign(row_of[channel]);
     auto* to = reinterpret_cast<uint4*>(out.row(row_of[channel]) + out.place(first));
     for (int t = first; t < first + normalised_run; t += 16) {
         const float base = chunks.base[at] + chunks.slope[at] * ramp(t & (in.chunk - 1));

@@ -86,8 +86,9 @@ float CommonMode::drift(std::int64_t chunk) {
     const float significance = level / (1.6F * chunk_error_ / std::sqrt(static_cast<float>(count)));
     const float weight = std::max(1 / static_cast<float>(chunk + 16), 1.0F / 64);
     restless_ += weight * ((std::abs(significance) > 4 ? 1.0F : 0.0F) - restless_);
-    // A rise may be a wide pulse until it has lasted; a fall never is.
-    return level * std::max(ramp_between(restless_, 0.25F, 0.4F), ramp_between(-significance, 4, 6));
+    // A slight rise may be a wide pulse's wings until it has lasted; a fall never is.
+    return level * std::max({ramp_between(restless_, 0.25F, 0.4F), ramp_between(-significance, 4, 6),
+                             ramp_between(significance, 8, 12)});
 }
 
 CommonMode::Phasors CommonMode::hum(std::int64_t chunk) const {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 #include <vector>
 
@@ -65,7 +66,7 @@ Profile unit_template(Shape shape) {
 
 }  // namespace
 
-std::optional<Impulse> fit_impulse(const Band& band, std::span<const std::int32_t> picture, int width) {
+std::optional<Impulse> fit_impulse(const Band& band, std::span<const std::int32_t> picture, int width, double bin_s) {
     const int groups = band.group_count();
     const Picture data(picture, groups);
     Run time{(impulse_bins - width) / 2, (impulse_bins + width) / 2};
@@ -82,6 +83,10 @@ std::optional<Impulse> fit_impulse(const Band& band, std::span<const std::int32_
         time.end += margin;
     }
     if (time.snr < least_snr) return std::nullopt;
+    // The crest of a hum or of red noise has troughs to match, and masking only the crests would make things worse.
+    Profile upturned{};
+    std::ranges::transform(profile, upturned.begin(), std::negate());
+    if (time.snr < 2.5F * best_run(upturned, {}, time.size(), time.size()).snr) return std::nullopt;
 
     // Dispersion moves each group's pulse by its delay, which adds the pulse's derivative in proportion.
     const float centre = static_cast<float>(time.first + time.end) / 2;
@@ -102,6 +107,8 @@ std::optional<Impulse> fit_impulse(const Band& band, std::span<const std::int32_
         lean += lever * lateness[g];
         norm += lever * lever;
     }
+    const auto dispersion = static_cast<float>(lean / std::sqrt(norm));
+    const double dm_error = std::numbers::sqrt2 * sigma * bin_s / (time.snr * std::sqrt(norm / span.size()));
     const float smooth_snr = std::transform_reduce(profile.begin(), profile.end(), smooth.begin(), 0.0F);
 
     // Take the wings too, as far as they can be seen.
@@ -115,7 +122,8 @@ std::optional<Impulse> fit_impulse(const Band& band, std::span<const std::int32_
     grow(span, spectrum, 1 + static_cast<int>(static_cast<float>(8 * span.size()) / square(time.snr)));
     return Impulse{{time.first, time.end, span.first, span.end},
                    time.snr,
-                   static_cast<float>(lean / std::sqrt(norm)),
+                   dispersion,
+                   static_cast<float>((dispersion + 2) * dm_error),
                    square(smooth_snr) > square(time.snr) + 4};
 }
 

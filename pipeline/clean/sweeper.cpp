@@ -102,6 +102,7 @@ void Sweeper::find_bursts(std::int64_t end, Finds& finds) {
         for (; burst != bursts.end() && scanned_ + burst->sample < t + plan_.chunk; ++burst) {
             const float little = std::max(1.3F, 0.1F * burst->snr);
             plain += burst->support < little ? 1 : 0;
+            if (burst->significance < std::lerp(6.5F, 5.5F, storm)) continue;
             if (burst->support >= std::lerp(little, kernels::Burst::sure_support(burst->snr), storm)) continue;
             const kernels::Rectangle& area = burst->area;
             finds.holes.push_back({scanned_ + area.first, scanned_ + area.end, area.first_row, area.end_row});
@@ -141,8 +142,10 @@ void Sweeper::judge(std::span<const kernels::ImpulseSeed> seeds, std::vector<std
     }
     cutter_.fetch(*backend_);
     std::vector<std::optional<Impulse>> fits(count);
-    tbb::parallel_for(
-        0, count, [&](int i) { fits[i] = fit_impulse(plan_.band, cutter_[i], 2 << (seeds[i].level - level_of(i))); });
+    tbb::parallel_for(0, count, [&](int i) {
+        fits[i] = fit_impulse(plan_.band, cutter_[i], 2 << (seeds[i].level - level_of(i)),
+                              std::ldexp(plan_.tsamp, level_of(i)));
+    });
     for (int i = 0; i < count; ++i) {
         if (!fits[i]) continue;
         Hole& hole = fits[i]->hole;
@@ -168,7 +171,7 @@ void Sweeper::find_impulses(std::int64_t end, Finds& finds) {
         const float storm = ramp_between(impulse_rate_, 0.05F, 0.4F);
         int plain = 0;
         for (const Impulse& impulse : impulses) {
-            const float little = impulse.smooth ? 0.5F : 2.5F;
+            const float little = impulse.smooth && impulse.dm_limit > Plan::local_dm ? 0.5F : 2.5F;
             plain += impulse.dispersion < little ? 1 : 0;
             if (impulse.dispersion >= std::lerp(little, std::max(3.5F, 0.15F * impulse.snr), storm)) continue;
             finds.holes.push_back(impulse.hole);

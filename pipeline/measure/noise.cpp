@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <utility>
 
 #include "pipeline/measure/statistics.hpp"
 
@@ -19,6 +20,19 @@ float trusted_sigma(std::span<const float> values, int width, float expected, fl
     std::vector<float> sizes;
     for (std::size_t i = 0; i < values.size(); i += 1 + values.size() / 256) sizes.push_back(std::abs(values[i]));
     float sigma = std::max(1.4826F * median(sizes), 0.3F);
+    // A pulse's wings are left out with it.
+    std::vector<float> kept;
+    const std::size_t wing = 3 * static_cast<std::size_t>(width) / 2;
+    for (std::size_t i = 0, resume = 0, run = 0; i < values.size(); ++i) {
+        if (values[i] > 4 * sigma) {
+            kept.resize(kept.size() - std::min(std::exchange(run, 0), wing));
+            resume = i + wing + 1;
+        } else if (i >= resume) {
+            kept.push_back(values[i]);
+            ++run;
+        }
+    }
+    if (4 * kept.size() > values.size()) values = kept;
     for (int round = 0; round < 3; ++round) {
         const float limit = square(3.2F * sigma);
         float sum = 0;
@@ -56,8 +70,9 @@ float measure_noise(const Patch& series, float centre, int width, float white_sn
     for (std::size_t first = 0; first < boxcars.size(); first += block) {
         const auto values = std::span(boxcars).subspan(first, std::min(block, boxcars.size() - first));
         const float scale = std::sqrt(static_cast<float>(values.size()) / static_cast<float>(width)) / 1.25F;
-        const float mean = std::reduce(values.begin(), values.end()) / static_cast<float>(values.size());
-        if (values.size() < block / 2 || std::abs(mean) * scale < 2) continue;
+        const auto above = static_cast<float>(std::ranges::count_if(values, [](float value) { return value > 0; }));
+        const float imbalance = std::abs(2 * above / static_cast<float>(values.size()) - 1);
+        if (values.size() < block / 2 || 1.25F * imbalance * scale < 1.5F) continue;  // spares most medians
         copy.assign(values.begin(), values.end());
         const float level = median(copy);
         const float trusted = level * trust_in_level(level * scale);

@@ -186,6 +186,9 @@ void Sifter::settle(double end, std::vector<Candidate>& out) {
             candidate.reason = "narrow";
         } else if (is_undispersed(event, context)) {
             candidate.reason = "zero-dm";
+        } else if (candidate.width_s > 1.9 * rules_.width_max &&
+                   (may_be_undispersed(event) || candidate.snr < 2 * event.threshold)) {
+            candidate.reason = "wide";  // so slow a swell is the baseline's, whose noise is hardly known
         }
     }
     for (std::size_t i = 0; i < count; ++i) {
