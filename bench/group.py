@@ -1,5 +1,8 @@
 """Time hodr's grouping and embedding beside scikit-learn and openTSNE, and compare their answers."""
 
+# The peers are not among the project's dependencies.
+# mypy: disable-error-code="import-not-found, import-untyped"
+
 import argparse
 import json
 import os
@@ -9,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import openTSNE
@@ -19,7 +22,7 @@ from sklearn.datasets import load_digits
 from sklearn.manifold import trustworthiness
 from threadpoolctl import threadpool_limits
 
-Table = NDArray[np.float32]
+Table: TypeAlias = NDArray[np.float32]
 MILLION = 1_000_000
 
 

@@ -57,8 +57,8 @@ std::vector<Index> plus_plus_rows(Run& run, Rows points, int k, Key seed) {
         each(run, draws, [=] HD_LAMBDA(Index draw) {
             Index row = starts[draw];
             const Index end = std::min(row + chunk, points.count) - 1;
-            for (double rest = rests[draw]; rest >= 0 && row < end; row += rest >= 0 ? 1 : 0)
-                rest -= weights[row][last];
+            double rest = rests[draw];
+            while (row < end && rest >= weights[row][last]) rest -= weights[row++][last];
             rows[static_cast<std::size_t>(centre) * draws + draw] = row;
             for (int d = 0; d < points.dimensions; ++d) drawn[d][draw] = points[row][d];
         });

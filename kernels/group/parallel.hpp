@@ -6,7 +6,7 @@
 //     run.array<T>(n)              owns n unset values in its memory; get() is their address
 //     run.reach(span)              the caller's values, copied only if the runner cannot read them where they are
 //     run.copy(to, from, n)        between any two of its memory and the host's; the host's is free on return
-//     run.sort(keys, values, n)    a stable sort of 64-bit keys with 32-bit values
+//     run.sort(keys, values, n)    of 64-bit keys with 32-bit values; values of equal keys that rise stay in order
 //     run.scan(values, n)          replaces each 32-bit value with the sum of those before it
 
 #include <thrust/for_each.h>
