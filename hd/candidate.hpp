@@ -55,6 +55,9 @@ struct Candidate {
     Features features;
     Cutout cutout;
     std::string reason;  ///< why it was rejected; empty if it was accepted
+    /// Numbers its measurement among those of the run, from 1. 0 if it was not measured, and has its best hit's values.
+    std::int64_t event = 0;
+    std::int64_t table_sample = -1;  ///< if it is a row of another tool's table that numbers its samples
 };
 
 }  // namespace hd

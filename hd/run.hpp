@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,7 +20,7 @@ struct Destination {
 };
 
 /// Follows a run: it is given all that is written, as it is written. An exception that is not an hd::Error ends
-/// the run, and leaves nothing of the observation at hand.
+/// the run, and leaves of the observation at hand only what its store has committed.
 class Watcher : public Sink {
 public:
     /// Observation `index` of `count`, from 0, is about to be searched. `header` is valid until the search ends.
@@ -39,20 +40,26 @@ struct Outcome {
 /// How the settings ask for files to be read.
 InputOptions input_options(const Settings& settings);
 
-/// Searches files into folders of results, as docs/outputs.md describes them, with one Searcher for them all.
+/// Searches files into folders of results, as docs/outputs.md describes them, keeping its plan and memory.
 class Runner {
 public:
     /// Throws ConfigError for a bad setting.
     explicit Runner(Settings settings);
+    Runner(const Runner&) = delete;
+    Runner& operator=(const Runner&) = delete;
+    ~Runner();
 
     /// One observation goes to the destination itself, and its failure is thrown. Several go to a folder each; one
     /// that cannot be read is logged and the rest go on. OutputError and DeviceError always end the run.
     std::vector<Outcome> run(std::span<const std::filesystem::path> files, const Destination& destination,
                              Watcher& watcher);
 
+    /// Searches spectra that are in no file, such as those of a memory_source().
+    void run(const Source& source, const Destination& destination, Watcher& watcher);
+
 private:
     Settings settings_;
-    Searcher searcher_;
+    std::unique_ptr<Machine> machine_;
 };
 
 }  // namespace hd

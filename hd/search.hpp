@@ -46,6 +46,8 @@ struct Summary {
     std::vector<std::pair<std::string, double>> stage_s;  ///< seconds spent in each stage
 };
 
+class Machine;
+
 /// Searches observations one after another, keeping its plan and memory while their set-up stays the same.
 class Searcher {
 public:
@@ -58,8 +60,7 @@ public:
     Summary search(const Source& source, Sink& sink);
 
 private:
-    struct State;
-    std::unique_ptr<State> state_;
+    std::unique_ptr<Machine> machine_;
 };
 
 /// What a search will cost and lose, known from the header alone.

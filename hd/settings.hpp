@@ -26,6 +26,9 @@ struct Settings {
     double group_time = as_written(Tolerances{}.time);
     double group_dm = as_written(Tolerances{}.dm);
     double group_width = as_written(Tolerances{}.width);
+    std::string families = "dbscan";
+    double family_radius = 1;
+    std::int64_t family_count = 0;
     std::string device = "auto";
     std::int64_t threads = 0;
     std::int64_t block_samples = 0;
@@ -42,6 +45,13 @@ struct Settings {
 
 /// The one declaration of a setting, from which come its flag, TOML key, help, validation and JSON form.
 struct Setting {
+    /// What a replay can do with it.
+    enum class Scope : std::uint8_t {
+        search,   ///< nothing: the hits depend on it
+        replay,   ///< change it; the stored value is the default
+        machine,  ///< change it; the stored value is ignored
+    };
+
     std::string_view name;  ///< the TOML key; the flag has hyphens for its underscores
     std::variant<double Settings::*, std::int64_t Settings::*, bool Settings::*, std::string Settings::*,
                  std::vector<std::string> Settings::*>
@@ -51,11 +61,14 @@ struct Setting {
     double min = 0, max = 0;        ///< inclusive limits of a number without choices
     std::string_view choices = {};  ///< separated by '|'; a final ":N" stands for any whole number
     bool is_path = false;           ///< in a TOML file, relative to that file
+    Scope scope = Scope::search;
 
     /// Sets the member from text as a user types it: one item, or any number for a list. Throws ConfigError.
     void assign(Settings& settings, std::span<const std::string> items) const;
     /// The member's value as a user would type it.
     [[nodiscard]] std::string text(const Settings& settings) const;
+    /// The member's value as assign() takes it.
+    [[nodiscard]] std::vector<std::string> items(const Settings& settings) const;
 };
 
 std::span<const Setting> all_settings();
@@ -63,8 +76,8 @@ std::span<const Setting> all_settings();
 /// Finds a setting whatever the letter case, with hyphens or underscores. Throws ConfigError naming the nearest.
 const Setting& find_setting(std::string_view name);
 
-/// The defaults, changed by a TOML file. Throws ConfigError with the file and line.
-Settings load_settings(const std::filesystem::path& file);
+/// `settings`, changed by a TOML file. Throws ConfigError with the file and line.
+Settings load_settings(const std::filesystem::path& file, Settings settings = {});
 
 /// Throws ConfigError if a setting is outside its limits or contradicts another.
 void validate(const Settings& settings);

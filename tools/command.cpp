@@ -25,10 +25,11 @@ std::string flag(const Setting& setting) {
 
 std::string long_name(const Option& option) { return option.name.substr(0, option.name.find(',')); }
 
-po::options_description describe_options(const Command& command) {
+po::options_description describe_options(const Command& command, bool with_hidden) {
     constexpr unsigned columns = 110;
     po::options_description description("Options", columns, columns - 38);
     for (const Option& option : command.options) {
+        if (option.hidden && !with_hidden) continue;
         if (option.value.empty()) {
             description.add_options()(option.name.c_str(), option.help.c_str());
         } else {
@@ -41,7 +42,7 @@ po::options_description describe_options(const Command& command) {
 }
 
 std::vector<po::option> split(const Command& command, const std::vector<std::string>& words) {
-    const po::options_description description = describe_options(command);
+    const po::options_description description = describe_options(command, true);
     // No abbreviations: a new option would change what a script's old one means.
     constexpr int style = po::command_line_style::unix_style ^ po::command_line_style::allow_guessing;
     try {
@@ -82,8 +83,8 @@ std::span<const std::filesystem::path> Arguments::files() const {
     return operands;
 }
 
-Settings Arguments::settings() const {
-    Settings settings = has("config") ? load_settings(text("config")) : Settings{};
+Settings Arguments::settings(const Settings& base) const {
+    Settings settings = has("config") ? load_settings(text("config"), base) : base;
     for (const Setting& setting : all_settings()) {
         const std::string name = flag(setting);
         std::vector<std::string> items = list(name);
@@ -98,21 +99,27 @@ Settings Arguments::settings() const {
     return settings;
 }
 
-Option setting_option(const Setting& setting) {
+Option setting_option(const Setting& setting, const std::string& fallback) {
     const bool is_list = std::holds_alternative<std::vector<std::string> Settings::*>(setting.member);
     const std::string_view value = setting.choices.empty() ? setting.unit : setting.choices;
-    const std::string note = is_list ? "may be repeated" : "default: " + setting.text(Settings{});
+    const std::string note =
+        is_list ? "may be repeated" : "default: " + (fallback.empty() ? setting.text(Settings{}) : fallback);
     return {.name = flag(setting),
             .value = std::string(value),
             .help = fmt::format("{} ({})", setting.help, note),
             .repeats = is_list};
 }
 
-std::vector<Option> with_settings(std::vector<Option> own) {
+std::vector<Option> with_settings(std::vector<Option> own, bool for_replay) {
     own.push_back({"config", "file", "a TOML file of the settings below; flags override it"});
     for (const Setting& setting : all_settings()) {
-        own.push_back(setting_option(setting));
-        if (is_switch(setting)) own.push_back({"no-" + flag(setting), "", fmt::format("do not {}", setting.help)});
+        const bool hidden = for_replay && setting.scope == Setting::Scope::search;
+        const bool stored = for_replay && setting.scope == Setting::Scope::replay;
+        own.push_back(setting_option(setting, stored ? "as in the run" : ""));
+        own.back().hidden = hidden;
+        if (is_switch(setting)) {
+            own.push_back({"no-" + flag(setting), "", fmt::format("do not {}", setting.help), false, hidden});
+        }
     }
     return own;
 }
@@ -129,7 +136,7 @@ int run(const Command& command, const std::vector<std::string>& words) {
     if (arguments.has("help")) {
         std::cout << "hodr " << command.name << ": " << command.summary << "\n\nUsage: hodr " << command.name << ' '
                   << command.usage << "\n\n"
-                  << describe_options(command);
+                  << describe_options(command, false);
         return status_done;
     }
     // As is usual, the last of an option counts, so that a script can override the flags of a wrapper.

@@ -20,6 +20,7 @@ struct Option {
     std::string value;  ///< a word for its value; empty for a switch
     std::string help;
     bool repeats = false;
+    bool hidden = false;  ///< taken, but left out of the help
 };
 
 /// A parsed command line. Options go by their long names. Whatever is wrong or missing is thrown as ConfigError.
@@ -35,8 +36,8 @@ struct Arguments {
     [[nodiscard]] std::int64_t whole(const std::string& name, std::int64_t fallback) const;
     /// The operands, of which there must be at least one.
     [[nodiscard]] std::span<const std::filesystem::path> files() const;
-    /// The defaults, then --config, then the flags.
-    [[nodiscard]] Settings settings() const;
+    /// `base`, changed by --config and then by the flags.
+    [[nodiscard]] Settings settings(const Settings& base = {}) const;
 };
 
 /// A subcommand. To add one, write its file, declare it below and list it in main.cpp.
@@ -49,15 +50,16 @@ struct Command {
 };
 
 Command search_command();
+Command replay_command();
 Command info_command();
 Command plan_command();
 Command simulate_command();
 
-/// The flag of one setting.
-Option setting_option(const Setting& setting);
+/// The flag of one setting. Its help names `fallback` as the default, or else the usual value.
+Option setting_option(const Setting& setting, const std::string& fallback = {});
 
-/// `own` options, followed by --config and a flag for each setting.
-std::vector<Option> with_settings(std::vector<Option> own);
+/// `own` options, followed by --config and a flag for each setting. A replay's help has those that it can change.
+std::vector<Option> with_settings(std::vector<Option> own, bool for_replay = false);
 
 /// Parses the words after the subcommand's name, and runs it or prints its help.
 int run(const Command& command, const std::vector<std::string>& words);

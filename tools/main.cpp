@@ -19,7 +19,8 @@ void print_help(std::FILE* out, std::span<const Command> commands) {
 }
 
 int dispatch(const std::vector<std::string>& words) {
-    const std::vector commands = {search_command(), info_command(), plan_command(), simulate_command()};
+    const std::vector commands = {search_command(), replay_command(), info_command(), plan_command(),
+                                  simulate_command()};
     if (words.empty()) {
         print_help(stderr, commands);
         return status_bad_usage;
@@ -57,7 +58,7 @@ int main(int argc, char** argv) {
         flush_output();
         return status;
     } catch (const Stopped& stopped) {
-        report("stopped. Nothing unfinished was kept.", status_failed);
+        report("stopped before the end.", status_failed);
         // Dying by the signal is what tells a shell to leave its loop too.
         static_cast<void>(std::raise(stopped.signal));
         return status_failed;

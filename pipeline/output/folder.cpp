@@ -1,6 +1,7 @@
 #include "pipeline/output/folder.hpp"
 
 #include <fcntl.h>
+#include <spdlog/spdlog.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -15,10 +16,16 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view lock_name = "lock";
+constexpr std::string_view journal_name = "run.sqlite-journal";
 
 bool present(const fs::path& path) {
     std::error_code error;
     return fs::exists(fs::symlink_status(path, error));
+}
+
+bool links_to_draft(const fs::path& path) {
+    std::error_code error;
+    return fs::read_symlink(path, error) == fs::path(drafts_name) / store_name;
 }
 
 bool make_folder(const fs::path& folder) {
@@ -43,7 +50,8 @@ void flush_to_disk(const fs::path& path) {
 }  // namespace
 
 bool has_results(const fs::path& folder) {
-    return std::ranges::any_of(result_names, [&](std::string_view name) { return present(folder / name); });
+    return std::ranges::any_of(
+        result_names, [&](std::string_view name) { return present(folder / name) && !links_to_draft(folder / name); });
 }
 
 void check_free(const Destination& destination) {
@@ -53,12 +61,13 @@ void check_free(const Destination& destination) {
 }
 
 ResultFolder::ResultFolder(const Destination& destination)
-    : folder_(destination.folder), drafts_(folder_ / ".unfinished"), made_folder_(make_folder(folder_)) {
+    : folder_(destination.folder), drafts_(folder_ / drafts_name), made_folder_(make_folder(folder_)) {
     lock();
     try {
         check_free(destination);
-        for (const std::string_view name : result_names) remove_file(draft(name));
+        clear_drafts();
     } catch (...) {
+        keep_store();
         release();
         throw;
     }
@@ -79,9 +88,27 @@ void ResultFolder::lock() {
     }
 }
 
+void ResultFolder::show_store() const {
+    std::error_code ignored;  // where there are no links, the draft is still there
+    fs::create_symlink(fs::path(drafts_name) / store_name, folder_ / store_name, ignored);
+}
+
+void ResultFolder::clear_drafts() const {
+    for (const std::string_view name : result_names) {
+        if (name != store_name || !keep_store_) remove_file(draft(name));
+    }
+    if (keep_store_) return;
+    remove_file(draft(journal_name));
+    if (links_to_draft(folder_ / store_name)) remove_file(folder_ / store_name);
+}
+
 void ResultFolder::release() noexcept {
+    try {
+        clear_drafts();
+    } catch (const OutputError& error) {
+        spdlog::warn("{}", error.what());
+    }
     std::error_code ignored;
-    for (const std::string_view name : result_names) fs::remove(draft(name), ignored);
     fs::remove(draft(lock_name), ignored);
     ::close(lock_);
     fs::remove(drafts_, ignored);

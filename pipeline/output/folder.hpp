@@ -8,6 +8,8 @@
 
 namespace hd {
 
+inline constexpr std::string_view store_name = "run.sqlite";
+inline constexpr std::string_view families_name = "families.csv";
 inline constexpr std::string_view masks_name = "masks.csv";
 inline constexpr std::string_view rejected_name = "rejected.csv";
 inline constexpr std::string_view candidates_name = "candidates.csv";
@@ -15,9 +17,13 @@ inline constexpr std::string_view summary_name = "summary.json";
 
 /// Every file that a run may put in a folder, in the order in which they appear there. The summary is the last, so
 /// a folder that has one is complete.
-inline constexpr std::array result_names = {masks_name, rejected_name, candidates_name, summary_name};
+inline constexpr std::array result_names = {store_name,    families_name,   masks_name,
+                                            rejected_name, candidates_name, summary_name};
 
-/// Whether `folder` holds any of result_names.
+/// The hidden folder in which results are made.
+inline constexpr std::string_view drafts_name = ".unfinished";
+
+/// Whether `folder` holds any of result_names. The store of an unfinished search does not count.
 bool has_results(const std::filesystem::path& folder);
 
 /// Throws OutputError if the destination holds results that may not be overwritten.
@@ -37,16 +43,23 @@ public:
     /// Where to write the file that is to become `name`, one of result_names.
     [[nodiscard]] std::filesystem::path draft(std::string_view name) const { return drafts_ / name; }
 
+    /// Unless an earlier store is in the way, links to the draft of the store, so that it is found after a kill.
+    void show_store() const;
+    /// Leaves the draft of the store behind, as a kill would.
+    void keep_store() { keep_store_ = true; }
+
     /// Replaces all earlier results by the drafts, which must be closed.
     void commit();
 
 private:
     void lock();
+    void clear_drafts() const;
     void release() noexcept;
 
     std::filesystem::path folder_;
     std::filesystem::path drafts_;
     bool made_folder_ = false;
+    bool keep_store_ = false;
     int lock_ = -1;
 };
 

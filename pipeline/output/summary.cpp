@@ -47,22 +47,23 @@ Json to_json(const Provenance& provenance) {
 
 Json to_json(const Header& header) {
     const auto angle = [](const std::optional<double>& degrees) { return degrees ? Json(*degrees) : Json(); };
-    const auto [low, high] = std::ranges::minmax(header.freq_mhz);
-    return {{"file", header.file},
-            {"format", header.format},
-            {"source_name", header.source_name},
-            {"telescope", header.telescope},
-            {"ra_deg", angle(header.ra_deg)},
-            {"dec_deg", angle(header.dec_deg)},
-            {"beam", header.beam},
-            {"start_mjd", format_mjd(header.start)},
-            {"tsamp", header.tsamp},
-            {"samples", header.samples},
-            {"channels", header.channels()},
-            {"channel_mhz", header.channel_mhz},
-            {"first_channel_mhz", header.freq_mhz.front()},
-            {"lowest_channel_mhz", low},
-            {"highest_channel_mhz", high}};
+    Json json = {{"file", header.file},
+                 {"format", header.format},
+                 {"source_name", header.source_name},
+                 {"telescope", header.telescope},
+                 {"ra_deg", angle(header.ra_deg)},
+                 {"dec_deg", angle(header.dec_deg)},
+                 {"beam", header.beam},
+                 {"start_mjd", format_mjd(header.start)},
+                 {"tsamp", header.tsamp},
+                 {"samples", header.samples},
+                 {"channels", header.channels()},
+                 {"channel_mhz", header.channel_mhz}};
+    if (header.freq_mhz.empty()) return json;
+    json["first_channel_mhz"] = header.freq_mhz.front();
+    json["lowest_channel_mhz"] = std::ranges::min(header.freq_mhz);
+    json["highest_channel_mhz"] = std::ranges::max(header.freq_mhz);
+    return json;
 }
 
 }  // namespace
@@ -85,8 +86,9 @@ std::string summary_json(const Provenance& provenance, const Header& header, con
     return text_of(json);
 }
 
-std::string batch_json(const Settings& settings, const fs::path& folder, std::span<const Outcome> outcomes) {
+std::string batch_json(const fs::path& folder, std::span<const Outcome> outcomes) {
     Json totals = {{"seconds_read", 0.0}, {"seconds_searched", 0.0}, {"accepted", 0}, {"rejected", 0}, {"wall_s", 0.0}};
+    Json json = {{"version", version}};
     Json searched = Json::array();
     Json failed = Json::array();
     for (const Outcome& outcome : outcomes) {
@@ -105,14 +107,26 @@ std::string batch_json(const Settings& settings, const fs::path& folder, std::sp
             total = total.is_number_float() ? Json(total.get<double>() + own[key].get<double>())
                                             : Json(total.get<std::int64_t>() + own[key].get<std::int64_t>());
         }
+        if (searched.empty()) json["settings"] = own["settings"];
         entry["bandwidth_mhz"] = own["bandwidth_mhz"];
         searched.push_back(std::move(entry));
     }
-    Json json = version_and(settings);
     json.update(totals);
     json["observations"] = std::move(searched);
     json["failed"] = std::move(failed);
     return text_of(json);
+}
+
+std::optional<std::vector<fs::path>> batch_folders(const fs::path& folder) {
+    Json summary = read_summary(folder);
+    if (!summary.is_object() || !summary["observations"].is_array()) return {};
+    std::vector<fs::path> folders;
+    for (Json& entry : summary["observations"]) {
+        if (!entry.is_object() || !entry["folder"].is_string()) return {};
+        folders.push_back(folder / entry["folder"].get<std::string>());
+        if (!has_results(folders.back())) return {};  // removed, or a name that JSON cannot hold
+    }
+    return folders;
 }
 
 bool made_from(const fs::path& folder, const Provenance& provenance) {

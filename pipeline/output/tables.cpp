@@ -16,7 +16,16 @@ std::string path_cell(std::string_view path) {
     return cell + '"';
 }
 
+double as_printed(double time_s) { return std::round(time_s * 1e9) / 1e9; }
+
 }  // namespace
+
+std::optional<std::int64_t> sample_of(const Candidate& candidate, const Header& header) {
+    if (candidate.table_sample >= 0) return candidate.table_sample;
+    if (header.tsamp <= 0) return {};
+    // From the time as printed, so that a reader who divides it by tsamp gets the same sample.
+    return static_cast<std::int64_t>(std::floor(as_printed(candidate.time_s) / header.tsamp));
+}
 
 std::string format_mjd(const Epoch& epoch, double seconds) {
     constexpr double day_s = 86400;
@@ -33,7 +42,7 @@ std::string format_mjd(const Epoch& epoch, double seconds) {
 
 std::string candidate_columns() {
     std::string columns =
-        "id,snr,snr_boxcar,time_s,mjd,sample,dm,dm_error,width_s,freq_low_mhz,freq_high_mhz,members,beam,file";
+        "id,snr,snr_boxcar,time_s,mjd,sample,dm,dm_error,width_s,freq_low_mhz,freq_high_mhz,members,beam,file,measured";
     for (const auto& field : Features::fields()) columns.append(",").append(field.name);
     return columns;
 }
@@ -51,13 +60,12 @@ Tables::Tables(const ResultFolder& folder, const Header& header)
 
 void Tables::candidate(const Candidate& candidate) {
     const Candidate& c = candidate;
-    // From the time as printed, so that a reader who divides it by tsamp gets the same sample.
-    const double time_s = std::round(c.time_s * 1e9) / 1e9;
-    const auto sample = static_cast<std::int64_t>(std::floor(time_s / header_.tsamp));
-    std::string row =
-        fmt::format("{},{:.3f},{:.3f},{:.9f},{},{},{:.5f},{:.4g},{:.6g},{:.4f},{:.4f},{},{},{}", c.id, c.snr,
-                    c.snr_boxcar, time_s, format_mjd(header_.start, time_s), sample, c.dm, c.dm_error, c.width_s,
-                    c.freq_low_mhz, c.freq_high_mhz, c.members, header_.beam, file_cell_);
+    const double time_s = as_printed(c.time_s);
+    const auto sample = sample_of(c, header_);
+    std::string row = fmt::format("{},{:.3f},{:.3f},{:.9f},{},{},{:.5f},{:.4g},{:.6g},{:.4f},{:.4f},{},{},{},{:d}",
+                                  c.id, c.snr, c.snr_boxcar, time_s, format_mjd(header_.start, time_s),
+                                  sample ? std::to_string(*sample) : "", c.dm, c.dm_error, c.width_s, c.freq_low_mhz,
+                                  c.freq_high_mhz, c.members, header_.beam, file_cell_, c.event > 0);
     for (const auto& field : Features::fields())
         fmt::format_to(std::back_inserter(row), ",{:.4g}", c.features.*field.value);
     if (c.reason.empty()) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -11,6 +12,9 @@ namespace hd {
 
 /// The MJD `seconds` after `epoch`, to 13 decimals (9 ns), which is more than a double holds.
 std::string format_mjd(const Epoch& epoch, double seconds = 0);
+
+/// The `sample` column. Nothing for a row of a table that gives none.
+std::optional<std::int64_t> sample_of(const Candidate& candidate, const Header& header);
 
 /// The first line of candidates.csv, without its line end.
 std::string candidate_columns();

@@ -25,4 +25,10 @@ void TextFile::close() {
     if (std::fclose(file_.release()) != 0) cannot_write(path_);
 }
 
+void write_file(const std::filesystem::path& path, std::string_view text) {
+    TextFile file(path);
+    file.write(text);
+    file.close();
+}
+
 }  // namespace hd

@@ -25,6 +25,9 @@ private:
     std::unique_ptr<std::FILE, Closer> file_;
 };
 
+/// Writes a whole TextFile.
+void write_file(const std::filesystem::path& path, std::string_view text);
+
 /// Throws OutputError for `path`, with `error` (by default errno) as the reason.
 [[noreturn]] void cannot_write(const std::filesystem::path& path, int error = errno);
 

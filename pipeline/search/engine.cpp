@@ -6,26 +6,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "pipeline/clean/ledger.hpp"
+#include "pipeline/search/back.hpp"
 #include "pipeline/search/stopwatch.hpp"
 #include "pipeline/search/triage.hpp"
-#include "pipeline/sift/sifter.hpp"
 
 namespace hd {
 namespace {
 
 using kernels::round_up;
-
-/// What the front hands to the back after each block.
-struct Progress {
-    Masks masks;
-    std::vector<Hit> hits;
-    double complete_until = 0;
-};
-
-Grouper make_grouper(const Plan& plan, Device device) {
-    return {parse_group_method(plan.settings.group), plan.tolerances(), device, plan.group_limits()};
-}
 
 /// Seconds after the end of its sweep at which a group is measured. The wait also gives it noise to go by.
 double measuring_delay(const Plan& plan) { return std::max(make_grouper(plan, Device::cpu()).lag(), 1.0); }
@@ -37,82 +25,57 @@ std::int64_t padded_length(const Plan& plan, std::int64_t samples) {
 
 }  // namespace
 
-class Engine::Back {
+/// One pass over a stretch, from packed spectra to the channels' pyramid.
+class Engine::Front {
 public:
-    Back(Engine& engine, const Stretch& stretch, Device device, kernels::Backend& backend, Sink& sink)
-        : plan_(engine.plan_),
-          measurer_(engine.measurer_),
-          stretch_(stretch),
-          sink_(sink),
-          coverage_(plan_.band.group_count()),
-          data_{backend, engine.channels_, coverage_, padded_length(plan_, stretch.samples)},
-          ledger_(plan_, stretch),
-          grouper_(make_grouper(plan_, device)),
-          triage_(plan_),
-          sifter_(plan_.band, {plan_.sweep(plan_.settings.dm_max), plan_.group_limits().width_max,
-                               plan_.tells_dm() ? Plan::local_dm : -1}) {}
+    Front(Engine& engine, const Stretch& stretch)
+        : engine_(engine), end_(padded_length(engine.plan_, stretch.samples)), stretch_(stretch) {}
+    Front(const Front&) = delete;
+    Front& operator=(const Front&) = delete;
+    ~Front() { engine_.conditioner_.stop(); }
 
-    void take(const Progress& progress) {
-        summary_.hits += std::ssize(progress.hits);
-        record(ledger_.add(progress.masks));
-        coverage_.add(progress.masks);
-        sifter_.add_impulses(progress.masks.impulses);
+    void start(std::span<const MaskedRegion> mask) {
         {
-            const Stopwatch stopwatch(group_s_);
-            grouper_.add(progress.hits);
-            const std::vector<Group> groups = grouper_.close(progress.complete_until);
-            summary_.groups += std::ssize(groups);
-            triage_.add(groups);
+            const Stopwatch stopwatch(condition_s);
+            engine_.conditioner_.start(stretch_, mask);
         }
-        const double due = progress.complete_until - measurer_.ahead();
-        {
-            const Stopwatch stopwatch(measure_s_);
-            std::vector<Event> crowded;
-            sifter_.add(measurer_.measure(triage_.close(due, crowded), data_));
-            sifter_.add(std::move(crowded));
-        }
-        const Stopwatch stopwatch(sift_s_);
-        const double measured_until = due - Triage::window_s;
-        for (Candidate& candidate : sifter_.close(measured_until - measurer_.reach())) deliver(candidate);
-        if (std::isfinite(due)) {
-            coverage_.forget(static_cast<std::int64_t>(measured_until / plan_.tsamp) -
-                             ((measurer_.history(plan_.top()) + 2) << plan_.top()));
-        }
-        sink_.progress(std::min(progress.masks.end, stretch_.samples), stretch_.samples);
+        engine_.cleaner_.start();
+        engine_.dedisperser_.start(engine_.channels_, end_);
     }
 
-    Summary finish() {
-        record(ledger_.finish(summary_));
-        summary_.stage_s = {{"group", group_s_}, {"measure", measure_s_}, {"sift", sift_s_}};
-        return summary_;
+    /// Adds a block to the pyramid, and returns what was left out of it. Past the end it only moves on.
+    Masks next() {
+        const Ring& finest = engine_.channels_[0];
+        Masks masks;
+        masks.end = position_ + engine_.sizes_.block;
+        if (position_ < end_) {
+            const std::int64_t goal = std::min(conditioned_ + engine_.sizes_.block, end_ + engine_.cleaner_.lag());
+            while (conditioned_ < goal) {
+                const Stopwatch stopwatch(condition_s);
+                const Masks piece = engine_.conditioner_.next(finest, goal - conditioned_);
+                engine_.cleaner_.add(finest, piece);
+                conditioned_ = piece.end;
+            }
+            {
+                const Stopwatch stopwatch(clean_s);
+                masks = engine_.cleaner_.finish(finest);
+            }
+            const Stopwatch stopwatch(dedisperse_s);
+            engine_.channels_.build(*engine_.arena_.backend(), position_, masks.end);
+        }
+        position_ = masks.end;
+        return masks;
     }
+
+    [[nodiscard]] std::int64_t end() const { return end_; }
+
+    double condition_s = 0, clean_s = 0, dedisperse_s = 0;
 
 private:
-    void record(const std::vector<MaskedRegion>& regions) {
-        if (!regions.empty()) sink_.masked(regions);
-    }
-
-    void deliver(Candidate& candidate) {
-        const double start = static_cast<double>(stretch_.first) * plan_.tsamp;
-        candidate.time_s += start;
-        candidate.cutout.first_s += start;
-        ++(candidate.reason.empty() ? summary_.accepted : summary_.rejected);
-        candidate.id = summary_.accepted + summary_.rejected;
-        sink_.candidate(candidate);
-    }
-
-    const Plan& plan_;
-    Measurer& measurer_;
+    Engine& engine_;
+    std::int64_t end_;
     Stretch stretch_;
-    Sink& sink_;
-    Coverage coverage_;
-    Measurer::Data data_;
-    Ledger ledger_;
-    Grouper grouper_;
-    Triage triage_;
-    Sifter sifter_;
-    Summary summary_;
-    double group_s_ = 0, measure_s_ = 0, sift_s_ = 0;
+    std::int64_t position_ = 0, conditioned_ = 0;
 };
 
 Engine::Engine(const Plan& plan, const Sizes& sizes, int threads, Arena arena)
@@ -143,64 +106,59 @@ Pyramid Engine::make_channels() {
 }
 
 Summary Engine::search(const Stretch& stretch, std::span<const MaskedRegion> mask, Device device,
-                       kernels::Backend& back_backend, Sink& sink) {
-    kernels::Backend& backend = *arena_.backend();
-    const std::int64_t end = padded_length(plan_, stretch.samples);
-    Back back(*this, stretch, device, back_backend, sink);
+                       kernels::Backend& back_backend, Sink& sink, Journal* journal) {
+    Front front(*this, stretch);
+    Gauge gauge(plan_, measurer_, back_backend, channels_, front.end());
+    Back back(plan_, stretch, device, gauge, sink, journal);
     Progress handed_over;
     tbb::task_group behind;
-    double condition_s = 0;
-    double clean_s = 0;
-    double dedisperse_s = 0;
     try {
-        {
-            const Stopwatch stopwatch(condition_s);
-            conditioner_.start(stretch, mask);
-        }
-        cleaner_.start();
-        dedisperser_.start(channels_, end);
-        std::int64_t conditioned = 0;
-        for (std::int64_t position = 0; !std::isinf(dedisperser_.complete_until());) {
+        front.start(mask);
+        while (!std::isinf(dedisperser_.complete_until())) {
             Progress progress;
-            progress.masks.end = position + sizes_.block;
-            if (position < end) {
-                const std::int64_t goal = std::min(conditioned + sizes_.block, end + cleaner_.lag());
-                while (conditioned < goal) {
-                    const Stopwatch stopwatch(condition_s);
-                    const Masks piece = conditioner_.next(channels_[0], goal - conditioned);
-                    cleaner_.add(channels_[0], piece);
-                    conditioned = piece.end;
-                }
-                const Stopwatch stopwatch(clean_s);
-                progress.masks = cleaner_.finish(channels_[0]);
-            }
+            progress.masks = front.next();
             {
-                const Stopwatch stopwatch(dedisperse_s);
-                if (position < end) channels_.build(backend, position, progress.masks.end);
-                position = progress.masks.end;
+                const Stopwatch stopwatch(front.dedisperse_s);
                 dedisperser_.add(progress.masks);
-                dedisperser_.advance(channels_, position, progress.hits);
+                dedisperser_.advance(channels_, progress.masks.end, progress.hits);
                 progress.complete_until = dedisperser_.complete_until();
-                backend.wait();
+                arena_.backend()->wait();
             }
             behind.wait();
             handed_over = std::move(progress);
-            behind.run([&] { back.take(handed_over); });
+            behind.run([&] { back.take(std::move(handed_over)); });
             if (!overlap_) behind.wait();
         }
         behind.wait();
     } catch (...) {
-        conditioner_.stop();
         behind.wait();
         throw;
     }
-    conditioner_.stop();
     Summary summary = back.finish();
     summary.stage_s.insert(summary.stage_s.begin(), {{"read", conditioner_.reading_s()},
-                                                     {"condition", condition_s - conditioner_.reading_s()},
-                                                     {"clean", clean_s},
-                                                     {"dedisperse", dedisperse_s}});
+                                                     {"condition", front.condition_s - conditioner_.reading_s()},
+                                                     {"clean", front.clean_s},
+                                                     {"dedisperse", front.dedisperse_s}});
     return summary;
+}
+
+void Engine::measure(const Stretch& stretch, std::span<const MaskedRegion> mask, std::vector<Group> groups,
+                     const Measured& take) {
+    const auto sweep_end = [&](const Group& group) { return group.best.time + plan_.sweep(group.best.dm); };
+    std::ranges::stable_sort(groups, {}, sweep_end);
+    Front front(*this, stretch);
+    Gauge gauge(plan_, measurer_, *arena_.backend(), channels_, front.end());
+    front.start(mask);
+    for (auto next = groups.begin(); next != groups.end();) {
+        const Masks masks = front.next();
+        gauge.add(masks);
+        const double due =
+            masks.end < front.end() ? static_cast<double>(masks.end) * plan_.tsamp - measurer_.ahead() : HUGE_VAL;
+        const auto waiting = std::ranges::lower_bound(next, groups.end(), due, {}, sweep_end);
+        take(gauge.measure({next, waiting}), std::min(masks.end, stretch.samples));
+        gauge.forget(due);
+        next = waiting;
+    }
 }
 
 }  // namespace hd

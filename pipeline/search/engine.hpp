@@ -8,6 +8,7 @@
 #include "pipeline/clean/conditioner.hpp"
 #include "pipeline/measure/measurer.hpp"
 #include "pipeline/search/dedisperser.hpp"
+#include "pipeline/search/journal.hpp"
 
 namespace hd {
 
@@ -20,16 +21,20 @@ public:
     /// `plan` must outlive it. On an arena without a backend it serves only to count memory.
     Engine(const Plan& plan, const Sizes& sizes, int threads, Arena arena);
 
-    /// `mask` is the user's. `back_backend` is a second backend on the same device.
+    /// `mask` is the user's. `back_backend` is a second backend on the same device. `journal` may be null.
     Summary search(const Stretch& stretch, std::span<const MaskedRegion> mask, Device device,
-                   kernels::Backend& back_backend, Sink& sink);
+                   kernels::Backend& back_backend, Sink& sink, Journal* journal);
+
+    /// Measures `groups` as a search would, without searching. It reads no further than the last of them needs.
+    void measure(const Stretch& stretch, std::span<const MaskedRegion> mask, std::vector<Group> groups,
+                 const Measured& take);
 
     [[nodiscard]] const Sizes& sizes() const { return sizes_; }
     [[nodiscard]] std::size_t device_bytes() const { return arena_.used(); }
     [[nodiscard]] std::int64_t host_bytes() const { return conditioner_.host_bytes(); }
 
 private:
-    class Back;
+    class Front;
 
     [[nodiscard]] Pyramid make_channels();
 

@@ -1,3 +1,5 @@
+#include "pipeline/search/searcher.hpp"
+
 #include <spdlog/spdlog.h>
 #include <tbb/info.h>
 #include <tbb/task_arena.h>
@@ -8,7 +10,6 @@
 #include <optional>
 
 #include "hd/error.hpp"
-#include "hd/search.hpp"
 #include "pipeline/plan/loss.hpp"
 #include "pipeline/search/engine.hpp"
 #include "pipeline/search/stopwatch.hpp"
@@ -68,7 +69,11 @@ std::unique_ptr<kernels::Backend> make_backend([[maybe_unused]] Device device, [
 
 }  // namespace
 
-struct Searcher::State {
+void with_threads(const Settings& settings, const std::function<void()>& work) {
+    tbb::task_arena(thread_count(settings)).execute(work);
+}
+
+struct Machine::State {
     explicit State(Settings chosen) : settings(std::move(chosen)), threads(thread_count(settings)), workers(threads) {}
 
     Settings settings;
@@ -85,7 +90,7 @@ struct Searcher::State {
     void build_engine(const Header& header, std::int64_t samples, Device where);
 };
 
-void Searcher::State::prepare(const Source& source, const Stretch& stretch, std::span<const MaskedRegion> mask) {
+void Machine::State::prepare(const Source& source, const Stretch& stretch, std::span<const MaskedRegion> mask) {
     const Header& header = source.header();
     Band band(header, mask);
     if (!plan || plan->band.row_of != band.row_of || plan->band.freq_mhz != band.freq_mhz ||
@@ -97,7 +102,7 @@ void Searcher::State::prepare(const Source& source, const Stretch& stretch, std:
     if (!engine || engine->sizes().longest < stretch.samples) build_engine(header, stretch.samples, wanted.get());
 }
 
-void Searcher::State::build_engine(const Header& header, std::int64_t samples, Device where) {
+void Machine::State::build_engine(const Header& header, std::int64_t samples, Device where) {
     engine.reset();
     device = where;
     front = make_backend(device, false);
@@ -120,15 +125,15 @@ void Searcher::State::build_engine(const Header& header, std::int64_t samples, D
                                   device.is_cuda() ? ", or use --device cpu" : ""));
 }
 
-Searcher::Searcher(Settings settings) {
+Machine::Machine(Settings settings) {
     validate(settings);
     state_ = std::make_unique<State>(std::move(settings));
     state_->wanted = std::async(std::launch::async, choose_device, state_->settings.device);
 }
 
-Searcher::~Searcher() = default;
+Machine::~Machine() = default;
 
-Summary Searcher::search(const Source& source, Sink& sink) {
+Summary Machine::search(const Source& source, Sink& sink, Journal* journal) {
     State& state = *state_;
     const Header& header = source.header();
     Summary summary;
@@ -149,7 +154,8 @@ Summary Searcher::search(const Source& source, Sink& sink) {
                 "{}: {:.3g} s hold a whole sweep only up to DM {:.4g}; above that, only part of the band is seen.",
                 header.file, seconds, seconds / state.plan->sweep(1));
         }
-        summary = state.engine->search(stretch, mask, state.device, *state.back, sink);
+        if (journal != nullptr) journal->begin({stretch.first, stretch.samples, state.plan->trigger, mask});
+        summary = state.engine->search(stretch, mask, state.device, *state.back, sink, journal);
     });
     if (summary.seconds_searched == 0) {
         throw InputError(
@@ -162,6 +168,23 @@ Summary Searcher::search(const Source& source, Sink& sink) {
     summary.stage_s.insert(summary.stage_s.begin(), {"prepare", prepare_s});
     return summary;
 }
+
+std::string Machine::measure(const Source& source, const Extent& extent, std::vector<Group> groups,
+                             const Measured& take) {
+    State& state = *state_;
+    state.workers.execute([&] {
+        const Stretch stretch{&source, extent.first_sample, extent.samples};
+        state.prepare(source, stretch, extent.user_mask);
+        state.engine->measure(stretch, extent.user_mask, std::move(groups), take);
+    });
+    return describe(state.device);
+}
+
+Searcher::Searcher(Settings settings) : machine_(std::make_unique<Machine>(std::move(settings))) {}
+
+Searcher::~Searcher() = default;
+
+Summary Searcher::search(const Source& source, Sink& sink) { return machine_->search(source, sink, nullptr); }
 
 Forecast forecast(const Header& header, const Packing& packing, const Settings& settings) {
     validate(settings);

@@ -11,7 +11,9 @@ namespace {
 constexpr int quota = 256;
 constexpr int faint_quota = 16;
 
-Event unmeasured(const Plan& plan, const Group& group) {
+}  // namespace
+
+Event unmeasured(const Plan& plan, const Group& group, std::string reason) {
     const Hit& hit = group.best;
     const Band& band = plan.band;
     const auto [first, end] = band.groups_between(hit.delay_top, hit.delay_bottom);
@@ -23,11 +25,9 @@ Event unmeasured(const Plan& plan, const Group& group) {
     out.width_s = hit.width;
     std::tie(out.freq_low_mhz, out.freq_high_mhz) = band.edges_mhz(first, end);
     out.members = group.members;
-    out.reason = "crowded";
+    out.reason = std::move(reason);
     return event;
 }
-
-}  // namespace
 
 std::vector<Group> Triage::close(double complete_until, std::vector<Event>& crowded) {
     const auto window = [&](const Hit& hit) { return std::floor((hit.time + plan_.sweep(hit.dm)) / window_s); };
@@ -47,7 +47,7 @@ std::vector<Group> Triage::close(double complete_until, std::vector<Event>& crow
         if (rank < (faint ? faint_quota : quota)) {
             chosen.push_back(*group);
         } else if (!faint) {
-            crowded.push_back(unmeasured(plan_, *group));
+            crowded.push_back(unmeasured(plan_, *group, "crowded"));
         }
     }
     waiting_.erase(due.begin(), due.end());

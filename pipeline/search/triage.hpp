@@ -8,6 +8,9 @@
 
 namespace hd {
 
+/// An event with the values of a group's best hit.
+Event unmeasured(const Plan& plan, const Group& group, std::string reason);
+
 /// Chooses the groups to measure, so that no storm can make the work unbounded.
 ///
 /// Groups are sorted into cells: half a second, an octave of width and an octave of DM. Each cell has its own quota, so

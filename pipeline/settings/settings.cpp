@@ -96,6 +96,11 @@ std::string Setting::text(const Settings& settings) const {
         member);
 }
 
+std::vector<std::string> Setting::items(const Settings& settings) const {
+    const auto* list = std::get_if<std::vector<std::string> Settings::*>(&member);
+    return list != nullptr ? settings.**list : std::vector{text(settings)};
+}
+
 const Setting& find_setting(std::string_view name) {
     std::string key = input::lower_case(name);
     std::ranges::replace(key, '-', '_');

@@ -43,8 +43,7 @@ toml::table parse(const std::filesystem::path& file) {
 
 }  // namespace
 
-Settings load_settings(const std::filesystem::path& file) {
-    Settings settings;
+Settings load_settings(const std::filesystem::path& file, Settings settings) {
     std::set<const Setting*> seen;
     for (const auto& [key, node] : parse(file)) {
         try {

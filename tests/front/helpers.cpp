@@ -79,4 +79,12 @@ void write_observation(const fs::path& path, double time_s) {
                   path);
 }
 
+void write_hour(const fs::path& path) {
+    write_observation(path);
+    const std::string whole = read_text(path);
+    const std::string spectra = whole.substr(whole.size() - std::size_t{4000} * 64);
+    std::ofstream hour(path, std::ios::app);
+    for (int i = 1; i < 900; ++i) hour << spectra;
+}
+
 }  // namespace hd::front

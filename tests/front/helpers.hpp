@@ -40,4 +40,7 @@ std::vector<Row> read_table(const fs::path& path);
 /// Writes 4 s of 64 channels, with one pulse of S/N 30 at `time_s` and DM 200.
 void write_observation(const fs::path& path, double time_s = 2);
 
+/// Writes that observation over and over for an hour, so that a search of it is far from its end when a signal comes.
+void write_hour(const fs::path& path);
+
 }  // namespace hd::front

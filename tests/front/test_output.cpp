@@ -6,6 +6,7 @@
 
 #include "hd/error.hpp"
 #include "hd/version.hpp"
+#include "pipeline/output/families.hpp"
 #include "pipeline/output/summary.hpp"
 #include "pipeline/output/tables.hpp"
 #include "tests/front/helpers.hpp"
@@ -76,7 +77,8 @@ TEST_CASE("A candidate's row has every column, in any locale") {
                              .scatter_s = 0.5F,
                              .shadow_snr = 6},
                 .cutout = {},
-                .reason = {}};
+                .reason = {},
+                .event = 7};
     Candidate rejected = c;
     rejected.reason = "shadow";
     write_tables(small_header(), {c, rejected});
@@ -95,6 +97,7 @@ TEST_CASE("A candidate's row has every column, in any locale") {
                     {"members", "42"},
                     {"beam", "3"},
                     {"file", "a.fil"},
+                    {"measured", "1"},
                     {"zero_dm_ratio", "0.1"},
                     {"peak_share", "0.2"},
                     {"masked_share", "0.3"},
@@ -226,6 +229,60 @@ TEST_CASE("Earlier results stay until new ones are committed, and other files al
         if (commit) folder.commit();
     }
     CHECK(contents("out") == (commit ? decltype(before){{"candidates.csv", "new"}, {"notes.txt", "mine"}} : before));
+}
+
+std::vector<Kinship> families_of(const std::vector<Candidate>& candidates, const Settings& settings) {
+    Families families;
+    for (const Candidate& candidate : candidates) families.add(candidate);
+    return families.find(settings);
+}
+
+TEST_CASE("Two sources and interference make three families, apart on the map, however many candidates there are") {
+    const std::size_t count = GENERATE(90, 9000);
+    std::mt19937 random(5);
+    std::normal_distribution<float> normal;
+    std::vector<Candidate> candidates(count);
+    for (std::size_t i = 0; i < count; ++i) {
+        Candidate& c = candidates[i];
+        c.id = static_cast<std::int64_t>(i) + 1;
+        c.dm = std::array{57.0, 560.0, 0.5}[i % 3] * (1 + 0.005 * normal(random));
+        c.snr = 12 * std::exp(0.3F * normal(random));
+        c.width_s = 0.002F * std::exp(0.2F * normal(random));
+        c.freq_low_mhz = 1200;
+        c.freq_high_mhz = 1500;
+        c.features.zero_dm_ratio = i % 3 == 2 ? 1 : 0.1F;
+        c.reason = i % 3 == 2 ? "zero-dm" : "";
+    }
+    Settings settings;
+    settings.families = GENERATE("dbscan", "kmeans");
+    settings.family_count = 3;
+    const std::vector<Kinship> found = families_of(candidates, settings);
+    REQUIRE(found.size() == count);
+    const auto distance = [](const Kinship& a, const Kinship& b) {
+        return std::hypot(a.map_x - b.map_x, a.map_y - b.map_y);
+    };
+    std::size_t misplaced = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+        const auto nearest = std::ranges::min(std::span(found).first(90), {}, [&](const Kinship& other) {
+            return other.id == found[i].id ? HUGE_VALF : distance(found[i], other);
+        });
+        misplaced += found[i].id != candidates[i].id || found[i].family != static_cast<int>(i % 3) ||
+                     nearest.family != found[i].family;
+    }
+    CHECK(misplaced == 0);
+    settings.threads = 1;
+    CHECK(std::ranges::equal(found, families_of(candidates, settings),
+                             [&](const Kinship& a, const Kinship& b) { return distance(a, b) == 0; }));
+}
+
+TEST_CASE("Families of no, one or three equal candidates are finite") {
+    Settings settings;
+    settings.families = GENERATE("dbscan", "kmeans");
+    settings.family_count = GENERATE(0, 5);
+    const std::size_t count = GENERATE(0, 1, 3);
+    const std::vector<Kinship> found = families_of(std::vector(count, at(1)), settings);
+    CHECK(found.size() == count);
+    for (const Kinship& kin : found) CHECK(std::isfinite(kin.map_x + kin.map_y));
 }
 
 TEST_CASE("A folder takes one run at a time, and the refused one disturbs nothing") {

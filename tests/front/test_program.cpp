@@ -2,7 +2,6 @@
 #include <chrono>
 #include <cmath>
 #include <csignal>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -22,7 +21,7 @@ void check_ends(const Ended& ended, int status, const std::string& message) {
 
 TEST_CASE("Help and the version go to standard output") {
     CHECK(hodr("--version").out == "hodr " + std::string(version) + "\n");
-    const std::string command = GENERATE("search", "info", "plan", "simulate");
+    const std::string command = GENERATE("search", "replay", "info", "plan", "simulate");
     CHECK_THAT(hodr("--help").out, ContainsSubstring("  " + command));
     const Ended help = hodr(command + " --help");
     CHECK(help.status == 0);
@@ -47,6 +46,8 @@ TEST_CASE("Bad usage ends with status 2, names the cause and writes nothing") {
         {"search a.fil -o out --clean --no-clean", "contradict"},
         {"search a.fil -o out --config none.toml", "none.toml"},
         {"search a.fil -o out --zap some", "some"},
+        {"replay a.cand -o out --band 1400", "1182-1582"},
+        {"replay a.cand -o out --band 1400-1400", "two different edges"},
         {"simulate -o out --pulse dm:5", "dm:5"},
         {"simulate -o out --channels 1e12", "--channels"},
         {"simulate -o out --bits 3", "bits"},
@@ -82,7 +83,7 @@ TEST_CASE("A simulated pulse is described, planned for and found, in any time zo
     CHECK(std::abs(std::stod(rows[0].at("dm")) - 300) < 3);
     CHECK(std::abs((std::stold(rows[0].at("mjd")) - 60000) * 86400 - time_s) < 1e-6);
     CHECK_THAT(ended.out, ContainsSubstring("S/N") && ContainsSubstring(rows[0].at("time_s").substr(0, 4)));
-    CHECK(contents("out").size() == 4);
+    CHECK(contents("out").size() == 6);
 }
 
 TEST_CASE("A terminal gets a progress bar") {
@@ -132,8 +133,8 @@ TEST_CASE("A full disk is a failure that leaves earlier results as they were") {
     write_observation("a.fil");
     write_observation("b.fil");
     const std::string files = GENERATE("a.fil", "a.fil b.fil");
-    // Full at the first byte, within a table, and within the summary.
-    const Hodr::Conditions full{.file_size_limit = GENERATE(0, 200, 1000)};
+    // Full at the first byte, within a table, and within the store.
+    const Hodr::Conditions full{.file_size_limit = GENERATE(0, 200, 100'000)};
     check_ends(hodr(search + files, full), 1, "Make room");
     CHECK_FALSE(fs::exists("out"));
     REQUIRE(hodr(search + files).status == 0);
@@ -162,14 +163,7 @@ TEST_CASE("A folder that cannot be written is a failure") {
 TEST_CASE("Ctrl-C and kill leave nothing that looks whole, lose nothing, and do not block the next run") {
     const Workplace here;
     write_observation("a.fil");
-    {
-        // An hour of the same spectra over and over, so that the search is far from its end when the signal comes.
-        const std::string whole = read_text("a.fil");
-        const std::string spectra = whole.substr(whole.size() - std::size_t{4000} * 64);
-        std::ofstream hour("hour.fil");
-        hour << whole;
-        for (int i = 1; i < 900; ++i) hour << spectra;
-    }
+    write_hour("hour.fil");
     const int signal = GENERATE(SIGINT, SIGTERM, SIGKILL);
     const bool earlier = GENERATE(false, true);
     if (earlier) REQUIRE(hodr(search + "a.fil").status == 0);
@@ -181,12 +175,15 @@ TEST_CASE("Ctrl-C and kill leave nothing that looks whole, lose nothing, and do 
     running.send(signal);
     CHECK(running.wait().signal == signal);
     auto after = contents("out");
-    if (signal == SIGKILL)
-        std::erase_if(after, [](const auto& file) { return file.first.starts_with(".unfinished/"); });
+    std::erase_if(after, [&](const auto& file) {
+        const std::string& name = file.first;
+        const bool store = name.starts_with(".unfinished/run.sqlite") || (name == "run.sqlite" && !earlier);
+        return store || (signal == SIGKILL && name.starts_with(".unfinished/"));
+    });
     CHECK(after == before);
 
     CHECK(hodr(search + (earlier ? "a.fil --overwrite" : "a.fil")).status == 0);
-    CHECK(contents("out").size() == 4);
+    CHECK(contents("out").size() == 6);
 }
 
 }  // namespace

@@ -55,7 +55,7 @@ TEST_CASE("Observations get a folder each, whatever their names, and their rows 
     const auto summary = nlohmann::json::parse(read_text("out/summary.json"));
     CHECK(summary["accepted"].get<int>() == 6);
     CHECK(std::abs(summary["seconds_read"].get<double>() - 24) < 1e-9);
-    CHECK(contents("out").size() == 2 + 4 * files.size());
+    CHECK(contents("out").size() == 2 + 6 * files.size());
 }
 
 TEST_CASE("A bad file is recorded and the rest go on") {
@@ -90,7 +90,7 @@ TEST_CASE("An interrupted run of several observations goes on where it stopped, 
     runner.run(files, {.folder = "whole"}, witness);
     witness.stop_at = "b.fil";
     CHECK_THROWS_AS(runner.run(files, {.folder = "out"}, witness), Witness::Stop);
-    CHECK(contents("out").size() == 4);
+    CHECK(contents("out").size() == 6);
     CHECK(fs::exists("out/a/summary.json"));
     witness.stop_at.clear();
     witness.searched.clear();

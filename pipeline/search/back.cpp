@@ -1,0 +1,124 @@
+#include "pipeline/search/back.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "pipeline/search/stopwatch.hpp"
+
+namespace hd {
+
+Grouper make_grouper(const Plan& plan, Device device) {
+    return {parse_group_method(plan.settings.group), plan.tolerances(), device, plan.group_limits()};
+}
+
+Sifter make_sifter(const Plan& plan) {
+    return {plan.band,
+            {plan.sweep(plan.settings.dm_max), plan.group_limits().width_max, plan.tells_dm() ? Plan::local_dm : -1}};
+}
+
+void publish(Candidate& candidate, double start_s, Summary& summary) {
+    candidate.time_s += start_s;
+    candidate.cutout.first_s += start_s;
+    ++(candidate.reason.empty() ? summary.accepted : summary.rejected);
+    candidate.id = summary.accepted + summary.rejected;
+}
+
+Gauge::Gauge(const Plan& plan, Measurer& measurer, kernels::Backend& backend, const Pyramid& channels, std::int64_t end)
+    : plan_(plan), measurer_(measurer), coverage_(plan.band.group_count()), data_{backend, channels, coverage_, end} {}
+
+std::vector<Measurement> Gauge::measure(std::span<const Group> groups) {
+    // An event inherits its group's count of members and nothing else that names it, so that carries the index.
+    std::vector<Group> numbered;
+    std::vector<Measurement> measurements;
+    for (const Group& group : groups) {
+        numbered.push_back({group.best, std::ssize(numbered)});
+        measurements.push_back({group.best, plan_.settings.threshold, {}});
+    }
+    for (Event& event : measurer_.measure(numbered, data_)) {
+        const auto index = static_cast<std::size_t>(event.candidate.members);
+        event.candidate.members = groups[index].members;
+        measurements[index].events.push_back(std::move(event));
+    }
+    return measurements;
+}
+
+void Gauge::forget(double before_s) {
+    if (!std::isfinite(before_s)) return;
+    coverage_.forget(static_cast<std::int64_t>(before_s / plan_.tsamp) -
+                     ((measurer_.history(plan_.top()) + 2) << plan_.top()));
+}
+
+Back::Back(const Plan& plan, const Stretch& stretch, Device device, Gauge& gauge, Sink& sink, Journal* journal)
+    : plan_(plan),
+      stretch_(stretch),
+      gauge_(gauge),
+      sink_(sink),
+      journal_(journal),
+      ledger_(plan, stretch),
+      grouper_(make_grouper(plan, device)),
+      triage_(plan),
+      sifter_(make_sifter(plan)) {}
+
+void Back::measure(double due, Entry& entry) {
+    const Stopwatch stopwatch(measure_s_);
+    std::vector<Event> events;
+    entry.measurements = gauge_.measure(triage_.close(due, events));
+    for (Measurement& measurement : entry.measurements) {
+        for (Event& event : measurement.events) {
+            event.candidate.event = ++events_;
+            events.push_back(event);
+        }
+    }
+    sifter_.add(std::move(events));
+}
+
+void Back::take(Progress progress) {
+    Entry entry{.complete_until = progress.complete_until, .hits = std::move(progress.hits)};
+    summary_.hits += std::ssize(entry.hits);
+    entry.masks = ledger_.add(progress.masks);
+    if (!entry.masks.empty()) sink_.masked(entry.masks);
+    gauge_.add(progress.masks);
+    entry.impulses = progress.masks.impulses;
+    sifter_.add_impulses(entry.impulses);
+    {
+        const Stopwatch stopwatch(group_s_);
+        grouper_.add(entry.hits);
+        entry.groups = grouper_.close(entry.complete_until);
+        summary_.groups += std::ssize(entry.groups);
+        triage_.add(entry.groups);
+    }
+    const double due = entry.complete_until - gauge_.measurer().ahead();
+    measure(due, entry);
+
+    const Stopwatch stopwatch(sift_s_);
+    const double measured_until = due - Triage::window_s;
+    entry.candidates = sifter_.close(measured_until - gauge_.measurer().reach());
+    for (Candidate& candidate : entry.candidates) {
+        publish(candidate, static_cast<double>(stretch_.first) * plan_.tsamp, summary_);
+        sink_.candidate(candidate);
+    }
+    gauge_.forget(measured_until);
+    const std::int64_t done = std::min(progress.masks.end, stretch_.samples);
+    if (journal_ != nullptr) journal_->add(std::move(entry), so_far(done));
+    sink_.progress(done, stretch_.samples);
+}
+
+/// The summary of the first `samples` spectra.
+Summary Back::so_far(std::int64_t samples) const {
+    Summary summary = summary_;
+    Ledger(ledger_).finish(summary);
+    const double share = static_cast<double>(samples) / static_cast<double>(stretch_.samples);
+    summary.seconds_read *= share;
+    summary.masked_share = share > 0 ? std::max(1 - (1 - summary.masked_share) / share, 0.0) : 0;
+    return summary;
+}
+
+Summary Back::finish() {
+    Entry entry{.complete_until = HUGE_VAL, .masks = ledger_.finish(summary_)};
+    if (!entry.masks.empty()) sink_.masked(entry.masks);
+    if (journal_ != nullptr) journal_->add(std::move(entry), summary_);
+    summary_.stage_s = {{"group", group_s_}, {"measure", measure_s_}, {"sift", sift_s_}};
+    return summary_;
+}
+
+}  // namespace hd
