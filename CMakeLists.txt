@@ -4,6 +4,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(hodr VERSION ${version} LANGUAGES C CXX)
 
 option(HODR_CUDA "Build the GPU paths" ON)
+option(HODR_PYTHON "Build the Python package" ON)
 option(HODR_TESTS "Build the tests" ON)
 option(HODR_SANITIZE "Build the host code with ASan and UBSan" OFF)
 
@@ -40,6 +41,9 @@ include(GNUInstallDirs)
 add_subdirectory(kernels)
 add_subdirectory(pipeline)
 add_subdirectory(tools)
+if(HODR_PYTHON AND NOT HODR_SANITIZE) # Python cannot load a sanitized library
+  add_subdirectory(tools/python)
+endif()
 if(HODR_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -27,5 +27,13 @@ dependencies:
   - nlohmann_json=3.12.0
   - eigen=5.0.1
   - nanoflann=1.6.1
+  - python=3.13.16
+  - nanobind=2.12.0
+  - numpy=2.5.4
+  - pip=26.2.1
+  - scikit-build-core=1.1.1
+  - pytest=9.1.1
+  - pandas=3.0.6
+  - scikit-learn=1.9.1
   - catch2=3.16.0
   - rapidcheck=2023.4.13

@@ -23,6 +23,16 @@ def passes(tool: str, *arguments: str | Path) -> bool:
     return result.returncode == 0
 
 
+def python_flags() -> list[str]:
+    """Has mypy use the packages of the environment that builds hodr, whose Python may be newer than its own."""
+    return [
+        "--native-parser",
+        "--python-executable",
+        f"{os.environ['CONDA_PREFIX']}/bin/python",
+        "--python-version=3.13",
+    ]
+
+
 def clang_flags(command: str, cuda: bool, stubs: Path) -> list[str]:
     """What clang needs from a GCC or nvcc command line, and where the environment keeps its standard headers."""
     prefix = Path(os.environ["CONDA_PREFIX"])
@@ -73,7 +83,7 @@ def main() -> int:
         not sources or passes("clang-format", "--dry-run", "--Werror", *sources),
         not python or passes("ruff", "format", "--check", "--line-length=120", *python),
         not python or passes("ruff", "check", "--line-length=120", *python),
-        not typed or passes("mypy", "--strict", *typed),
+        not typed or passes("mypy", "--strict", *python_flags(), *typed),
         tidy([file for file in sources if file.suffix in UNITS]),
     ]
     print(f"Lint {'passed' if all(results) else 'failed'} on {len(sources) + len(python)} files.")

@@ -20,3 +20,13 @@ target_link_libraries(test_front PRIVATE nlohmann_json::nlohmann_json)
 
 find_package(hwy REQUIRED)
 target_link_libraries(test_search PRIVATE hwy::hwy)
+
+if(TARGET hodr_python)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  file(GLOB python_tests CONFIGURE_DEPENDS python/test_*.py)
+  foreach(file IN LISTS python_tests)
+    cmake_path(GET file STEM name)
+    add_test(NAME "python: ${name}" COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${file})
+    set_tests_properties("python: ${name}" PROPERTIES TIMEOUT 900 ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+  endforeach()
+endif()

@@ -1,0 +1,135 @@
+import json
+import os
+import sqlite3
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hodr import _core
+from hodr._errors import ConfigError, InputError
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+Table: TypeAlias = NDArray[np.void]
+
+_HIT = np.dtype([("time_s", "<f8")] + [(name, "<f4") for name in ("dm", "width_s", "snr", "delay_top", "delay_bottom")])
+_MASK = np.dtype([("first_sample", "<i8"), ("end_sample", "<i8"), ("first_channel", "<i4"), ("end_channel", "<i4")])
+_WHOLE = ("id", "members", "sample", "beam", "family", "observation")
+_TYPES: dict[str, Any] = dict.fromkeys(_WHOLE, np.int64) | {"file": object, "reason": object, "measured": bool}
+
+_CANDIDATES = """
+    SELECT candidates.*, event IS NOT NULL AS measured, beam, file, family, map_x, map_y, ? AS observation
+    FROM candidates JOIN header LEFT JOIN families USING (id) ORDER BY id"""
+
+
+@dataclass(frozen=True)
+class Cutout:
+    """A candidate's dedispersed spectrum, in units of the noise of one cell."""
+
+    values: NDArray[np.float32]  #: [band, bin], the highest frequency first
+    first_s: float  #: when the first bin begins, in the highest channel
+    bin_s: float
+
+
+def _query(store: Path, sql: str, *values: object) -> tuple[list[str], list[tuple[Any, ...]]]:
+    """The column names and the rows. The library has already found the store at rest, so this takes no lock."""
+    try:
+        with closing(sqlite3.connect(f"{store.absolute().as_uri()}?immutable=1", uri=True)) as database:
+            database.text_factory = os.fsdecode
+            cursor = database.execute(sql, values)
+            return [column[0] for column in cursor.description], cursor.fetchall()
+    except sqlite3.Error as error:
+        raise InputError(f"Cannot read {store}: {error}. Search again.") from error
+
+
+def _read_candidates(stores: Sequence[Path]) -> Table:
+    results = [_query(store, _CANDIDATES, number) for number, store in enumerate(stores)]
+    names = results[0][0]
+    rows = [row for _, own in results for row in own]
+    table = np.empty(len(rows), [(name, _TYPES.get(name, np.float64)) for name in names if name != "event"])
+    for name, column in zip(names, zip(*rows, strict=True), strict=False):
+        if name != "event":
+            table[name] = [-1 if value is None else value for value in column] if name in _WHOLE else column
+    return table
+
+
+class Run(Sequence[dict[str, Any]]):
+    """A run's results. As a sequence it is the accepted candidates, and `run["snr"]` is a column of them.
+
+    `pandas.DataFrame` takes the run itself, `candidates` or `rejected`.
+    """
+
+    path: Path
+    candidates: Table  #: the accepted ones, as a structured array
+    rejected: Table
+    summary: dict[str, Any]  #: summary.json; empty if there is none
+
+    def __init__(self, path: AnyPath, *, cleanup: Callable[[], None] | None = None) -> None:
+        """`cleanup` is called when the run is no longer used."""
+        self.path = Path(path).absolute()
+        self._stores = _core.find_stores(self.path)
+        table = _read_candidates(self._stores)
+        self.candidates = table[table["reason"] == ""]
+        self.rejected = table[table["reason"] != ""]
+        summary = self.path / "summary.json"
+        self.summary = json.loads(summary.read_bytes()) if summary.is_file() else {}
+        if cleanup is not None:
+            weakref.finalize(self, cleanup)
+
+    def __len__(self) -> int:
+        return len(self.candidates)
+
+    @overload
+    def __getitem__(self, key: int) -> dict[str, Any]: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[dict[str, Any]]: ...
+    @overload
+    def __getitem__(self, key: str) -> NDArray[Any]: ...
+    def __getitem__(self, key: int | slice | str) -> dict[str, Any] | list[dict[str, Any]] | NDArray[Any]:
+        if isinstance(key, str):
+            return self.candidates[key]
+        if isinstance(key, slice):
+            return [self[row] for row in range(len(self))[key]]
+        return dict(zip(self.candidates.dtype.names or (), self.candidates[key].item(), strict=True))
+
+    def __repr__(self) -> str:
+        return f"<hodr.Run {str(self.path)!r}: {len(self)} accepted, {len(self.rejected)} rejected>"
+
+    def hits(self, observation: int = 0) -> Table:
+        """The raw hits, which `label` takes, with times from the start of the file."""
+        hits = self._records(observation, "hits", _HIT)
+        hits["time_s"] += self._start_s(observation)
+        return hits
+
+    def masks(self, observation: int = 0) -> Table:
+        """The rectangles of samples and channels that were left out. Their ends are not included."""
+        return self._records(observation, "masks", _MASK)
+
+    def cutout(self, id: int, observation: int = 0) -> Cutout:
+        """The picture of the candidate with this `id`, accepted or rejected."""
+        store = self._stores[observation]
+        columns = "bands, bins, first_s, bin_s, zero, step, levels"
+        _, rows = _query(store, f"SELECT {columns} FROM candidates JOIN cutouts USING (event) WHERE id = ?", int(id))
+        if not rows:
+            raise ConfigError(f"{store} has no measured candidate with id = {id}. Take one from the id column.")
+        bands, bins, first_s, bin_s, zero, step, levels = rows[0]
+        values = zero + step * np.frombuffer(levels, np.uint8).reshape(bands, bins)
+        return Cutout(values.astype(np.float32), first_s + self._start_s(observation), bin_s)
+
+    def _records(self, observation: int, column: str, dtype: np.dtype[np.void]) -> Table:
+        _, rows = _query(self._stores[observation], f"SELECT {column} FROM stretches ORDER BY rowid")
+        return np.frombuffer(bytearray().join(blob for (blob,) in rows), dtype)
+
+    def _start_s(self, observation: int) -> float:
+        _, rows = _query(self._stores[observation], "SELECT first_sample * tsamp FROM search JOIN header")
+        return float(rows[0][0])
+
+
+def open_run(path: AnyPath) -> Run:
+    """Opens a folder of results, or a run.sqlite."""
+    return Run(path)
