@@ -18,7 +18,8 @@ struct Hit {
 };
 
 /// Two hits coincide when their bands share more than an edge (or are the same band), and all three limits hold.
-/// W is the width of the wider hit.
+/// W is the width of the wider hit. They do not if the fainter has S/N above 2 + 1.3 sqrt(share) times the brighter's,
+/// where share is the part of its own band that they share: then it is more than the other's echo in a wider band.
 struct Tolerances {
     float time = 1.5F;   ///< their sweeps pass the middle delay of the shared band at most time * W apart
     float dm = 4.0F;     ///< their sweeps take times that differ by at most dm * W to cross the shared band

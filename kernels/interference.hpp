@@ -198,14 +198,13 @@ struct ImpulseSeed {
 };
 
 /// The S/N above its two flanks of the template at `cell`, in the best of the band and its overlapping halves, quarters
-/// and eighths. `value(row, cell)` reads the level.
-template <class Value>
-HD_BOTH float impulse_strength(Value value, int cell) {
+/// and eighths.
+HD_BOTH float impulse_strength(const Rows& level, int cell) {
     std::array<int, impulse_rows> sums{};
     HD_UNROLL
     for (int r = 0; r < impulse_rows; ++r) {
-        sums[r] = 2 * (value(r, cell) + value(r, cell + 1)) - value(r, cell - 3) - value(r, cell - 2) -
-                  value(r, cell + 3) - value(r, cell + 4);
+        sums[r] = 2 * (level.at(r, cell) + level.at(r, cell + 1)) - level.at(r, cell - 3) - level.at(r, cell - 2) -
+                  level.at(r, cell + 3) - level.at(r, cell + 4);
     }
     float best = 0;
     float scale = 1 / (4 * group_sigma);
@@ -227,9 +226,7 @@ HD_BOTH float impulse_strength(Value value, int cell) {
 }
 
 HD_BOTH bool is_impulse_seed(const Scan& scan, int level, int cell) {
-    const auto strength = [&](int at_level, int at) {
-        return impulse_strength([&](int row, int i) { return scan.levels[at_level].at(row, i); }, at);
-    };
+    const auto strength = [&](int at_level, int at) { return impulse_strength(scan.levels[at_level], at); };
     const float here = strength(level, cell);
     return here > impulse_gate && fits_best(scan, level, cell, here, 1, strength);
 }

@@ -125,7 +125,7 @@ public:
     }
 
     void find_impulses(const Scan& scan, std::vector<ImpulseSeed>& found) override {
-        collect(scan.samples >> scan.top, 4, found, [&](int first, int end, std::vector<ImpulseSeed>& list) {
+        collect(scan.samples >> scan.top, 32, found, [&](int first, int end, std::vector<ImpulseSeed>& list) {
             for (int level = 0; level <= scan.top; ++level) {
                 cpu::find_impulses_in(scan, level, first << (scan.top - level), end << (scan.top - level), list);
             }

@@ -26,7 +26,7 @@ constexpr int run = 256;     // samples written to a row at a time
 template <int Bits>
 void unpack_small(const std::uint8_t* HWY_RESTRICT bytes, bool big_endian, SampleKind kind, float* HWY_RESTRICT out) {
     constexpr int per_byte = 8 / Bits;
-    std::array<std::uint8_t, breadth> codes;  // NOLINT(*-member-init): written next
+    std::array<std::uint8_t, breadth> codes;  // written next
     for (int i = 0; i < breadth / per_byte; ++i) {
         HD_UNROLL
         for (int j = 0; j < per_byte; ++j) {
@@ -41,7 +41,7 @@ void unpack_small(const std::uint8_t* HWY_RESTRICT bytes, bool big_endian, Sampl
 template <class Code>
 void unpack_large(const std::uint8_t* HWY_RESTRICT bytes, bool big_endian, SampleKind kind, float* HWY_RESTRICT out) {
     const hn::Rebind<Code, Floats> tag;
-    std::array<Code, breadth> codes;  // NOLINT(*-member-init): written next
+    std::array<Code, breadth> codes;  // written next
     std::memcpy(codes.data(), bytes, sizeof codes);
     for (int i = 0; big_endian && i < breadth; i += lanes) {
         hn::StoreU(hn::ReverseLaneBytes(hn::LoadU(tag, &codes[i])), tag, &codes[i]);
@@ -56,7 +56,7 @@ void unpack(const Spectra& in, int t, int first, int count, float* HWY_RESTRICT 
         for (int i = 0; i < breadth; ++i) out[i] = i < count ? intensity(in, t, first + i) : 0;
         return;
     }
-    std::array<float, breadth> second;  // NOLINT(*-member-init): written before it is read
+    std::array<float, breadth> second;  // written before it is read
     for (int product = 0; product < p.summed; ++product) {
         const std::uint8_t* bytes = in.data + (in.index(t, product) + first) * p.bits / 8;
         float* HWY_RESTRICT values = product == 0 ? out : second.data();
@@ -80,7 +80,6 @@ void unpack(const Spectra& in, int t, int first, int count, float* HWY_RESTRICT 
 template <bool Plain>
 class Strip {
 public:
-    // NOLINTNEXTLINE(*-member-init): only the rows that are present are read
     Strip(const Spectra& in, int t, int first, int count) : stride_(in.index(1, 0)) {
         for (int i = 0; i < strip && t + i < in.samples; ++i) present_ |= (in.missing[t + i] == 0 ? 1U : 0U) << i;
         if constexpr (Plain) {

@@ -101,7 +101,7 @@ void cut_row(const Cut& cut, const double* delay, int row, std::int32_t* HWY_RES
 
 void find_bursts_in_row(const BurstScan& scan, int row, std::vector<Burst>& found) {
     constexpr int run = 2048;
-    std::array<std::int16_t, run + vector_samples> spare;  // NOLINT(*-member-init): written before it is read
+    std::array<std::int16_t, run + vector_samples> spare;  // written before it is read
     const auto gate = hn::Set(shorts, static_cast<std::int16_t>(BurstScan::gate));
     for (int level = 0; level <= scan.top; ++level) {
         const int cells = scan.samples >> level;
@@ -125,25 +125,41 @@ void find_bursts_in_row(const BurstScan& scan, int row, std::vector<Burst>& foun
     }
 }
 
+/// Bounds impulse_strength from above in 16 bits, and leaves the few cells that may pass to is_impulse_seed.
 void find_impulses_in(const Scan& scan, int level, int first, int end, std::vector<ImpulseSeed>& found) {
-    constexpr int run = 256;
-    constexpr int length = run + 2 * impulse_reach;
-    std::array<std::array<int, length>, impulse_rows> values{};
-    std::array<std::int16_t, length> spare{};
-    std::array<float, run> strength{};
+    constexpr int run = 1024;
+    std::array<std::array<std::int16_t, run + 2 * vector_samples>, impulse_rows> spare;
+    std::array<const std::int16_t*, impulse_rows> rows{};
     for (int start = first; start < end; start += run) {
         const int count = lesser(run, end - start);
         for (int r = 0; r < impulse_rows; ++r) {
-            const int needed = count + 2 * impulse_reach;
-            std::copy_n(unwrapped(scan.levels[level], r, start - impulse_reach, needed, spare.data()), needed,
-                        values[r].begin());
+            rows[r] = impulse_reach + unwrapped(scan.levels[level], r, start - impulse_reach,
+                                                round_up(count, lanes) + 2 * impulse_reach, spare[r].data());
         }
-        for (int i = 0; i < count; ++i) {
-            strength[i] = impulse_strength([&](int r, int cell) { return values[r][cell + impulse_reach]; }, i);
-        }
-        for (int i = 0; i < count; ++i) {
-            if (strength[i] > impulse_gate && is_impulse_seed(scan, level, start + i)) {
-                found.push_back({level, start + i});
+        for (int i = 0; i < count; i += lanes) {
+            std::array<hn::Vec<Shorts>, impulse_rows> sums;
+            auto passed = hn::MaskFalse(shorts);
+            for (int r = 0; r < impulse_rows; ++r) {
+                const auto pair = [&](int at) HWY_ATTR {
+                    return hn::SaturatedAdd(hn::LoadU(shorts, rows[r] + i + at),
+                                            hn::LoadU(shorts, rows[r] + i + at + 1));
+                };
+                const auto middle = pair(0);
+                sums[r] = hn::SaturatedAdd(hn::SaturatedSub(middle, pair(-3)), hn::SaturatedSub(middle, pair(3)));
+                passed = hn::Or(passed, hn::Gt(middle, hn::Set(shorts, 2000)));  // what follows may saturate
+            }
+            float gate = impulse_gate * 4 * group_sigma;
+            HD_UNROLL
+            for (int step = 1; step < impulse_rows; step *= 2, gate *= 1.414F) {
+                auto highest = hn::Zero(shorts);
+                for (int r = 0; r + step < impulse_rows; r += step)
+                    highest = hn::Max(highest, hn::SaturatedAdd(sums[r], sums[r + step]));
+                for (int r = 0; r < impulse_rows; r += 2 * step) sums[r] = hn::SaturatedAdd(sums[r], sums[r + step]);
+                passed = hn::Or(passed, hn::Ge(highest, hn::Set(shorts, static_cast<std::int16_t>(gate))));
+            }
+            for (std::uint64_t bits = hn::BitsFromMask(shorts, passed); bits != 0; bits &= bits - 1) {
+                const int cell = start + i + std::countr_zero(bits);
+                if (cell < end && is_impulse_seed(scan, level, cell)) found.push_back({level, cell});
             }
         }
     }

@@ -25,26 +25,37 @@ constexpr int lanes = static_cast<int>(hn::MaxLanes(shorts));
 
 using Sources = std::array<const std::int16_t*, most_terms>;
 
+/// Stretches to draw into the cache meanwhile. Rows are too short for the processor to see them coming.
+using Ahead = std::array<const std::int16_t*, 2>;
+
 /// Calls take(i, sum of the sources at i) for each vector of `count` samples.
 template <int Terms, class Take>
-HWY_INLINE void sum_fixed(const Sources& sources, int count, Take take) {
-    std::array<const std::int16_t*, Terms> from;  // NOLINT(*-member-init): a copy that stays in registers
+HWY_INLINE void sum_fixed(const Sources& sources, Ahead ahead, int count, Take take) {
+    std::array<const std::int16_t*, Terms> from;  // a copy that stays in registers
     std::copy_n(sources.begin(), Terms, from.begin());
-#pragma GCC unroll 2
-    for (std::ptrdiff_t i = 0; i < count; i += lanes) {
+    const auto vector = [&](std::ptrdiff_t i) HWY_ATTR {
         Vector sum = hn::LoadU(shorts, from[0] + i);
         HD_UNROLL
         for (int j = 1; j < Terms; ++j) sum = hn::SaturatedAdd(sum, hn::LoadU(shorts, from[j] + i));
         take(i, sum);
+    };
+    std::ptrdiff_t i = 0;
+    for (; i + vector_samples <= count; i += vector_samples) {
+        for (const std::int16_t* later : ahead) {
+            if (later != nullptr) __builtin_prefetch(later + i, 0, 2);
+        }
+        HD_UNROLL
+        for (int j = 0; j < vector_samples; j += lanes) vector(i + j);
     }
+    for (; i < count; i += lanes) vector(i);
 }
 
 template <int Terms = 1, int Most = most_terms, class Take>
-HWY_INLINE void sum_terms(const Sources& sources, int terms, int count, Take take) {
+HWY_INLINE void sum_terms(const Sources& sources, int terms, Ahead ahead, int count, Take take) {
     if (terms == Terms) {
-        sum_fixed<Terms>(sources, count, take);
+        sum_fixed<Terms>(sources, ahead, count, take);
     } else if constexpr (Terms < Most) {
-        sum_terms<Terms + 1, Most>(sources, terms, count, take);
+        sum_terms<Terms + 1, Most>(sources, terms, ahead, count, take);
     }
 }
 
@@ -59,6 +70,7 @@ void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Row
     std::int16_t* sums = reserve(buffers[2], std::int64_t{most_terms + 1} * longest);
     std::int16_t* spare = sums + longest;
     Rows in = channels;
+    int coming = 0;  // the next channel to draw into the cache
     for (int s = 0; s < tree.stage_count; ++s) {
         const Stage& stage = tree.stages[s];
         const int rows = stage.first_row[part + 1] - stage.first_row[part];
@@ -81,12 +93,21 @@ void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Row
             const Vector gain = hn::Set(shorts, row.gain);
             const auto store = [=](std::ptrdiff_t i, Vector sum)
                                    HWY_ATTR { hn::Store(hn::MulFixedPoint15(sum, gain), shorts, result + i); };
+            Ahead ahead{};
+            if (s == 0) {
+                const int next = stage.terms[row.first_term + row.terms - 1].row + 1;
+                coming = greater(coming, next);
+                for (const std::int16_t*& later : ahead) {
+                    if (coming < next + 8) later = in.row(coming++) + in.origin;
+                }
+            }
             if (s + 1 < tree.stage_count) {
-                sum_terms(sources, row.terms, count, store);
+                sum_terms(sources, row.terms, ahead, count, store);
             } else {
-                sum_terms(sources, row.terms, count,
+                ahead[0] = result + to.stride;
+                sum_terms(sources, row.terms, ahead, count,
                           [=](std::ptrdiff_t i, Vector sum) HWY_ATTR { hn::Store(sum, shorts, sums + i); });
-                sum_terms<1, widest_boxcar>({sums, sums + 1, sums + 2}, 1 + row.extra, samples, store);
+                sum_terms<1, widest_boxcar>({sums, sums + 1, sums + 2}, 1 + row.extra, {}, samples, store);
             }
         }
         in = to;
@@ -96,14 +117,15 @@ void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Row
 /// Whether any of a trial's sums at samples [first, end) passes `gate`. Nearly all the filter's time goes here, so
 /// nothing is stored or copied: the stretch is cut wherever one of the rings wraps.
 template <int Terms>
-HWY_INLINE bool any_passes(const Filter& filter, const Trial& trial, int first, int end, int gate) {
+HWY_INLINE bool any_passes(const Filter& filter, const Trial& trial, const std::int16_t* later, int first, int end,
+                           int gate) {
     if constexpr (Terms < most_parts) {
-        if (trial.parts > Terms) return any_passes<Terms + 1>(filter, trial, first, end, gate);
+        if (trial.parts > Terms) return any_passes<Terms + 1>(filter, trial, later, first, end, gate);
     }
     Vector highest = hn::Zero(shorts);
-    for (int count = 0; first < end; first += count) {
+    for (int count = 0; first < end; first += count, later += count) {
         count = end - first;
-        Sources sources;  // NOLINT(*-member-init): only the first Terms are read
+        Sources sources;  // only the first Terms are read
         HD_UNROLL
         for (int j = 0; j < Terms; ++j) {
             const Term& term = filter.terms[trial.first_term + j];
@@ -113,9 +135,10 @@ HWY_INLINE bool any_passes(const Filter& filter, const Trial& trial, int first, 
             count = lesser(count, rows.capacity - at);
         }
         const int whole = count / lanes * lanes;
-        sum_fixed<Terms>(sources, whole, [&](std::ptrdiff_t, Vector sum) HWY_ATTR { highest = hn::Max(highest, sum); });
+        sum_fixed<Terms>(sources, {later}, whole,
+                         [&](std::ptrdiff_t, Vector sum) HWY_ATTR { highest = hn::Max(highest, sum); });
         for (int j = 0; j < Terms; ++j) sources[j] += whole;  // a row has a spare vector after its ring
-        sum_fixed<Terms>(sources, 1, [&](std::ptrdiff_t, Vector sum) HWY_ATTR {
+        sum_fixed<Terms>(sources, {}, 1, [&](std::ptrdiff_t, Vector sum) HWY_ATTR {
             highest = hn::Max(highest, hn::IfThenElseZero(hn::FirstN(shorts, count - whole), sum));
         });
     }
@@ -127,8 +150,8 @@ constexpr int filter_run = 2048;
 /// Finds the peaks among `count` sums of a trial, from its sample `first`.
 HWY_NOINLINE void list_peaks(const Filter& filter, int index, int first, int count, std::vector<Peak>& found) {
     using Buffer = std::array<std::int16_t, filter_run + 2 * vector_samples>;
-    std::array<Buffer, most_parts> spare;  // NOLINT(*-member-init): written before it is read
-    Buffer sums;                           // NOLINT(*-member-init)
+    std::array<Buffer, most_parts> spare;  // written before it is read
+    Buffer sums;
     const Trial& trial = filter.trials[index];
     const int needed = round_up(round_up(count, lanes) + 2 * peak_reach, lanes);
     Sources sources{};
@@ -137,7 +160,7 @@ HWY_NOINLINE void list_peaks(const Filter& filter, int index, int first, int cou
         sources[j] = unwrapped(filter.parts[trial.first_part + j], term.row, first - peak_reach + term.offset, needed,
                                spare[j].data());
     }
-    sum_terms<1, most_parts>(sources, trial.parts, needed,
+    sum_terms<1, most_parts>(sources, trial.parts, {}, needed,
                              [&](std::ptrdiff_t i, Vector sum) HWY_ATTR { hn::StoreU(sum, shorts, &sums[i]); });
     const Vector gate = hn::Set(shorts, static_cast<std::int16_t>(filter.gate(trial)));
     for (int i = 0; i < count; i += lanes) {
@@ -169,7 +192,14 @@ void find_peaks_in(const Filter& filter, int first_trial, int end_trial, std::ve
                 trial.parts != (&trial - 1)->parts) {
                 gate = filter.gate(trial);
             }
-            if (any_passes<1>(filter, trial, first, end, gate)) list_peaks(filter, index, first, end - first, found);
+            // Trials of n parts move on to a new row in each part about once in n.
+            const Trial& coming = filter.trials[lesser(index + trial.parts, filter.trial_count - 1)];
+            const int part = index & (std::bit_floor(coming.parts) - 1);
+            const Term& term = filter.terms[coming.first_term + part];
+            const Rows& rows = filter.parts[coming.first_part + part];
+            const std::int16_t* later = rows.row(term.row) + rows.place(first + term.offset);
+            if (any_passes<1>(filter, trial, later, first, end, gate))
+                list_peaks(filter, index, first, end - first, found);
         }
     }
 }

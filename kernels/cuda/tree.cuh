@@ -11,14 +11,11 @@
 
 namespace hd::kernels::gpu {
 
-#ifndef HD_ROUNDS
-#define HD_ROUNDS 2
-#endif
 inline constexpr int block_warps = 8;
 inline constexpr int warp_samples = 8 * warp_size;
 /// Stretches that a warp does together, and how many times it does so, which spreads the cost of reading its terms.
-inline constexpr int warp_rounds = HD_ROUNDS;
-inline constexpr int warp_turns = 8 / warp_rounds;
+inline constexpr int warp_rounds = 2;
+inline constexpr int warp_turns = 4;
 inline constexpr int turn_samples = warp_rounds * warp_samples;
 inline constexpr int warp_share = warp_turns * turn_samples;
 
@@ -79,7 +76,7 @@ __device__ __forceinline__ auto sum_terms(const Sources& sources, int terms, int
     std::array<std::array<int, Count>, warp_rounds> sums{};
     for (int j = 0; j < terms; ++j) {
         const Source source = sources[j];
-        std::array<Words, warp_rounds> words;  // NOLINT(*-member-init): written next
+        std::array<Words, warp_rounds> words;  // written next
         HD_UNROLL
         for (int round = 0; round < warp_rounds; ++round) {
             const int at = i + round * warp_samples;
@@ -166,7 +163,7 @@ __device__ __noinline__ void list_peaks(const Filter& filter, int index, const S
 }
 
 /// Grid: trials by block_warps, then time.
-__global__ void __launch_bounds__(block_warps* warp_size, warp_rounds > 2 ? 3 : 5)
+__global__ void __launch_bounds__(block_warps* warp_size, 5)
     find_peaks(const __grid_constant__ Filter filter, const __grid_constant__ List<Peak> found) {
     __shared__ std::array<Sources, block_warps> all_sources;
     const int index = thread_x() / warp_size;

@@ -14,11 +14,11 @@ namespace {
 
 /// Pulse widths by which neighbouring DMs differ across a node. The loss grows with its square and the cost falls
 /// with it; a trigger may lose much, because the candidate is then measured exactly.
-constexpr double dm_step_widths = 1.7;
+constexpr double dm_step_widths = 1.85;
 /// In samples of the level: the narrowest pulse that its grid is made for, and the widest that it is meant to find.
 constexpr double narrowest_pulse = 1.75;
 constexpr double narrowest_at_finest = 1.5;
-constexpr double widest_pulse = 3.2;
+constexpr double widest_pulse = 3.1;
 /// Sub-bands' trials are put among those of the full band, this many at a time, so that they find their rows in the
 /// cache.
 constexpr int trials_together = 32;

@@ -17,7 +17,7 @@ constexpr double most_width_samples = 1 << 21;
 
 /// A hit must reach this share of the threshold. The tree recovers some 83 % of a pulse's S/N, and noise moves its
 /// value against the measured one by a further half sigma.
-constexpr double trigger_share = 0.755;
+constexpr double trigger_share = 0.75;
 /// Noise alone triggers too often below this, so a lower threshold is given less room.
 constexpr double cheapest_trigger = 5;
 
@@ -86,7 +86,7 @@ Sizes::Sizes(const Plan& plan, std::int64_t samples, bool on_gpu, int threads)
     };
     const std::int64_t spectrum_bytes = std::max<std::int64_t>(plan.packing.bytes(1, plan.channels), plan.channels);
     const std::int64_t automatic = gpu ? std::min<std::int64_t>((128 << 20) / spectrum_bytes, 1 << 18)
-                                       : std::clamp((threads > 4 ? 32 << 20 : 16 << 20) / plan.channels, 4096, 1 << 16);
+                                       : std::clamp((threads > 1 ? 16 << 20 : 6 << 20) / plan.channels, 4096, 1 << 16);
     // Beyond a gigabyte, a larger block only costs memory.
     block =
         whole_chunks(plan.settings.block_samples > 0
