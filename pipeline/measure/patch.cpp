@@ -73,7 +73,10 @@ void Patch::level(float centre, float width) {
             all += weight;
         }
         if (levels.size() < 4) return known;
-        const float level = median(levels);
+        // Sub-bursts may fill most of the flanks, so what stands well above the lowest quarter is left out.
+        std::ranges::sort(levels);
+        const float ceiling = levels[levels.size() / 4] + 4 / std::sqrt(all / static_cast<float>(levels.size()));
+        const float level = median({levels.begin(), std::ranges::upper_bound(levels, ceiling)});
         return known + level * trust_in_level(level * std::sqrt(all) / 1.25F / strictness);
     };
     const float common = level_of(0, slices, 0, 1);

@@ -193,7 +193,7 @@ TEST_CASE("FRB 180417 is the one candidate of each of its files") {
 TEST_CASE("the faint, barely dispersed pulses of a pulsar are not sifted away") {
     const Found found = search(*open_real("sigpyproc3/tutorial.fil"), Settings());
     INFO(found.text());
-    CHECK(found.accepted.size() > 60);
+    CHECK(found.accepted.size() > 50);  // the median of its 240 pulses has S/N 6.6, so about a quarter reach 7
     CHECK(10 * std::ranges::count(found.rejected, "zero-dm", &Candidate::reason) < std::ssize(found.accepted));
     for (const Candidate& candidate : found.accepted)
         CHECK(std::abs(std::remainder(candidate.time_s - 0.125, 0.25)) < 0.02);
