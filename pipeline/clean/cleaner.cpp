@@ -143,6 +143,8 @@ void Cleaner::remove_common_mode(const Ring& rows, std::int64_t end) {
     for (std::int64_t t = 0; t < end - cleaned_; t += plan_.chunk) {
         if (!common_->next(cells)) continue;
         any = true;
+        if (common_->jumped())
+            finds_.holes.push_back({cleaned_ + t, cleaned_ + t + plan_.chunk, 0, plan_.band.group_count()});
         for (std::size_t i = 0; i < cells.size(); ++i) {
             std::fill_n(&host_levels_[t + (i << hum_level_)], 1 << hum_level_,
                         fine_counts(kernels::channel_sigma * cells[i]));

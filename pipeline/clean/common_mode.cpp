@@ -124,6 +124,8 @@ CommonMode::Phasors CommonMode::hum(std::int64_t chunk) const {
     return result;
 }
 
+bool CommonMode::jumped() const { return std::abs(drifts_[0] - 2 * drifts_[1] + drifts_[2]) > 25 * chunk_error_; }
+
 bool CommonMode::next(std::span<float> cells) {
     if (next_ == 0) drifts_.fill(drift(0));
     drifts_ = {drifts_[1], drifts_[2], drift(next_ + 1)};

@@ -26,6 +26,8 @@ public:
 
     /// Sets `cells` to the common level during the next chunk, or returns false if that is zero.
     bool next(std::span<float> cells);
+    /// Whether the level jumped in or beside the chunk that next() gave, so that the model leaves a false pulse there.
+    [[nodiscard]] bool jumped() const;
 
 private:
     static constexpr int tones = 6;

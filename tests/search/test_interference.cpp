@@ -142,7 +142,8 @@ TEST_CASE("drift, hum, steps in gain and a steep bandpass leave the S/N calibrat
         if (fault == 3) value = (value + 20) * std::pow(10.0F, static_cast<float>(c) / 40);
     });
     CAPTURE(fault);
-    check_pulses(simulation, fault == 2 ? 0.88 : 0.93);
+    // The five steps, each of more than a sigma in every sample, may leave the edge of one mask as a candidate.
+    check_pulses(simulation, fault == 2 ? 0.88 : 0.93, fault == 2 ? 1 : 0);
 }
 
 TEST_CASE("red noise gives no flood of wide candidates") {
