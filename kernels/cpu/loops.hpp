@@ -35,6 +35,10 @@ void find_impulses_in(const Scan& scan, int level, int first, int end, std::vect
 void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Rows& out, int samples);
 void find_peaks_in(const Filter& filter, int first_trial, int end_trial, std::vector<Peak>& found);
 
+/// Starts a line on its way to the second-level cache. Stretches of rows are too short for the processor to see them
+/// coming, so loops do this for the row that is next. The address need not be valid.
+inline void draw_in(const std::int16_t* at) { __builtin_prefetch(at, 0, 2); }
+
 /// The `count` samples of a row from `first`, in place, or copied to `spare` if the ring wraps among them.
 inline const std::int16_t* unwrapped(const Rows& rows, int row, int first, int count, std::int16_t* spare) {
     const std::int16_t* data = rows.row(row);

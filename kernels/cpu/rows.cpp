@@ -39,8 +39,12 @@ void sum_into_row(const Rows& in, int first_row, int end_row, std::int16_t gain,
             const bool last = gain != 0 && r + rows == end_row - first_row;
             for (int j = 0; j < count; j += lanes) {
                 auto sum = r == 0 ? hn::Zero(shorts) : hn::Load(shorts, to + j);
-                for (int k = 0; k < rows; ++k)
-                    sum = hn::SaturatedAdd(sum, hn::Load(shorts, from + (r + k) * stride + j));
+                for (int k = 0; k < rows; ++k) {
+                    const std::int16_t* at = from + (r + k) * stride + j;
+                    if (j % vector_samples == 0) draw_in(at + rows * stride);
+                    sum = hn::SaturatedAdd(sum, hn::Load(shorts, at));
+                }
+                draw_in(to + out.stride + j);
                 hn::Store(last ? hn::MulFixedPoint15(sum, factor) : sum, shorts, to + j);
             }
         }
@@ -56,6 +60,8 @@ void halve_row(const Rows& in, const Rows& out, int row, int samples) {
         const hn::RepartitionToWide<Shorts> ints;
         const auto ones = hn::Set(shorts, 1);
         for (std::ptrdiff_t j = 0; j < count; j += lanes) {
+            for (int k = 0; k < 2 * lanes; k += vector_samples) draw_in(from + in.stride + 2 * j + k);
+            draw_in(to + out.stride + j);
             const auto low = hn::WidenMulPairwiseAdd(ints, hn::Load(shorts, from + 2 * j), ones);
             const auto high = hn::WidenMulPairwiseAdd(ints, hn::Load(shorts, from + 2 * j + lanes), ones);
             hn::Store(hn::MulFixedPoint15(hn::OrderedDemote2To(shorts, low, high), gain), shorts, to + j);

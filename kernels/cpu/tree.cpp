@@ -25,7 +25,7 @@ constexpr int lanes = static_cast<int>(hn::MaxLanes(shorts));
 
 using Sources = std::array<const std::int16_t*, most_terms>;
 
-/// Stretches to draw into the cache meanwhile. Rows are too short for the processor to see them coming.
+/// Stretches to draw into the cache meanwhile.
 using Ahead = std::array<const std::int16_t*, 2>;
 
 /// Calls take(i, sum of the sources at i) for each vector of `count` samples.
@@ -42,7 +42,7 @@ HWY_INLINE void sum_fixed(const Sources& sources, Ahead ahead, int count, Take t
     std::ptrdiff_t i = 0;
     for (; i + vector_samples <= count; i += vector_samples) {
         for (const std::int16_t* later : ahead) {
-            if (later != nullptr) __builtin_prefetch(later + i, 0, 2);
+            if (later != nullptr) draw_in(later + i);
         }
         HD_UNROLL
         for (int j = 0; j < vector_samples; j += lanes) vector(i + j);
