@@ -71,8 +71,8 @@ HD_BOTH float intensity(const Spectra& in, int t, int channel) {
         float value =
             decode(packed_code(in.data, p.bits, p.big_endian, in.index(t, product) + channel), p.bits, p.kind);
         if (p.row_samples != 0) {
-            const float* scale = in.scales_of(t) + product * in.channels + channel;
-            value = value * scale[0] + scale[p.summed * in.channels];
+            const float* scale = in.scales_of(t) + std::ptrdiff_t{product} * in.channels + channel;
+            value = value * scale[0] + scale[std::ptrdiff_t{p.summed} * in.channels];
         }
         total += value;
     }

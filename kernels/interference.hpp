@@ -72,12 +72,12 @@ struct Burst {
 /// shorter impulse must not vouch for a burst. NaN if it is masked.
 HD_BOTH float witness(const BurstScan& scan, int level, int row, int cell, float shift, float sign) {
     const int fine = greater(level - 1, 0);
-    const int count = 2 << (level - fine);
-    const int first = cell * (count / 2) + static_cast<int>(std::rint(shift * static_cast<float>(count / 2)));
+    const int parts = 1 << (level - fine);
+    const int first = cell * parts + static_cast<int>(std::rint(shift * static_cast<float>(parts)));
     float sum = 0;
     float highest = -1e9F;
     bool masked = true;
-    for (int i = 0; i < count; ++i) {
+    for (int i = 0; i < 2 * parts; ++i) {
         const float value = sign * static_cast<float>(scan.levels[fine].at(row, first + i)) / group_sigma;
         sum += value;
         highest = greater(highest, value);

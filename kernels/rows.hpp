@@ -101,6 +101,7 @@ struct Cut {
     std::int64_t out = 0;  ///< where its values begin
 
     [[nodiscard]] constexpr int out_rows() const { return divide_up(end_row - first_row, per); }
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): the product is never negative, and lround is a call
     [[nodiscard]] HD_BOTH int start(double delay) const { return first + static_cast<int>(slope * delay + 0.5); }
 };
 

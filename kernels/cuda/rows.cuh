@@ -136,7 +136,8 @@ __global__ void cut(const Cut* cuts, const double* delay, std::int32_t* out) {
         HD_UNROLL
         for (int j = 0; j < cut_bins / warp_size; ++j) {
             if (sums[j] != 0)
-                atomicAdd(out + job.out + static_cast<std::int64_t>(out_row) * job.bins + bin + j * warp_size, sums[j]);
+                atomicAdd(&out[job.out + std::int64_t{out_row} * job.bins + bin + std::int64_t{j} * warp_size],
+                          sums[j]);
         }
     }
 }

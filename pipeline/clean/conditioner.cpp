@@ -9,7 +9,6 @@
 namespace hd {
 namespace {
 
-using kernels::divide_up;
 using kernels::Tracker;
 
 /// Chunks at the start from which the channels are learnt before any is searched.

@@ -46,6 +46,7 @@ Sweeper::Sweeper(const Plan& plan, const Sizes& sizes, int top, int copy_top, Ar
     : plan_(plan), backend_(arena.backend()) {
     const int groups = plan.band.group_count();
     std::vector<float> delays;
+    delays.reserve(groups);
     for (const Span& group : plan.band.groups) {
         delays.push_back(static_cast<float>(plan.settings.dm_max * group.delay / plan.tsamp));
     }

@@ -166,6 +166,7 @@ void Sifter::settle(double end, std::vector<Candidate>& out) {
     const std::span events(waiting_.begin(), std::ranges::lower_bound(waiting_, end + ahead_, {}, time_of));
     std::vector<std::vector<float>> own = find_originals(events);
     std::vector<const Event*> context;
+    context.reserve(past_.size() + events.size());
     for (const Original& original : past_) context.push_back(&original.event);
     for (std::size_t i = 0; i < events.size(); ++i) {
         if (!own[i].empty()) context.push_back(&events[i]);

@@ -40,6 +40,7 @@ TEST_CASE("noise gives no candidate, and all of it counts as searched") {
 
 TEST_CASE("a pulse has its time, DM and S/N at any width and any phase against samples, tiles and trials") {
     std::vector<Pulse> pulses;
+    pulses.reserve(40);
     for (int i = 0; i < 40; ++i) {
         pulses.push_back({.time_s = 1 + 1.5 * i + uniform(i, 1),
                           .dm = 40 * std::pow(24, uniform(i, 2)),
@@ -70,6 +71,7 @@ TEST_CASE("the widest pulses are found") {
 
 TEST_CASE("pulses just above the threshold are found") {
     std::vector<Pulse> pulses;
+    pulses.reserve(60);
     for (int i = 0; i < 60; ++i) {
         pulses.push_back({.time_s = 0.3 + 0.5 * i,
                           .dm = 50 + 900 * uniform(i, 3),
@@ -164,6 +166,7 @@ TEST_CASE("a scattered pulse is one candidate near its ideal S/N") {
 
 TEST_CASE("a pulse in a tenth of the band is one candidate near its ideal S/N, with its band") {
     std::vector<Pulse> pulses;
+    pulses.reserve(12);
     for (int i = 0; i < 12; ++i) {
         pulses.push_back({.time_s = 0.5 + i,
                           .dm = 150.0 + 60 * i,
