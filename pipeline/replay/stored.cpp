@@ -107,7 +107,7 @@ private:
         const bool again = !from_.complete() || !groups_alike(settings_, from_.settings());
         const Device device = grouping_device(settings_, again ? summary_.hits : 0);
         summary_.device = describe(device);
-        Grouper grouper = make_grouper(plan_, device);
+        Grouping grouper(plan_, device);
         std::vector<Group> groups = again ? std::vector<Group>() : from_.groups();
         const auto close = [&](double until) { std::ranges::copy(grouper.close(until), std::back_inserter(groups)); };
         std::int64_t done = 0;

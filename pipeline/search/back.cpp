@@ -7,8 +7,28 @@
 
 namespace hd {
 
-Grouper make_grouper(const Plan& plan, Device device) {
-    return {parse_group_method(plan.settings.group), plan.tolerances(), device, plan.group_limits()};
+Grouping::Grouping(const Plan& plan, Device device)
+    : band_(plan.band),
+      grouper_(parse_group_method(plan.settings.group), plan.tolerances(), device, plan.group_limits()) {
+    const GroupMethod method = parse_group_method(plan.settings.group);
+    if (method == GroupMethod::min_label || method == GroupMethod::dbscan) sub_bands_ = grouper_;
+}
+
+void Grouping::add(std::span<const Hit> hits) {
+    if (!sub_bands_) return grouper_.add(hits);
+    const auto top = static_cast<float>(band_.edge(0));
+    const auto bottom = static_cast<float>(band_.edge(band_.rows()));
+    std::vector<Hit> full;
+    std::vector<Hit> rest;
+    for (const Hit& hit : hits) (hit.delay_top <= top && hit.delay_bottom >= bottom ? full : rest).push_back(hit);
+    grouper_.add(full);
+    sub_bands_->add(rest);
+}
+
+std::vector<Group> Grouping::close(double complete_until) {
+    std::vector<Group> groups = grouper_.close(complete_until);
+    if (sub_bands_) std::ranges::copy(sub_bands_->close(complete_until), std::back_inserter(groups));
+    return groups;
 }
 
 Sifter make_sifter(const Plan& plan) {
@@ -55,7 +75,7 @@ Back::Back(const Plan& plan, const Stretch& stretch, Device device, Gauge& gauge
       sink_(sink),
       journal_(journal),
       ledger_(plan, stretch),
-      grouper_(make_grouper(plan, device)),
+      grouper_(plan, device),
       triage_(plan),
       sifter_(make_sifter(plan)) {}
 

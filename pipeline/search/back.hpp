@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -11,7 +12,24 @@
 
 namespace hd {
 
-Grouper make_grouper(const Plan& plan, Device device);
+/// Groups a search's hits as its settings ask. The calls are those of Grouper.
+///
+/// Where two pulses' sweeps cross, a sub-band cannot tell them apart. The methods that take whole connected stretches
+/// would make one group of the two and lose the fainter, so for them the full band's hits are grouped by themselves.
+class Grouping {
+public:
+    Grouping(const Plan& plan, Device device);
+
+    void add(std::span<const Hit> hits);
+    std::vector<Group> close(double complete_until);
+    [[nodiscard]] double lag() const { return grouper_.lag(); }
+
+private:
+    const Band& band_;
+    Grouper grouper_;
+    std::optional<Grouper> sub_bands_;
+};
+
 Sifter make_sifter(const Plan& plan);
 
 /// Counts a sifted candidate in `summary`, numbers it, and makes its times count from the start of the file.
@@ -63,7 +81,7 @@ private:
     Sink& sink_;
     Journal* journal_;
     Ledger ledger_;
-    Grouper grouper_;
+    Grouping grouper_;
     Triage triage_;
     Sifter sifter_;
     Summary summary_;

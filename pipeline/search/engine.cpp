@@ -16,7 +16,7 @@ namespace {
 using kernels::round_up;
 
 /// Seconds after the end of its sweep at which a group is measured. The wait also gives it noise to go by.
-double measuring_delay(const Plan& plan) { return std::max(make_grouper(plan, Device::cpu()).lag(), 1.0); }
+double measuring_delay(const Plan& plan) { return std::max(Grouping(plan, Device::cpu()).lag(), 1.0); }
 
 /// The level-0 samples that the channels' pyramid takes in: the data, and zeros up to a whole coarsest sample.
 std::int64_t padded_length(const Plan& plan, std::int64_t samples) {

@@ -106,6 +106,18 @@ TEST_CASE("Each grouper finds every bright pulse with few extras, and a replay g
     CHECK(10 * (rows.size() - found) <= pulses.size());
 }
 
+TEST_CASE("Each grouper keeps two pulses apart whose sweeps cross") {
+    const Workplace here;
+    const std::vector<Pulse> pulses = {{.time_s = 1, .dm = 590, .fwhm_s = 0.01, .snr = 40},
+                                       {.time_s = 1.2, .dm = 100, .fwhm_s = 0.004, .snr = 35}};
+    write_sigproc(*simulate({.channels = 128, .fch1 = 1500, .foff = -4, .tsamp = 5e-4, .seconds = 4, .pulses = pulses}),
+                  "a.fil");
+    succeed(search + "a.fil -o run --group " + GENERATE("snr", "min-label", "dbscan", "kmeans"));
+    const std::vector<Row> rows = read_table("run/candidates.csv");
+    REQUIRE(rows.size() == 2);
+    CHECK((shows(rows[0], pulses[0]) && shows(rows[1], pulses[1])));
+}
+
 TEST_CASE("A higher threshold or a narrower range keeps just the candidates within it, and can be undone") {
     const Workplace here;
     write_sky(false);
