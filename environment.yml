@@ -1,5 +1,4 @@
 # The compilers and libraries that `./run` installs into .env/.
-# This build of SQLite does without ICU, which would add 35 MB to a bundle.
 channels:
   - conda-forge
   - nodefaults
@@ -22,7 +21,6 @@ dependencies:
   - spdlog=1.17.0
   - indicators=2.3
   - cfitsio=4.6.4
-  - libsqlite=3.54.1=*_100
   - sqlitecpp=3.3.3
   - nlohmann_json=3.12.0
   - eigen=5.0.1
