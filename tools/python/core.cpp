@@ -36,7 +36,7 @@ using Changes = std::map<std::string, std::vector<std::string>>;
 
 /// Messages hold file names, which may be any bytes.
 nb::object text_of(std::string_view text) {
-    return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+    return nb::steal(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
 template <class T>
