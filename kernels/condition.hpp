@@ -88,7 +88,7 @@ HD_BOTH bool is_missing(const Spectra& in, int t) {
         return packed_code(in.data, p.bits, p.big_endian, in.index(time, 0) + channel);
     };
     const std::uint32_t middle = code(t, in.channels / 2);
-    const std::uint32_t top = ~0U >> (32 - p.bits + (p.kind == SampleKind::signed_integer ? 1 : 0));
+    const std::uint32_t top = ~0U >> (32 - p.bits) >> (p.kind == SampleKind::signed_integer ? 1 : 0);
     const int step = (in.channels / 256) | 1;
     bool level = true;
     bool as_before = t % in.chunk != 0;

@@ -58,7 +58,7 @@ std::vector<Index> plus_plus_rows(Run& run, Rows points, int k, Key seed) {
             Index row = starts[draw];
             const Index end = std::min(row + chunk, points.count) - 1;
             double rest = rests[draw];
-            while (row < end && rest >= weights[row][last]) rest -= weights[row++][last];
+            while (row < end && rest >= 0 && rest >= weights[row][last]) rest -= weights[row++][last];
             rows[static_cast<std::size_t>(centre) * draws + draw] = row;
             for (int d = 0; d < points.dimensions; ++d) drawn[d][draw] = points[row][d];
         });

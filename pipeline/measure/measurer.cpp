@@ -32,6 +32,7 @@ struct Measurer::Job {
         int number = 0;
     };
 
+    std::size_t index = 0;  ///< of its group
     Group group;
     double sweep_end = 0;
     Guess guess;
@@ -246,18 +247,19 @@ void Measurer::run(std::vector<Job>& jobs, const Data& data) {
     }
 }
 
-std::vector<Event> Measurer::measure(std::span<const Group> groups, const Data& data) {
-    std::vector<Event> events;
-    for (; !groups.empty(); groups = groups.subspan(std::min(batch, groups.size()))) {
+std::vector<std::vector<Event>> Measurer::measure(std::span<const Group> groups, const Data& data) {
+    std::vector<std::vector<Event>> events(groups.size());
+    for (std::size_t done = 0; done < groups.size(); done += batch) {
         std::vector<Job> jobs;
-        for (const Group& group : groups.first(std::min(batch, groups.size()))) {
-            const Hit& hit = group.best;
+        for (std::size_t i = done; i < std::min(done + batch, groups.size()); ++i) {
+            const Hit& hit = groups[i].best;
             const auto [first, end] = plan_.band.groups_between(hit.delay_top, hit.delay_bottom);
-            jobs.push_back({group, hit.time + plan_.sweep(hit.dm), {hit.time, hit.dm, hit.width, first, end, hit.snr}});
+            jobs.push_back(
+                {i, groups[i], hit.time + plan_.sweep(hit.dm), {hit.time, hit.dm, hit.width, first, end, hit.snr}});
         }
         run(jobs, data);
         for (Job& job : jobs) {
-            if (job.event) events.push_back(std::move(*job.event));
+            if (job.event) events[job.index].push_back(std::move(*job.event));
         }
     }
     return events;

@@ -36,8 +36,8 @@ public:
         std::int64_t end;  ///< of the pyramid's samples at level 0
     };
 
-    /// Returns the events that reach their thresholds, in no fixed order.
-    std::vector<Event> measure(std::span<const Group> groups, const Data& data);
+    /// Returns, for each group, its events that reach their thresholds: the best fit, and any understudy.
+    std::vector<std::vector<Event>> measure(std::span<const Group> groups, const Data& data);
 
 private:
     struct Job;

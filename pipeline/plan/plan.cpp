@@ -86,7 +86,7 @@ Sizes::Sizes(const Plan& plan, std::int64_t samples, bool on_gpu, int threads)
     };
     const std::int64_t spectrum_bytes = std::max<std::int64_t>(plan.packing.bytes(1, plan.channels), plan.channels);
     const std::int64_t automatic = gpu ? std::min<std::int64_t>((128 << 20) / spectrum_bytes, 1 << 18)
-                                       : std::clamp((threads > 1 ? 16 << 20 : 6 << 20) / plan.channels, 4096, 1 << 16);
+                                       : std::clamp((threads > 1 ? 16 << 20 : 32 << 20) / plan.channels, 4096, 1 << 16);
     // Beyond a gigabyte, a larger block only costs memory.
     block =
         whole_chunks(plan.settings.block_samples > 0

@@ -47,17 +47,9 @@ Gauge::Gauge(const Plan& plan, Measurer& measurer, kernels::Backend& backend, co
     : plan_(plan), measurer_(measurer), coverage_(plan.band.group_count()), data_{backend, channels, coverage_, end} {}
 
 std::vector<Measurement> Gauge::measure(std::span<const Group> groups) {
-    // An event inherits its group's count of members and nothing else that names it, so that carries the index.
-    std::vector<Group> numbered;
     std::vector<Measurement> measurements;
-    for (const Group& group : groups) {
-        numbered.push_back({group.best, std::ssize(numbered)});
-        measurements.push_back({group.best, plan_.settings.threshold, {}});
-    }
-    for (Event& event : measurer_.measure(numbered, data_)) {
-        const auto index = static_cast<std::size_t>(event.candidate.members);
-        event.candidate.members = groups[index].members;
-        measurements[index].events.push_back(std::move(event));
+    for (std::vector<Event>& events : measurer_.measure(groups, data_)) {
+        measurements.push_back({groups[measurements.size()].best, plan_.settings.threshold, std::move(events)});
     }
     return measurements;
 }
