@@ -44,8 +44,8 @@ public:
     virtual void measure_chunks(const Spectra& in, const ChunkTables& out) = 0;
     /// Runs track_channel over `count` chunks, the first of which goes to `slot`.
     virtual void track(const Tracker& state, const ChunkTables& chunks, int count, int slot) = 0;
-    /// Runs judge_channel, and sets levels[chunk][level_slices].
-    virtual void judge(const ChunkTables& chunks, int channels, int count, bool clean, float* levels) = 0;
+    /// Runs judge_channel, and sets means[chunk][level_slices].
+    virtual void judge(const ChunkTables& chunks, int channels, int count, bool clean, SliceMeans* means) = 0;
     /// Writes channel c, in counts, to row row_of[c] of `out` unless that is negative. Missing spectra, and the rest
     /// of the last chunk, are zeros.
     virtual void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out) = 0;

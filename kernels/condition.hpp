@@ -112,6 +112,7 @@ struct ChunkTables {
     float* base;
     float* slope;
     float* level;         ///< the mean above the baseline, in sigma
+    float* ratio;         ///< of the variance to the running one
     float* unrest;        ///< how much mean and variance wander; 1 for white noise
     std::uint8_t* valid;  ///< on entry to judge_channel, 0 if the user masks it; then 0 if anything does
 
@@ -220,6 +221,7 @@ HD_BOTH void track_channel(const Tracker& state, const ChunkTables& chunks, int 
     chunks.base[at] = -start * scale;
     chunks.slope[at] = (start - new_mean) * scale / state.chunk;
     chunks.level[at] = measured ? (mean - (start + new_mean) / 2) * inverse : 0;
+    chunks.ratio[at] = measured ? variance / new_variance : 1;
     chunks.unrest[at] = new_unrest;
 }
 
@@ -232,7 +234,10 @@ HD_BOTH void judge_channel(const ChunkTables& chunks, int channels, bool clean, 
     if (valid && clean && chunks.unrest[at] > 4) {
         Nine others{};
         HD_UNROLL
-        for (int j = 0; j < 9; ++j) others[j] = chunks.unrest[first + (c + j * divide_up(channels, 9)) % channels];
+        for (int j = 0; j < 9; ++j) {
+            const std::int64_t other = first + (c + j * divide_up(channels, 9)) % channels;
+            others[j] = chunks.unrest[chunks.variance[other] > 0 ? other : at];  // the dead have no say
+        }
         sort_nine(others);
         valid = chunks.unrest[at] <= 3 * others[4];
     }
@@ -243,16 +248,22 @@ HD_BOTH void judge_channel(const ChunkTables& chunks, int channels, bool clean, 
 /// The band is cut into this many slices to tell a level common to all channels from one in a few.
 inline constexpr int level_slices = 32;
 
-/// The mean level of the valid channels of one slice in chunk `k`; NaN if there are none.
-HD_BOTH float slice_level(const ChunkTables& chunks, int channels, int k, int slice) {
+/// Means over the valid channels of one slice in one chunk; NaN if there are none.
+struct SliceMeans {
+    float level, ratio;
+};
+
+HD_BOTH SliceMeans slice_means(const ChunkTables& chunks, int channels, int k, int slice) {
     const std::int64_t first = static_cast<std::int64_t>(k) * channels;
+    float ratios = 0;
     float sum = 0;
     int count = 0;
     for (int c = slice * channels / level_slices; c < (slice + 1) * channels / level_slices; ++c) {
         sum += chunks.valid[first + c] != 0 ? chunks.level[first + c] : 0;
+        ratios += chunks.valid[first + c] != 0 ? chunks.ratio[first + c] : 0;
         count += chunks.valid[first + c];
     }
-    return sum / static_cast<float>(count);
+    return {sum / static_cast<float>(count), ratios / static_cast<float>(count)};
 }
 
 /// Counts are

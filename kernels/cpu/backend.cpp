@@ -78,10 +78,10 @@ public:
         });
     }
 
-    void judge(const ChunkTables& chunks, int channels, int count, bool clean, float* levels) override {
+    void judge(const ChunkTables& chunks, int channels, int count, bool clean, SliceMeans* means) override {
         each(count, [&](int k) {
             for (int c = 0; c < channels; ++c) judge_channel(chunks, channels, clean, k, c);
-            for (int s = 0; s < level_slices; ++s) levels[k * level_slices + s] = slice_level(chunks, channels, k, s);
+            for (int s = 0; s < level_slices; ++s) means[k * level_slices + s] = slice_means(chunks, channels, k, s);
         });
     }
 

@@ -116,9 +116,9 @@ public:
     void track(const Tracker& state, const ChunkTables& chunks, int count, int slot) override {
         launch(gpu::track, blocks(state.channels, 32), 32, state, chunks, count, slot);
     }
-    void judge(const ChunkTables& chunks, int channels, int count, bool clean, float* levels) override {
+    void judge(const ChunkTables& chunks, int channels, int count, bool clean, SliceMeans* means) override {
         launch(gpu::judge, dim3(count, blocks(channels)), block_threads, chunks, channels, clean);
-        launch(gpu::find_levels, blocks(count * level_slices, 32), 32, chunks, channels, count, levels);
+        launch(gpu::find_means, blocks(count * level_slices, 32), 32, chunks, channels, count, means);
     }
     void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out) override {
         launch(in.plain() ? gpu::normalise<true> : gpu::normalise<false>,

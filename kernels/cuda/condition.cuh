@@ -82,9 +82,9 @@ __global__ void judge(const __grid_constant__ ChunkTables chunks, int channels, 
     if (thread_y() < channels) judge_channel(chunks, channels, clean, static_cast<int>(blockIdx.x), thread_y());
 }
 
-__global__ void find_levels(const __grid_constant__ ChunkTables chunks, int channels, int count, float* levels) {
+__global__ void find_means(const __grid_constant__ ChunkTables chunks, int channels, int count, SliceMeans* means) {
     const int i = thread_x();
-    if (i < count * level_slices) levels[i] = slice_level(chunks, channels, i / level_slices, i % level_slices);
+    if (i < count * level_slices) means[i] = slice_means(chunks, channels, i / level_slices, i % level_slices);
 }
 
 /// Samples of one channel that a thread of normalise() writes. They never straddle a chunk or the end of a ring.

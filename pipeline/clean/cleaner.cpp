@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 #include <utility>
 
 #include "pipeline/measure/statistics.hpp"
@@ -36,6 +37,7 @@ void Cleaner::start() {
     added_ = levelled_ = passed_on_ = followed_ = cleaned_ = 0;
     chunks_.clear();
     finds_ = {};
+    unsettled_ = false;
     common_.emplace(plan_.chunk >> hum_level_, std::ldexp(plan_.tsamp, hum_level_),
                     1 / std::sqrt(static_cast<float>(std::int64_t{plan_.band.rows()} << hum_level_)));
 }
@@ -63,7 +65,7 @@ void Cleaner::add(const Ring& rows, const Masks& piece) {
             recent_levels_.back() = chunk.level;
         }
         auto sorted = recent_levels_;
-        chunks_.push_back({chunk.mask, median(sorted)});
+        chunks_.push_back({chunk.mask, median(sorted), chunk.ratio});
     }
     if (sweepers_.empty()) return;
     const double gain = kernels::group_sigma / kernels::channel_sigma / std::sqrt(plan_.band.per_group);
@@ -153,6 +155,21 @@ void Cleaner::remove_common_mode(const Ring& rows, std::int64_t end) {
     if (any) subtract(rows, cleaned_, &RowMask::rows);
 }
 
+/// After a step in gain, the channels are scaled wrongly until their trackers have caught up, and that time is masked.
+/// A step shows as a steady error in many chunks running; the pulses of a bright pulsar give an erratic one.
+void Cleaner::mask_unsettled(std::int64_t end) {
+    const auto is_off = [](float ratio, float limit) { return ratio > limit || ratio < 1 / limit; };
+    const auto steps_at = [&](std::int64_t t) {
+        const auto first = chunks_.begin() + (t - cleaned_) / plan_.chunk;
+        const auto [low, high] = std::ranges::minmax(std::ranges::subrange(first, first + 8), {}, &Chunk::ratio);
+        return is_off(low.ratio, 1.4F) && is_off(high.ratio, 1.4F) && high.ratio < 1.3F * low.ratio;
+    };
+    for (std::int64_t t = cleaned_; t < end; t += plan_.chunk) {
+        unsettled_ = (unsettled_ && is_off(chunk_at(t).ratio, 1.25F)) || steps_at(t) || steps_at(t + plan_.chunk);
+        if (unsettled_) finds_.holes.push_back({t, t + plan_.chunk, 0, plan_.band.group_count()});
+    }
+}
+
 Masks Cleaner::finish(const Ring& rows) {
     Masks masks;
     masks.first = cleaned_;
@@ -168,6 +185,7 @@ Masks Cleaner::finish(const Ring& rows) {
         second.advance(passed_on_ = first.done(), finds_);
         follow_common_mode(second.done());
         remove_common_mode(rows, masks.end);
+        mask_unsettled(masks.end);
         finds_.zero(*backend_, rows, 0, plan_.band.per_group, cleaned_, masks.end);
     }
     for (const Hole& hole : finds_.holes) {

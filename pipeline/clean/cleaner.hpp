@@ -31,6 +31,7 @@ public:
 
 private:
     void level_groups();
+    void mask_unsettled(std::int64_t end);
     void follow_common_mode(std::int64_t end);
     void remove_common_mode(const Ring& rows, std::int64_t end);
 
@@ -54,6 +55,7 @@ private:
     std::array<float, 5> recent_levels_{};
     float level_before_ = 0;  ///< the level of the chunk before chunks_.front()
     Finds finds_;
+    bool unsettled_ = false;  ///< whether the chunk before cleaned_ was
     std::optional<CommonMode> common_;
     std::vector<std::int16_t> host_levels_;
     Cutter cutter_;

@@ -27,11 +27,11 @@ Conditioner::Conditioner(const Plan& plan, const Sizes& sizes, int threads, Aren
       nothing_(std::make_shared<RowMask>(plan.band, std::span<const std::uint8_t>())) {
     const std::int64_t chunks = std::max(piece_ / plan.chunk, first_window);
     for (float** table : {&tables_.mean, &tables_.variance, &tables_.scale, &tables_.base, &tables_.slope,
-                          &tables_.level, &tables_.unrest}) {
+                          &tables_.level, &tables_.ratio, &tables_.unrest}) {
         *table = arena.take<float>(chunks * plan.channels);
     }
     tables_.valid = arena.take<std::uint8_t>(chunks * plan.channels);
-    levels_ = arena.take<float>(chunks * kernels::level_slices);
+    means_ = arena.take<kernels::SliceMeans>(chunks * kernels::level_slices);
     const auto per_channel = [&](std::int64_t count) { return arena.take<float>(count * plan.channels); };
     tracker_ = {plan.channels,
                 static_cast<float>(plan.chunk),
@@ -103,10 +103,10 @@ void Conditioner::apply_user_mask(int chunks) {
 }
 
 void Conditioner::describe(const kernels::Spectra& spectra, Masks& masks) {
-    std::vector<float> levels(static_cast<std::size_t>(spectra.chunks()) * kernels::level_slices);
+    std::vector<kernels::SliceMeans> means(static_cast<std::size_t>(spectra.chunks()) * kernels::level_slices);
     std::vector<std::uint8_t> missing(spectra.samples);
     backend_->download(valid_.data(), tables_.valid, valid_.size());
-    backend_->download(levels.data(), levels_, levels.size() * sizeof(float));
+    backend_->download(means.data(), means_, means.size() * sizeof(kernels::SliceMeans));
     backend_->download(missing.data(), spectra.missing, missing.size());
     for (std::size_t k = 0; k < static_cast<std::size_t>(spectra.chunks()); ++k) {
         const auto valid = std::span(valid_).subspan(k * plan_.channels, plan_.channels);
@@ -114,9 +114,16 @@ void Conditioner::describe(const kernels::Spectra& spectra, Masks& masks) {
             last_valid_.assign(valid.begin(), valid.end());
             last_mask_ = std::make_shared<RowMask>(plan_.band, valid);
         }
-        const auto slices = std::span(levels).subspan(k * kernels::level_slices, kernels::level_slices);
-        const auto empty = std::ranges::remove_if(slices, [](float level) { return !std::isfinite(level); });
-        masks.chunks.push_back({last_mask_, median({slices.begin(), empty.begin()})});
+        const auto across_band = [&](float kernels::SliceMeans::* member) {
+            std::array<float, kernels::level_slices> values{};
+            std::size_t count = 0;
+            for (const auto& slice : std::span(means).subspan(k * values.size(), values.size())) {
+                if (std::isfinite(slice.*member)) values[count++] = slice.*member;
+            }
+            return median({values.data(), count});
+        };
+        masks.chunks.push_back({last_mask_, across_band(&kernels::SliceMeans::level),
+                                last_mask_->total > 0 ? across_band(&kernels::SliceMeans::ratio) : 1});
     }
     missing.resize(static_cast<std::size_t>(spectra.chunks()) * plan_.chunk, 1);
     const std::string_view flags(reinterpret_cast<const char*>(missing.data()), missing.size());
@@ -136,7 +143,7 @@ Masks Conditioner::next(const Ring& out, std::int64_t padding) {
         apply_user_mask(spectra.chunks());
         backend_->measure_chunks(spectra, tables_);
         track(spectra.chunks());
-        backend_->judge(tables_, plan_.channels, spectra.chunks(), plan_.settings.clean, levels_);
+        backend_->judge(tables_, plan_.channels, spectra.chunks(), plan_.settings.clean, means_);
         backend_->normalise(spectra, tables_, row_of_, out.from(position_));
         describe(spectra, masks);
     } else {

@@ -41,7 +41,7 @@ private:
     Reader reader_;
     kernels::ChunkTables tables_{};
     kernels::Tracker tracker_{};
-    float* levels_;
+    kernels::SliceMeans* means_;
     const int* row_of_;
     std::shared_ptr<const RowMask> nothing_;
 

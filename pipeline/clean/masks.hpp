@@ -37,6 +37,7 @@ std::vector<int> hidden_samples(std::vector<Hole> holes, int groups, int chunk, 
 struct Chunk {
     std::shared_ptr<const RowMask> mask;
     float level = 0;  ///< common to all channels, above their baselines, in sigma
+    float ratio = 1;  ///< common to all channels, of their variances to those that they were scaled by
 };
 
 /// What was left out of a stretch of whole chunks.

@@ -211,6 +211,8 @@ void Measurer::take_final(Job& job, const Data& data) const {
     const float undispersed = undispersed_snr(job, data);
     event.candidate.features.zero_dm_ratio = undispersed / dispersed;
     event.candidate.members = job.group.members;
+    // A fit that ran into the limit belongs to a burst somewhere beyond it.
+    if (plan_.tells_dm() && event.candidate.dm >= dm_max_) event.candidate.dm_error = static_cast<float>(dm_max_);
     event.dispersion_snr = std::sqrt(std::max(square(dispersed) - square(undispersed), 0.0F)) / noise;
     event.threshold = needed;
     event.understudy = job.understudy;

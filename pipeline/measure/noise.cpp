@@ -67,15 +67,17 @@ float measure_noise(const Patch& series, float centre, int width, float white_sn
     // A measurement takes off the level that it stands on, so the same is done here.
     const std::size_t block = 16 * static_cast<std::size_t>(std::max(width, 2));
     std::vector<float> copy;
-    for (std::size_t first = 0; first < boxcars.size(); first += block) {
-        const auto values = std::span(boxcars).subspan(first, std::min(block, boxcars.size() - first));
+    const std::size_t blocks = std::max<std::size_t>(boxcars.size() / block, boxcars.empty() ? 0 : 1);
+    for (std::size_t i = 0; i < blocks; ++i) {
+        const auto values = std::span(boxcars).subspan(i * block, i + 1 < blocks ? block : std::dynamic_extent);
         const float scale = std::sqrt(static_cast<float>(values.size()) / static_cast<float>(width)) / 1.25F;
         const auto above = static_cast<float>(std::ranges::count_if(values, [](float value) { return value > 0; }));
         const float imbalance = std::abs(2 * above / static_cast<float>(values.size()) - 1);
-        if (values.size() < block / 2 || 1.25F * imbalance * scale < 1.5F) continue;  // spares most medians
+        if (blocks > 1 && 1.25F * imbalance * scale < 1.5F) continue;  // spares most medians
         copy.assign(values.begin(), values.end());
         const float level = median(copy);
-        const float trusted = level * trust_in_level(level * scale);
+        // In a series so short, the baseline was learnt with the pulse in it, and any offset is likely to be real.
+        const float trusted = blocks > 1 ? level * trust_in_level(level * scale) : level;
         for (float& value : values) value -= trusted;
     }
     const float overall = trusted_sigma(boxcars, width, 1, 2);

@@ -33,7 +33,8 @@ std::vector<Group> Grouping::close(double complete_until) {
 
 Sifter make_sifter(const Plan& plan) {
     return {plan.band,
-            {plan.sweep(plan.settings.dm_max), plan.group_limits().width_max, plan.tells_dm() ? Plan::local_dm : -1}};
+            {plan.sweep(plan.settings.dm_max), plan.group_limits().width_max, plan.tells_dm() ? Plan::local_dm : -1,
+             plan.settings.dm_min}};
 }
 
 void publish(Candidate& candidate, double start_s, Summary& summary) {

@@ -57,7 +57,6 @@ public:
         return rows_.from(static_cast<int>(sample % rows_.capacity));
     }
     [[nodiscard]] int rows() const { return count_; }
-    [[nodiscard]] int capacity() const { return rows_.capacity; }
 
     void clear(kernels::Backend& backend) const {
         backend.fill(rows_.data, 0, count_ * rows_.stride * sizeof(std::int16_t));

@@ -190,6 +190,8 @@ void Sifter::settle(double end, std::vector<Candidate>& out) {
         } else if (candidate.width_s > 1.9 * rules_.width_max &&
                    (may_be_undispersed(event) || candidate.snr < 2 * event.threshold)) {
             candidate.reason = "wide";  // so slow a swell is the baseline's, whose noise is hardly known
+        } else if (candidate.dm + 3 * candidate.dm_error < rules_.dm_min) {
+            candidate.reason = "out-of-range";
         }
     }
     for (std::size_t i = 0; i < count; ++i) {

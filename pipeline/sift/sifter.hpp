@@ -18,6 +18,7 @@ public:
         double sweep_s = 0;    ///< the longest
         double width_max = 0;  ///< s
         double local_dm = 0;   ///< an event below this DM is interference; negative if DM cannot tell at all
+        double dm_min = 0;     ///< an event plainly below this was not asked for
     };
 
     /// `band` must outlive it.

@@ -240,3 +240,27 @@ TEST_CASE("a scintillating pulse keeps its brightest patches") {
     CHECK(found.the(pulse).snr > 0.95 * search(simulation, untouched).the(pulse).snr);
     CHECK(found.accepted.size() == 1);
 }
+
+TEST_CASE("a band that is mostly dead keeps its live channels when these drift together") {
+    Simulation simulation = l_band(12, pulses_every(1.5, 12));
+    simulation.bits = 32;
+    alter(simulation, [](std::int64_t t, int c, float& value) {
+        value = c < 106 ? value + static_cast<float>(std::sin(static_cast<double>(t) * tsamp * 0.9)) : 0;
+    });
+    CHECK(check_pulses(simulation, 0.9 * std::sqrt(106 / 256.0)).summary.seconds_searched > 11.9);
+}
+
+TEST_CASE("after a large step in gain, the time with a wrong scale is masked and accounted for") {
+    const auto [gain, mean, when] =
+        GENERATE(table<float, float, double>({{2, 10, 4}, {0.4F, 10, 4}, {4, 0, 4}, {10, 0, 1.2}}));
+    Simulation simulation = l_band(12, {{.time_s = 7.5, .dm = 300, .snr = 25}, {.time_s = 10, .dm = 600, .snr = 25}});
+    simulation.bits = 32;
+    alter(simulation, [gain, mean, when](std::int64_t t, int, float& value) {
+        value = (value + mean) * (static_cast<double>(t) * tsamp < when ? 1 : gain);
+    });
+    CAPTURE(gain, mean);
+    const Found found = check_pulses(simulation, 0.85);
+    CHECK(is_masked(found, when + 0.4, 100));
+    CHECK(found.summary.seconds_searched < 11.3);
+    CHECK(found.summary.seconds_searched > 8.5);
+}

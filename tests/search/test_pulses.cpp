@@ -250,3 +250,22 @@ TEST_CASE("only the DMs and the stretch that are asked for are searched") {
     CHECK(found.accepted.size() == 1);
     CHECK(std::abs(found.summary.seconds_searched - 4) < 0.003);
 }
+
+TEST_CASE("a wide pulse in a short file keeps its S/N") {
+    const auto [seconds, fwhm] = GENERATE(table<double, double>({{0.6, 0.05}, {1, 0.05}, {20, 0.1}}));
+    const Pulse pulse{.time_s = 0.25, .dm = 200, .fwhm_s = fwhm, .snr = 30};
+    CAPTURE(seconds);
+    check_all_found(l_band(seconds, {pulse}, GENERATE(1, 2, 3)), to_dm(1000), 0.75);
+}
+
+TEST_CASE("a bright pulse outside the range of DMs is not passed off as one inside") {
+    Settings settings = to_dm(500);
+    settings.dm_min = 100;
+    const Found found = search(l_band(6, {{.time_s = 1, .dm = 70, .fwhm_s = 5e-3, .snr = 100},
+                                          {.time_s = 4, .dm = 600, .fwhm_s = 5e-3, .snr = 100}}),
+                               settings);
+    INFO(found.text());
+    CHECK(std::ranges::count(found.rejected, "out-of-range", &Candidate::reason) == 1);
+    REQUIRE(found.accepted.size() == 1);
+    CHECK(found.accepted[0].dm_error >= 500);
+}
