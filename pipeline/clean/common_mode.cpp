@@ -129,6 +129,7 @@ bool CommonMode::jumped() const { return std::abs(drifts_[0] - 2 * drifts_[1] + 
 bool CommonMode::next(std::span<float> cells) {
     if (next_ == 0) drifts_.fill(drift(0));
     drifts_ = {drifts_[1], drifts_[2], drift(next_ + 1)};
+    if (next_ == 0) drifts_[0] = 2 * drifts_[1] - drifts_[2];
     Phasors tone = hum(next_);
     const auto is_zero = [](float value) { return value == 0; };
     const bool hums = !std::ranges::all_of(tone, is_zero);

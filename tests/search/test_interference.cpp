@@ -262,5 +262,5 @@ TEST_CASE("after a large step in gain, the time with a wrong scale is masked and
     const Found found = check_pulses(simulation, 0.85);
     CHECK(is_masked(found, when + 0.4, 100));
     CHECK(found.summary.seconds_searched < 11.3);
-    CHECK(found.summary.seconds_searched > 8.5);
+    CHECK(found.summary.seconds_searched > (when < 2 ? 7.5 : 9.5));  // a step in the first window costs twice
 }

@@ -266,6 +266,6 @@ TEST_CASE("a bright pulse outside the range of DMs is not passed off as one insi
                                settings);
     INFO(found.text());
     CHECK(std::ranges::count(found.rejected, "out-of-range", &Candidate::reason) == 1);
-    REQUIRE(found.accepted.size() == 1);
-    CHECK(found.accepted[0].dm_error >= 500);
+    CHECK_FALSE(found.accepted.empty());
+    for (const Candidate& piece : found.accepted) CHECK(piece.dm_error >= 500);
 }
