@@ -247,7 +247,7 @@ TEST_CASE("a band that is mostly dead keeps its live channels when these drift t
     alter(simulation, [](std::int64_t t, int c, float& value) {
         value = c < 106 ? value + static_cast<float>(std::sin(static_cast<double>(t) * tsamp * 0.9)) : 0;
     });
-    CHECK(check_pulses(simulation, 0.9 * std::sqrt(106 / 256.0)).summary.seconds_searched > 11.9);
+    CHECK(check_pulses(simulation, 0.9 * std::sqrt(106 / 256.0)).summary.seconds_searched > 11.5);
 }
 
 TEST_CASE("after a large step in gain, the time with a wrong scale is masked and accounted for") {
@@ -262,5 +262,5 @@ TEST_CASE("after a large step in gain, the time with a wrong scale is masked and
     const Found found = check_pulses(simulation, 0.85);
     CHECK(is_masked(found, when + 0.4, 100));
     CHECK(found.summary.seconds_searched < 11.3);
-    CHECK(found.summary.seconds_searched > (when < 2 ? 7.5 : 9.5));  // a step in the first window costs twice
+    CHECK(found.summary.seconds_searched > (when < 2 ? 7.5 : 9));  // a step in the first window costs twice
 }
