@@ -25,13 +25,14 @@ __device__ __forceinline__ bool all_present(const Spectra& in, int t) {
 template <bool Plain>
 __device__ __forceinline__ int read_strip(const Spectra& in, int t, int channel, float absent,
                                           std::array<float, 16>& out) {
-    if (all_present(in, t)) {
+    if (Plain && all_present(in, t)) {
         HD_UNROLL
         for (int i = 0; i < 16; ++i) out[i] = read_value<Plain>(in, t + i, channel);
         return 0xFFFF;
     }
     int present = 0;
-    HD_UNROLL
+    // Sixteen copies of the general unpacking take nvcc minutes to compile for the newest GPUs.
+#pragma unroll(Plain ? 16 : 2)
     for (int i = 0; i < 16; ++i) {
         const bool here = t + i < in.samples && in.missing[t + i] == 0;
         out[i] = here ? read_value<Plain>(in, t + i, channel) : absent;
