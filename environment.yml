@@ -25,6 +25,16 @@ dependencies:
   - nlohmann_json=3.12.0
   - eigen=5.0.1
   - nanoflann=1.6.1
+  - cairo=1.18.6
+  - freetype=2.14.3
+  - expat=2.8.5
+  - zlib=1.3.2
+  - xorg-xorgproto=2025.1
+  - font-ttf-dejavu-sans-mono=2.37
+  - plotly=7.1.0
+  - highfive=3.3.0
+  - pugixml=1.15
+  - prometheus-cpp=1.3.0
   - python=3.13.16
   - nanobind=2.12.0
   - numpy=2.5.4
@@ -33,5 +43,7 @@ dependencies:
   - pytest=9.1.1
   - pandas=3.0.6
   - scikit-learn=1.9.1
+  - h5py=3.16.0
+  - lxml=6.1.3
   - catch2=3.16.0
   - rapidcheck=2023.4.13

@@ -21,6 +21,9 @@ struct Epoch {
     double seconds = 0;    ///< since that day began; may exceed a day
 };
 
+/// The number of spectra of a stream, until it has ended.
+inline constexpr std::int64_t endless = std::int64_t{1} << 48;
+
 /// What an observation is, whatever format it came in.
 struct Header {
     std::string file;    ///< as the user named it; the first file of several
@@ -33,7 +36,7 @@ struct Header {
     double tsamp = 0;              ///< s
     std::vector<double> freq_mhz;  ///< channel centres in file order, which may be any order and spacing
     double channel_mhz = 0;        ///< the width of one channel, positive
-    std::int64_t samples = 0;      ///< whole spectra, gaps included
+    std::int64_t samples = 0;      ///< whole spectra, gaps included; or `endless`
 
     [[nodiscard]] int channels() const { return static_cast<int>(freq_mhz.size()); }
     [[nodiscard]] double seconds() const { return static_cast<double>(samples) * tsamp; }

@@ -17,6 +17,7 @@ namespace hd {
 struct Destination {
     std::filesystem::path folder;
     bool overwrite = false;  ///< replace earlier results, once the new ones are complete
+    bool report = true;      ///< write report.html
 };
 
 /// Follows a run: it is given all that is written, as it is written. An exception that is not an hd::Error ends

@@ -25,6 +25,9 @@ public:
 
     /// Accepted and rejected candidates, in time order.
     virtual void candidate(const Candidate& candidate) = 0;
+    /// Only for a stream: a pulse, as soon as it has been measured and sifted by what has arrived so far. It has no id.
+    /// It comes once, seconds before the candidate that gives its final values, which may yet be rejected.
+    virtual void alert(const Candidate& /*candidate*/) {}
     /// What the user or the cleaning left out of the search, roughly in time order.
     virtual void masked(std::span<const MaskedRegion> /*regions*/) {}
     /// Called after each block, with the spectra done so far and in all.
@@ -42,6 +45,7 @@ struct Summary {
     std::int64_t groups = 0;
     std::int64_t accepted = 0;
     std::int64_t rejected = 0;
+    std::vector<float> bandpass;  ///< each channel's mean level in the data's own units, in file order; NaN if unknown
     double wall_s = 0;
     std::vector<std::pair<std::string, double>> stage_s;  ///< seconds spent in each stage
 };

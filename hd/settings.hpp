@@ -29,6 +29,7 @@ struct Settings {
     std::string families = "dbscan";
     double family_radius = 1;
     std::int64_t family_count = 0;
+    std::vector<std::string> catalogue;
     std::string device = "auto";
     std::int64_t threads = 0;
     std::int64_t block_samples = 0;

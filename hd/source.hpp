@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -49,6 +50,14 @@ public:
     /// Fills one row's `scale` and `offset`, each [summed][channels], with weights and zero levels folded in.
     /// Both are 0 for a flagged channel and for a missing row. Only called when packing().row_samples is not 0.
     virtual void read_scales(std::int64_t /*row*/, std::span<float> /*scale*/, std::span<float> /*offset*/) const {}
+
+    // A stream has header().samples == endless, and only spectra that await() has counted may be read.
+
+    /// Waits until the first `samples` spectra have come, and returns that number; or a lower one, the stream's
+    /// length, if it ends before.
+    [[nodiscard]] virtual std::int64_t await(std::int64_t samples) const { return std::min(samples, header().samples); }
+    /// Takes the promise that the search reads nothing before this spectrum again.
+    virtual void release(std::int64_t /*before*/) const {}
 };
 
 }  // namespace hd

@@ -17,3 +17,9 @@ target_link_libraries(
           PkgConfig::SQLITE tomlplusplus::tomlplusplus)
 # Lets the loops of fitting and cleaning vectorise.
 target_compile_options(hodr_library PRIVATE -fno-math-errno -fno-trapping-math)
+
+# What only one folder needs is declared in that folder.
+file(GLOB needs CONFIGURE_DEPENDS */needs.cmake)
+foreach(file IN LISTS needs)
+  include(${file})
+endforeach()

@@ -6,12 +6,16 @@
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
 #include <iostream>
+#include <ranges>
+#include <utility>
 
 #include "hd/error.hpp"
 #include "pipeline/settings/words.hpp"
 
 namespace hd::cli {
 namespace {
+
+const Listed* last_listed = nullptr;
 
 namespace po = boost::program_options;
 
@@ -124,7 +128,19 @@ std::vector<Option> with_settings(std::vector<Option> own, bool for_replay) {
     return own;
 }
 
+Listed::Listed(int place, Command (*describe)()) noexcept
+    : place_(place), describe_(describe), next_(std::exchange(last_listed, this)) {}
+
+std::vector<Command> Listed::all() {
+    std::map<int, Command> by_place;
+    for (const Listed* listed = last_listed; listed != nullptr; listed = listed->next_)
+        by_place.emplace(listed->place_, listed->describe_());
+    const auto commands = std::views::values(by_place);
+    return {commands.begin(), commands.end()};
+}
+
 int run(const Command& command, const std::vector<std::string>& words) {
+    if (command.run_words != nullptr) return command.run_words(words);
     Arguments arguments;
     for (const po::option& given : split(command, words)) {
         if (given.string_key.empty()) {

@@ -40,20 +40,30 @@ struct Arguments {
     [[nodiscard]] Settings settings(const Settings& base = {}) const;
 };
 
-/// A subcommand. To add one, write its file, declare it below and list it in main.cpp.
+/// A subcommand.
 struct Command {
     std::string name;
     std::string usage;  ///< what follows the name
     std::string summary;
     std::vector<Option> options;
     int (*run)(const Arguments&) = nullptr;  ///< returns the exit status
+    /// If set, the command has a syntax of its own, and this is given all its words in place of `run`.
+    int (*run_words)(const std::vector<std::string>&) = nullptr;
 };
 
-Command search_command();
-Command replay_command();
-Command info_command();
-Command plan_command();
-Command simulate_command();
+/// Each subcommand's file has one of these, which makes it known.
+struct Listed {
+    /// The help lists the commands by `place`.
+    Listed(int place, Command (*describe)()) noexcept;
+
+    /// In the order of their places.
+    static std::vector<Command> all();
+
+private:
+    int place_;
+    Command (*describe_)();
+    const Listed* next_;
+};
 
 /// The flag of one setting. Its help names `fallback` as the default, or else the usual value.
 Option setting_option(const Setting& setting, const std::string& fallback = {});

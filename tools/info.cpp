@@ -54,9 +54,7 @@ void print(const Source& source) {
 
 int info(const Arguments& arguments) { return for_each_observation(arguments, arguments.settings(), print); }
 
-}  // namespace
-
-Command info_command() {
+Command command() {
     std::vector<Option> options;
     for (const char* name : {"signedness", "bit_order", "intensity"})
         options.push_back(setting_option(find_setting(name)));
@@ -67,4 +65,7 @@ Command info_command() {
             .run = info};
 }
 
+const Listed listed(100, command);
+
+}  // namespace
 }  // namespace hd::cli

@@ -19,8 +19,7 @@ void print_help(std::FILE* out, std::span<const Command> commands) {
 }
 
 int dispatch(const std::vector<std::string>& words) {
-    const std::vector commands = {search_command(), replay_command(), info_command(), plan_command(),
-                                  simulate_command()};
+    const std::vector commands = Listed::all();
     if (words.empty()) {
         print_help(stderr, commands);
         return status_bad_usage;
@@ -54,7 +53,9 @@ int main(int argc, char** argv) {
     using namespace hd::cli;
     try {
         set_up_process();
-        const int status = dispatch({argv + 1, argv + argc});
+        std::vector<std::string> words(argv + 1, argv + argc);
+        if (std::filesystem::path(argv[0]).filename() == "heimdall") words.insert(words.begin(), "heimdall");
+        const int status = dispatch(words);
         flush_output();
         return status;
     } catch (const Stopped& stopped) {

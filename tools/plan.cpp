@@ -40,9 +40,7 @@ int plan(const Arguments& arguments) {
     });
 }
 
-}  // namespace
-
-Command plan_command() {
+Command command() {
     return {.name = "plan",
             .usage = "FILE... [options]",
             .summary = "show what a search will cost and lose",
@@ -50,4 +48,7 @@ Command plan_command() {
             .run = plan};
 }
 
+const Listed listed(110, command);
+
+}  // namespace
 }  // namespace hd::cli

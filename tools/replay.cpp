@@ -34,9 +34,7 @@ int replay(const Arguments& arguments) {
     return show_run(destination, [&](Watcher& watcher) { return hd::replay(inputs, destination, options, watcher); });
 }
 
-}  // namespace
-
-Command replay_command() {
+Command command() {
     std::vector<Option> options = destination_options();
     options.push_back({"data", "folder", "where a run's data files are now, if they were moved or copied"});
     options.push_back({"tsamp", "s", "the sample time of a table whose rows do not tell it"});
@@ -48,4 +46,7 @@ Command replay_command() {
             .run = replay};
 }
 
+const Listed listed(30, command);
+
+}  // namespace
 }  // namespace hd::cli

@@ -11,9 +11,7 @@ int search(const Arguments& arguments) {
     return show_run(destination, [&](Watcher& watcher) { return runner.run(files, destination, watcher); });
 }
 
-}  // namespace
-
-Command search_command() {
+Command command() {
     return {.name = "search",
             .usage = "FILE... -o DIR [options]",
             .summary = "search files for pulses",
@@ -21,4 +19,7 @@ Command search_command() {
             .run = search};
 }
 
+const Listed listed(10, command);
+
+}  // namespace
 }  // namespace hd::cli

@@ -83,9 +83,7 @@ int simulate_file(const Arguments& arguments) {
     return status_done;
 }
 
-}  // namespace
-
-Command simulate_command() {
+Command command() {
     const Simulation s;
     const auto with_default = [](std::string_view help, auto value) {
         return fmt::format("{} (default: {})", help, value);
@@ -108,4 +106,7 @@ Command simulate_command() {
             .run = simulate_file};
 }
 
+const Listed listed(120, command);
+
+}  // namespace
 }  // namespace hd::cli

@@ -21,6 +21,7 @@ public:
     [[nodiscard]] ResultFolder& folder() { return folder_; }
 
     void candidate(const Candidate& candidate) override;
+    void alert(const Candidate& candidate) override { watcher_.alert(candidate); }
     void masked(std::span<const MaskedRegion> regions) override;
     void progress(std::int64_t done, std::int64_t total) override { watcher_.progress(done, total); }
 

@@ -47,8 +47,9 @@ public:
                 value = static_cast<T>(column.getInt64());
             } else if constexpr (std::is_same_v<T, std::string>) {
                 value = column.getString();
-            } else if constexpr (std::is_same_v<T, std::optional<double>>) {
-                value = column.isNull() ? T() : T(column.getDouble());
+            } else if constexpr (requires { value.has_value(); }) {
+                value.reset();
+                if (!column.isNull()) take(column, value.emplace());
             } else {
                 const void* blob = column.getBlob();
                 const auto bytes = static_cast<std::size_t>(column.getBytes());

@@ -44,7 +44,7 @@ CREATE TABLE files(path TEXT, bytes INTEGER, modified_ns INTEGER);
 CREATE TABLE search(version TEXT, first_sample INTEGER, samples INTEGER, trigger_snr REAL, user_mask BLOB);
 CREATE TABLE settings(stage TEXT, name TEXT, value TEXT);
 CREATE TABLE run(id INTEGER PRIMARY KEY, version TEXT, complete INTEGER, seconds_read REAL, seconds_searched REAL,
-  bandwidth_mhz REAL, masked_share REAL, hits INTEGER);
+  bandwidth_mhz REAL, masked_share REAL, hits INTEGER, bandpass BLOB);
 CREATE TABLE stretches(complete_until REAL, impulses BLOB, masks BLOB, hits BLOB);
 CREATE TABLE groups(members INTEGER, )" +
            hit_columns + R"();
@@ -71,7 +71,7 @@ auto columns(auto& h, const Header& /*type*/) {
 auto columns(auto& e, const Extent& /*type*/) { return std::tie(e.first_sample, e.samples, e.trigger, e.user_mask); }
 
 auto columns(auto& s, const Summary& /*type*/) {
-    return std::tie(s.seconds_read, s.seconds_searched, s.bandwidth_mhz, s.masked_share, s.hits);
+    return std::tie(s.seconds_read, s.seconds_searched, s.bandwidth_mhz, s.masked_share, s.hits, s.bandpass);
 }
 
 auto columns(auto& h, const Hit& /*type*/) {
@@ -283,7 +283,7 @@ Settings Store::settings() const { return read_settings(*database_, "run"); }
 
 Summary Store::summary() const {
     Summary summary;
-    database_->each("SELECT seconds_read, seconds_searched, bandwidth_mhz, masked_share, hits FROM run",
+    database_->each("SELECT seconds_read, seconds_searched, bandwidth_mhz, masked_share, hits, bandpass FROM run",
                     [&](Row& row) { read(row, summary); });
     return summary;
 }
@@ -335,20 +335,51 @@ std::map<Hit, Measurement, HitOrder> Store::measurements() const {
 }
 
 void Store::fill(Event& event, std::size_t groups) const {
+    event.candidate.cutout = cutout(event.candidate);
+    database_->each(
+        "SELECT footprint FROM cutouts WHERE event = ?", [&](Row& row) { row.read(event.footprint); },
+        event.candidate.event);
+    if (event.footprint.size() != groups) database_->damaged("an event's footprint does not fit the band");
+}
+
+Cutout Store::cutout(const Candidate& candidate) const {
+    Cutout cutout;
     const auto take = [&](Row& row) {
-        Cutout& cutout = event.candidate.cutout;
         float zero = 0;
         float step = 0;
         std::vector<std::uint8_t> levels;
-        row.read(cutout.bands, cutout.bins, cutout.first_s, cutout.bin_s, zero, step, levels, event.footprint);
+        row.read(cutout.bands, cutout.bins, cutout.first_s, cutout.bin_s, zero, step, levels);
         if (std::ssize(levels) != std::int64_t{cutout.bands} * cutout.bins)
             database_->damaged("a cut-out is cut short");
         cutout.values.resize(levels.size());
         std::ranges::transform(levels, cutout.values.begin(), [&](float level) { return zero + step * level; });
     };
-    database_->each("SELECT bands, bins, first_s, bin_s, zero, step, levels, footprint FROM cutouts WHERE event = ?",
-                    take, event.candidate.event);
-    if (event.footprint.size() != groups) database_->damaged("an event's footprint does not fit the band");
+    database_->each("SELECT bands, bins, first_s, bin_s, zero, step, levels FROM cutouts WHERE event = ?", take,
+                    candidate.event);
+    return cutout;
+}
+
+std::vector<Candidate> Store::candidates() const {
+    std::vector<Candidate> candidates;
+    database_->each("SELECT * FROM candidates ORDER BY id", [&](Row& row) {
+        Candidate& c = candidates.emplace_back();
+        std::optional<std::int64_t> event;
+        std::optional<std::int64_t> sample;
+        double mjd = 0;
+        read(row, c, c.id, event, c.reason, c.members, mjd, sample);
+        c.event = event.value_or(0);
+        if (origin_.header.channels() == 0) c.table_sample = sample.value_or(-1);
+    });
+    return candidates;
+}
+
+std::vector<Kinship> Store::families() const {
+    std::vector<Kinship> families;
+    database_->each("SELECT * FROM families ORDER BY id", [&](Row& row) {
+        Kinship& kin = families.emplace_back();
+        row.read(kin.id, kin.family, kin.map_x, kin.map_y);
+    });
+    return families;
 }
 
 std::int64_t Store::last_event() const { return database_->number("SELECT max(id) FROM events"); }

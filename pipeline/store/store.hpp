@@ -75,6 +75,12 @@ public:
     void fill(Event& event, std::size_t groups) const;
     [[nodiscard]] std::int64_t last_event() const;
 
+    /// Accepted and rejected, in the order of their ids, without cut-outs.
+    [[nodiscard]] std::vector<Candidate> candidates() const;
+    /// Empty if the candidate was not measured. Its times count from origin().extent.first_sample.
+    [[nodiscard]] Cutout cutout(const Candidate& candidate) const;
+    [[nodiscard]] std::vector<Kinship> families() const;
+
 private:
     void add_stretches(const Entry& entry);
     void add(const Measurement& measurement);

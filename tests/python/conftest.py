@@ -1,0 +1,38 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def program():
+    """The path of the hodr command."""
+    return Path(os.environ.get("HODR_PROGRAM", ROOT / "build/hodr"))
+
+
+@pytest.fixture(scope="session")
+def command(program):
+    """Runs hodr with the given words, checks its exit status, and returns the finished process."""
+
+    def run(*words, status=0, **options):
+        done = subprocess.run([program, *map(str, words)], capture_output=True, text=True, check=False, **options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def recording():
+    """Finds a real recording by its name under $HODR_TEST_DATA, or skips the test."""
+
+    def find(name):
+        path = Path(os.environ.get("HODR_TEST_DATA", "/nonexistent")) / name
+        if not path.is_file():
+            pytest.skip(f"{name} is not in $HODR_TEST_DATA")
+        return path
+
+    return find
