@@ -1,0 +1,20 @@
+#pragma once
+
+#include <chrono>
+
+#include "hd/header.hpp"
+
+namespace hd {
+
+using Instant = std::chrono::sys_time<std::chrono::microseconds>;
+
+/// The MJD of 1970-01-01.
+inline constexpr std::int64_t unix_mjd = 40587;
+
+/// The calendar's instant `seconds` after `epoch`, for std::format.
+inline Instant instant_of(const Epoch& epoch, double seconds = 0) {
+    const std::chrono::duration<double> since(epoch.seconds + seconds);
+    return Instant(std::chrono::days(epoch.mjd - unix_mjd)) + std::chrono::round<Instant::duration>(since);
+}
+
+}  // namespace hd
