@@ -5,8 +5,12 @@
 
 #include "hd/error.hpp"
 #include "pipeline/input/text.hpp"
+#include "pipeline/output/batch.hpp"
+#include "pipeline/replay/rehearsal.hpp"
 #include "tools/command.hpp"
 #include "tools/display.hpp"
+#include "tools/process.hpp"
+#include "tools/triggers.hpp"
 
 namespace hd::cli {
 namespace {
@@ -22,6 +26,12 @@ std::pair<double, double> parse_band(const std::string& text) {
     return {std::min(edge(0), edge(1)), std::max(edge(0), edge(1))};
 }
 
+double speed_of(const Arguments& arguments) {
+    const double speed = arguments.number("speed", arguments.has("pace") ? 1 : HUGE_VAL);
+    if (speed < 1e-3) throw ConfigError("--speed = " + arguments.text("speed") + " is too slow. Give 0.001 or more.");
+    return speed;
+}
+
 int replay(const Arguments& arguments) {
     const auto inputs = arguments.files();
     const Destination destination = destination_of(arguments);
@@ -31,7 +41,24 @@ int replay(const Arguments& arguments) {
     if (arguments.has("data")) options.data_folder = arguments.text("data");
     if (arguments.has("band"))
         std::tie(options.freq_low_mhz, options.freq_high_mhz) = parse_band(arguments.text("band"));
-    return show_run(destination, [&](Watcher& watcher) { return hd::replay(inputs, destination, options, watcher); });
+    if (!arguments.has("trigger")) {
+        if (arguments.has("pace") || arguments.has("speed")) {
+            throw ConfigError("There is nobody to send the run to. Name a receiver with --trigger.");
+        }
+        return show_run(destination, [&](Watcher& shown) { return hd::replay(inputs, destination, options, shown); });
+    }
+    const double speed = speed_of(arguments);
+    check_destination(destination);
+    TriggerOptions triggers = triggers_of(arguments, destination.folder);
+    triggers.rehearsal = true;
+    Dispatcher dispatcher(triggers);
+    return show_run(destination, [&](Watcher& shown) {
+        Rehearsal rehearsal(shown);
+        std::vector<Outcome> outcomes = hd::replay(inputs, destination, options, rehearsal);
+        rehearsal.send(dispatcher, speed, stop_if_asked);
+        dispatcher.finish();
+        return outcomes;
+    });
 }
 
 Command command() {
@@ -39,9 +66,12 @@ Command command() {
     options.push_back({"data", "folder", "where a run's data files are now, if they were moved or copied"});
     options.push_back({"tsamp", "s", "the sample time of a table whose rows do not tell it"});
     options.push_back({"band", "low-high", "the band of a table whose rows do not give it, in MHz"});
+    options.push_back({"pace", "", "send each trigger when its sweep would end, as if the run were being observed"});
+    options.push_back({"speed", "factor", "as --pace, but this many times as fast"});
+    std::ranges::copy(trigger_options(), std::back_inserter(options));
     return {.name = "replay",
             .usage = "INPUT... -o DIR [options]",
-            .summary = "group, sift and threshold again, from stored runs or other tools' tables",
+            .summary = "group, sift, threshold and send again, from stored runs or other tools' tables",
             .options = with_settings(std::move(options), true),
             .run = replay};
 }

@@ -9,6 +9,7 @@
 #include "pipeline/input/text.hpp"
 #include "pipeline/output/folder.hpp"
 #include "pipeline/output/summary.hpp"
+#include "pipeline/replay/data.hpp"
 #include "pipeline/replay/jobs.hpp"
 #include "pipeline/store/store.hpp"
 
@@ -55,13 +56,6 @@ void check_not_a_draft(const fs::path& store, const fs::path& destination) {
                           " is an unfinished search, which a replay into the same folder would clear. "
                           "Choose another folder.");
     }
-}
-
-/// A store is named after its folder, unless it was given a name of its own.
-std::string stem_of_store(const fs::path& store) {
-    if (store.filename() != store_name) return store.stem().string();
-    const fs::path folder = fs::absolute(store).lexically_normal().parent_path();
-    return (folder.filename() == drafts_name ? folder.parent_path() : folder).filename().string();
 }
 
 /// The <base> of PRESTO's <base>_DM<dm>.singlepulse, which all an observation's tables share; empty for another name.

@@ -1,0 +1,204 @@
+#include "pipeline/trigger/dispatcher.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "pipeline/export/voevent.hpp"
+#include "pipeline/input/text.hpp"
+#include "pipeline/trigger/json.hpp"
+#include "pipeline/trigger/outbox.hpp"
+
+namespace hd {
+namespace {
+
+enum class Form : std::uint8_t { json, voevent, coincidencer };
+
+constexpr std::size_t record_queue = 1 << 15;
+constexpr double record_expiry_s = 3600;
+constexpr double record_flush_s = 2;
+
+/// Whether a name ends as HOST:PORT does, and so was hardly meant for a file.
+bool ends_in_port(std::string_view name) {
+    const std::size_t colon = name.rfind(':');
+    return colon < name.size() && name.find('/') == std::string_view::npos &&
+           std::ranges::all_of(name.substr(colon + 1), input::is_digit);
+}
+
+std::pair<Form, std::unique_ptr<Link>> open_receiver(const std::string& name) {
+    std::string rest;
+    const auto is = [&](std::string_view scheme) {
+        rest = name.substr(std::min(scheme.size(), name.size()));
+        return !rest.empty() && input::lower_case(name).starts_with(scheme);
+    };
+    const auto address = [&] { return parse_address(name, rest); };
+    if (is("udp://")) return {Form::json, udp_link(address())};
+    if (is("tcp://")) return {Form::json, tcp_link(address(), TcpStyle::stream)};
+    if (is("coincidencer://")) return {Form::coincidencer, tcp_link(address(), TcpStyle::one_shot)};
+    if (is("voevent://")) return {Form::voevent, tcp_link(address(), TcpStyle::voevent)};
+    if (is("file://") || is("file:")) return {Form::json, file_link(rest, true)};
+    if (name.empty() || name == "-" || name.find("://") != std::string::npos || ends_in_port(name)) {
+        throw ConfigError(fmt::format(
+            "'{}' is not a receiver of triggers. Give a FILE, udp://HOST:PORT, tcp://HOST:PORT, voevent:FOLDER, "
+            "voevent://HOST:PORT or coincidencer://HOST:PORT.",
+            name));
+    }
+    if (is("voevent:")) return {Form::voevent, folder_link(rest, ".xml")};
+    return {Form::json, file_link(name, true)};
+}
+
+void check_order(std::string_view what, double low, double high) {
+    if (low <= high && high >= 0) return;
+    throw ConfigError(fmt::format("No trigger has a {} from {} to {}. Widen the limits.", what, low, high));
+}
+
+void check(const TriggerOptions& options) {
+    const TriggerRules& rules = options.rules;
+    check_order("DM", rules.dm_min, rules.dm_max);
+    check_order("width", rules.width_min, rules.width_max);
+    if (rules.per_minute < 0) {
+        throw ConfigError(
+            fmt::format("The rate of triggers is {}. Give a count, or 0 for no limit.", rules.per_minute));
+    }
+    if (!(options.expiry_s >= 0 && options.expiry_s <= 1e6)) {
+        throw ConfigError(fmt::format("Triggers expire after {} s. Give a time from 0 to 1e6.", options.expiry_s));
+    }
+    validate(options.voevent);
+}
+
+bool obeys(const TriggerRules& rules, const Candidate& c) {
+    const auto single = [](double limit) { return static_cast<float>(limit); };
+    return c.snr >= single(rules.snr_min) && c.dm >= rules.dm_min && c.dm <= rules.dm_max &&
+           c.width_s >= single(rules.width_min) && c.width_s <= single(rules.width_max);
+}
+
+}  // namespace
+
+struct Dispatcher::Route {
+    Form form;
+    std::unique_ptr<Outbox> outbox;
+};
+
+Dispatcher::Dispatcher(TriggerOptions options) : options_(std::move(options)) {
+    check(options_);
+    if (options_.rehearsal) options_.voevent.role = "test";
+    record_ = std::make_unique<Outbox>(options_.undelivered.string(), file_link(options_.undelivered, false),
+                                       record_queue, record_expiry_s, [](const Message&, const std::string&) {});
+    for (auto name = options_.receivers.begin(); name != options_.receivers.end(); ++name) {
+        if (std::find(options_.receivers.begin(), name, *name) == name) add_route(*name);
+    }
+}
+
+Dispatcher::~Dispatcher() { finish(); }
+
+void Dispatcher::add_route(const std::string& name) {
+    auto [form, link] = open_receiver(name);
+    Outbox::Loss loss = [this, name](const Message& message, const std::string& reason) {
+        for (const std::string& trigger : message.triggers) record(trigger, name, reason);
+    };
+    routes_.push_back(
+        {form, std::make_unique<Outbox>(name, std::move(link), options_.queue, options_.expiry_s, std::move(loss))});
+    has_coincidencer_ = has_coincidencer_ || form == Form::coincidencer;
+}
+
+void Dispatcher::record(const std::string& trigger, const std::string& receiver, const std::string& reason) {
+    record_->post({.body = undelivered_json(trigger, receiver, reason) + "\n", .triggers = {""}});
+}
+
+void Dispatcher::post_block(const Message& message) {
+    for (const Route& route : routes_) {
+        if (route.form == Form::coincidencer) route.outbox->post(message);
+    }
+}
+
+TriggerCounts Dispatcher::counts() const {
+    TriggerCounts counts;
+    for (const Route& route : routes_) counts.receivers.push_back(route.outbox->counts());
+    // Read last, so that it includes all that the receivers have counted.
+    counts.passed = passed_;
+    counts.filtered = filtered_;
+    counts.limited = limited_;
+    counts.unrecorded = record_->counts().undelivered;
+    for (auto& receiver : counts.receivers)
+        receiver.waiting = counts.passed - receiver.delivered - receiver.undelivered;
+    return counts;
+}
+
+void Dispatcher::finish() {
+    if (std::exchange(finished_, true)) return;
+    const Deadline deadline = after(options_.flush_s);
+    for (const Route& route : routes_) route.outbox->end(deadline);
+    record_->end(after(record_flush_s));
+    const TriggerCounts totals = counts();
+    const std::string listed = fmt::format("{} lists them.", options_.undelivered.string());
+    for (const auto& receiver : totals.receivers) {
+        spdlog::info("{}: {} of {} triggers delivered.{}", receiver.name, receiver.delivered, totals.passed,
+                     receiver.undelivered > 0 ? fmt::format(" {} were not; {}", receiver.undelivered, listed) : "");
+    }
+    if (totals.limited > 0) spdlog::warn("{} triggers were over the rate limit; {}", totals.limited, listed);
+    if (totals.unrecorded > 0) {
+        spdlog::warn("{} lines could not be written to {}.", totals.unrecorded, options_.undelivered.string());
+    }
+}
+
+Dispatcher::Beam::Beam(Dispatcher& dispatcher, Header header, const BlockStyle& style)
+    : dispatcher_(dispatcher), header_(std::move(header)) {
+    if (!dispatcher_.has_coincidencer_) return;
+    if (header_.tsamp <= 0) {
+        throw ConfigError(header_.file + " has no sample time, which a coincidencer needs. Give it with --tsamp.");
+    }
+    blocks_.emplace(header_, style, [this](const HeimdallBlock& block) { post(block); });
+}
+
+Dispatcher::Beam::~Beam() {
+    if (blocks_) blocks_->end();
+}
+
+bool Dispatcher::Beam::within_rate(double time_s) {
+    const std::int64_t limit = dispatcher_.options_.rules.per_minute;
+    if (limit == 0) return true;
+    latest_s_ = std::max(latest_s_, time_s);
+    while (!recent_s_.empty() && recent_s_.front() <= latest_s_ - 60) recent_s_.pop_front();
+    if (std::ssize(recent_s_) >= limit) return false;
+    recent_s_.push_back(latest_s_);
+    return true;
+}
+
+bool Dispatcher::Beam::send(const Candidate& candidate) {
+    const TriggerOptions& options = dispatcher_.options_;
+    if (!candidate.reason.empty()) return false;
+    if (!obeys(options.rules, candidate)) {
+        ++dispatcher_.filtered_;
+        return false;
+    }
+    const std::string json = trigger_json(header_, candidate, options.rehearsal);
+    if (!within_rate(candidate.time_s)) {
+        ++dispatcher_.limited_;
+        dispatcher_.record(json, "", "Over the rate limit");
+        return false;
+    }
+    ++dispatcher_.passed_;
+    std::string voevent;  // the same for every broker, so that a network of them knows it for one event
+    for (const Route& route : dispatcher_.routes_) {
+        if (route.form == Form::coincidencer) continue;
+        if (route.form == Form::voevent && voevent.empty())
+            voevent = format_voevent(candidate, header_, options.voevent);
+        route.outbox->post({.body = route.form == Form::json ? json + "\n" : voevent, .triggers = {json}});
+    }
+    if (blocks_) {
+        blocks_->add(candidate);
+        in_block_.push_back(json);
+    }
+    return true;
+}
+
+void Dispatcher::Beam::progress(std::int64_t samples) {
+    if (blocks_) blocks_->advance(samples);
+}
+
+void Dispatcher::Beam::post(const HeimdallBlock& block) {
+    dispatcher_.post_block({.body = block.message(header_), .triggers = std::exchange(in_block_, {})});
+}
+
+}  // namespace hd
