@@ -37,6 +37,7 @@ struct Settings {
     double start = 0;
     double duration = 0;
     bool clean = true;
+    bool one_pass = false;
     std::vector<std::string> zap;
     std::vector<std::string> mask;
     std::string signedness = "auto";

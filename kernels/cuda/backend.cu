@@ -19,13 +19,20 @@ unsigned blocks(int count, int per = block_threads) { return divide_up(count, pe
 
 class Stream {
 public:
-    Stream(int gpu, bool urgent) : gpu_(gpu) {
+    Stream(int gpu, Queue queue) : gpu_(gpu) {
         select();
-        check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, urgent ? -1 : 0), "creating a stream");
+        check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, queue.urgent ? -1 : 0),
+              "creating a stream");
+        if (queue.sleeps)
+            check(cudaEventCreateWithFlags(&alarm_, cudaEventBlockingSync | cudaEventDisableTiming),
+                  "creating an event");
     }
     Stream(const Stream&) = delete;
     Stream& operator=(const Stream&) = delete;
-    ~Stream() { cudaStreamDestroy(stream_); }
+    ~Stream() {
+        if (alarm_ != nullptr) cudaEventDestroy(alarm_);
+        cudaStreamDestroy(stream_);
+    }
 
     /// Makes its GPU the calling thread's.
     void select() const { check(cudaSetDevice(gpu_), "being selected"); }
@@ -34,7 +41,12 @@ public:
         return stream_;
     }
     [[nodiscard]] int gpu() const { return gpu_; }
-    void wait() const { check(cudaStreamSynchronize(get()), "searching"); }
+    void wait() const {
+        if (alarm_ == nullptr) return check(cudaStreamSynchronize(get()), "searching");
+        check(cudaEventRecord(alarm_, get()), "searching");
+        check(cudaEventSynchronize(alarm_), "searching");
+    }
+    [[nodiscard]] bool sleeps() const { return alarm_ != nullptr; }
     void copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) const {
         check(cudaMemcpyAsync(to, from, bytes, kind, get()), "copying");
     }
@@ -42,6 +54,7 @@ public:
 private:
     int gpu_;
     cudaStream_t stream_ = nullptr;
+    cudaEvent_t alarm_ = nullptr;
 };
 
 using Pinned = std::unique_ptr<std::byte, decltype(&cudaFreeHost)>;
@@ -54,7 +67,7 @@ Pinned pin(std::size_t bytes) {
 
 class CudaCourier final : public Courier {
 public:
-    CudaCourier(int gpu, std::size_t bytes) : stream_(gpu, false), buffer_(pin(bytes)) {}
+    CudaCourier(int gpu, Queue queue, std::size_t bytes) : stream_(gpu, queue), buffer_(pin(bytes)) {}
 
     std::byte* buffer() override { return buffer_.get(); }
     void deliver(void* to, std::size_t bytes) override {
@@ -69,7 +82,7 @@ private:
 
 class CudaBackend final : public Backend {
 public:
-    CudaBackend(int gpu, bool urgent) : stream_(gpu, urgent) {}
+    CudaBackend(int gpu, Queue queue) : stream_(gpu, queue) {}
 
     std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
         stream_.select();
@@ -105,7 +118,7 @@ public:
     }
     void wait() override { stream_.wait(); }
     std::unique_ptr<Courier> courier(std::size_t bytes) override {
-        return std::make_unique<CudaCourier>(stream_.gpu(), bytes);
+        return std::make_unique<CudaCourier>(stream_.gpu(), Queue{.sleeps = stream_.sleeps()}, bytes);
     }
 
     void measure_chunks(const Spectra& in, const ChunkTables& out) override {
@@ -218,7 +231,7 @@ private:
     template <class T>
     T* reserve(Buffer& buffer, std::size_t count) {
         if (count * sizeof(T) > buffer.bytes) {
-            const std::size_t bytes = std::max<std::size_t>(count * sizeof(T) * 3 / 2, 8 << 20);
+            const std::size_t bytes = std::max<std::size_t>(count * sizeof(T) * 2, 2 << 20);
             buffer = {};
             buffer = {allocate(bytes), bytes};
         }
@@ -266,6 +279,6 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Backend> cuda_backend(int gpu, bool urgent) { return std::make_unique<CudaBackend>(gpu, urgent); }
+std::unique_ptr<Backend> cuda_backend(int gpu, Queue queue) { return std::make_unique<CudaBackend>(gpu, queue); }
 
 }  // namespace hd::kernels

@@ -24,9 +24,18 @@ Cleaner::Cleaner(const Plan& plan, const Sizes& sizes, Arena& arena) : plan_(pla
     if (!plan.settings.clean || !plan.tells_dm()) return;
     while (std::ldexp(plan.tsamp, hum_level_ + 1) < 1e-3 && plan.chunk >> hum_level_ > 64) ++hum_level_;
     const int bits = plan.chunk_bits();
-    sweepers_.emplace_back(plan, sizes, bits - 1, 0, arena);
-    sweepers_.emplace_back(plan, sizes, bits, hum_level_, arena);  // with the impulses gone, longer bursts show
-    lag_ = sweepers_[0].lag() + sweepers_[1].lag() + CommonMode::lookahead * plan.chunk;
+    if (plan.settings.one_pass) {
+        constexpr double unit_s = 0.04;
+        const int unit_bits = std::clamp(std::ilogb(unit_s / plan.tsamp), 5, bits);
+        sweepers_.emplace_back(plan, sizes, Sweeper::Reach{unit_bits, unit_bits - 1, unit_s / 2}, hum_level_, arena);
+    } else {
+        // With the impulses gone, longer bursts show.
+        sweepers_.emplace_back(plan, sizes, Sweeper::Reach{bits, bits - 1, HUGE_VAL}, 0, arena);
+        sweepers_.emplace_back(plan, sizes, Sweeper::Reach{bits, bits, HUGE_VAL}, hum_level_, arena);
+    }
+    common_ahead_ = plan.settings.one_pass ? 1 : CommonMode::most_ahead;
+    lag_ = common_ahead_ * plan.chunk;
+    for (const Sweeper& sweeper : sweepers_) lag_ += sweeper.lag();
     cleared_ = Pyramid(arena, plan.band.group_count(), bits - hum_level_, sizes.block >> hum_level_);
     levels_ = arena.take<std::int16_t>(sizes.block);
     shares_ = arena.take<std::uint8_t>(std::int64_t{sizes.block} / plan.chunk * plan.band.rows());
@@ -39,7 +48,7 @@ void Cleaner::start() {
     finds_ = {};
     unsettled_ = false;
     common_.emplace(plan_.chunk >> hum_level_, std::ldexp(plan_.tsamp, hum_level_),
-                    1 / std::sqrt(static_cast<float>(std::int64_t{plan_.band.rows()} << hum_level_)));
+                    1 / std::sqrt(static_cast<float>(std::int64_t{plan_.band.rows()} << hum_level_)), common_ahead_);
 }
 
 /// Takes host_levels_ off the samples of `ring` from `first` on, in the rows that are not masked.
@@ -161,7 +170,8 @@ void Cleaner::mask_unsettled(std::int64_t end) {
     const auto is_off = [](float ratio, float limit) { return ratio > limit || ratio < 1 / limit; };
     const auto steps_at = [&](std::int64_t t) {
         const auto first = chunks_.begin() + (t - cleaned_) / plan_.chunk;
-        const auto [low, high] = std::ranges::minmax(std::ranges::subrange(first, first + 8), {}, &Chunk::ratio);
+        const auto [low, high] = std::ranges::minmax(
+            std::ranges::subrange(first, first + std::min(8, lag_ / plan_.chunk)), {}, &Chunk::ratio);
         return is_off(low.ratio, 1.4F) && is_off(high.ratio, 1.4F) && high.ratio < 1.3F * low.ratio;
     };
     for (std::int64_t t = cleaned_; t < end; t += plan_.chunk) {
@@ -176,14 +186,15 @@ Masks Cleaner::finish(const Ring& rows) {
     masks.end = std::max(added_ - lag_, cleaned_);
     if (!sweepers_.empty()) {
         Sweeper& first = sweepers_[0];
-        Sweeper& second = sweepers_[1];
         level_groups();
         first.advance(added_, finds_);
-        backend_->sum_rows(first.copy()[0].from(passed_on_), plan_.band.group_count(), 1, 0,
-                           second.input().from(passed_on_), static_cast<int>(first.done() - passed_on_));
-        finds_.zero(*backend_, second.input(), 0, 1, passed_on_, first.done());
-        second.advance(passed_on_ = first.done(), finds_);
-        follow_common_mode(second.done());
+        if (Sweeper& second = sweepers_.back(); &second != &first) {
+            backend_->sum_rows(first.copy()[0].from(passed_on_), plan_.band.group_count(), 1, 0,
+                               second.input().from(passed_on_), static_cast<int>(first.done() - passed_on_));
+            finds_.zero(*backend_, second.input(), 0, 1, passed_on_, first.done());
+            second.advance(passed_on_ = first.done(), finds_);
+        }
+        follow_common_mode(sweepers_.back().done());
         remove_common_mode(rows, masks.end);
         mask_unsettled(masks.end);
         finds_.zero(*backend_, rows, 0, plan_.band.per_group, cleaned_, masks.end);

@@ -17,6 +17,7 @@ namespace hd {
 ///
 /// It sweeps the sums over groups of channels twice, since one event can hide another or vouch for it, and the second
 /// sweep sees them with the first one's finds masked. Then it follows drift and hum, which any of them would bias.
+/// With one_pass it sweeps once, for shorter events, and follows drift and hum mostly from their past.
 class Cleaner {
 public:
     Cleaner(const Plan& plan, const Sizes& sizes, Arena& arena);
@@ -44,6 +45,7 @@ private:
     kernels::Backend* backend_;
     int lag_ = 0;
     int hum_level_ = 0;
+    int common_ahead_ = 0;           ///< chunks
     std::vector<Sweeper> sweepers_;  ///< none if cleaning is off
     Pyramid cleared_;                ///< the sums with all holes in them, from hum_level_ up to whole chunks
     std::int16_t* levels_ = nullptr;

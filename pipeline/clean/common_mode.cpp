@@ -12,12 +12,15 @@ namespace {
 
 constexpr std::array<double, 6> mains_hz{50, 60, 100, 120, 150, 180};
 /// Chunks on either side from which the drift and the hum are estimated. The widest pulse fills under half of them.
-constexpr int reach = CommonMode::lookahead - 1;
+constexpr int reach = CommonMode::most_ahead - 1;
 
 }  // namespace
 
-CommonMode::CommonMode(int cells, double cell_s, float error)
-    : chunk_s_(cells * cell_s), chunk_error_(error / std::sqrt(static_cast<float>(cells))), waves_(cells) {
+CommonMode::CommonMode(int cells, double cell_s, float error, int ahead)
+    : ahead_(ahead),
+      chunk_s_(cells * cell_s),
+      chunk_error_(error / std::sqrt(static_cast<float>(cells))),
+      waves_(cells) {
     for (std::size_t tone = 0; tone < tones; ++tone) {
         // A tone needs two turns in a chunk to be told from a drift, and more than two cells in a turn.
         if (mains_hz[tone] * cell_s > 0.35 || mains_hz[tone] * chunk_s_ < 2) continue;
@@ -54,9 +57,9 @@ void CommonMode::add(float level, std::span<const float> cells) {
     records_.push_back({level, turn(sums, first_ + std::ssize(records_), 1)});
 }
 
-/// Null if the chunk is outside the data or all masked.
+/// Null if the chunk is outside the data, too far ahead, or all masked.
 const CommonMode::Record* CommonMode::record(std::int64_t chunk) const {
-    if (chunk < first_ || chunk >= first_ + std::ssize(records_)) return nullptr;
+    if (chunk < first_ || chunk > next_ + ahead_ || chunk >= first_ + std::ssize(records_)) return nullptr;
     const Record& found = records_[chunk - first_];
     return std::isnan(found.level) ? nullptr : &found;
 }
@@ -65,7 +68,8 @@ const CommonMode::Record* CommonMode::record(std::int64_t chunk) const {
 float CommonMode::drift(std::int64_t chunk) {
     std::array<float, 2 * reach + 1> values{};
     std::size_t count = 0;
-    for (std::int64_t k = chunk - reach; k <= chunk; ++k) {
+    const std::int64_t latest = std::min(chunk, next_ + ahead_ - reach);
+    for (std::int64_t k = latest - reach; k <= latest; ++k) {
         const Record* early = record(k);
         const Record* late = record(k + reach);
         if (early != nullptr && late != nullptr) values[count++] = (late->level - early->level) / reach;
@@ -134,7 +138,7 @@ bool CommonMode::next(std::span<float> cells) {
     const auto is_zero = [](float value) { return value == 0; };
     const bool hums = !std::ranges::all_of(tone, is_zero);
     if (hums) tone = turn(tone, next_, -1);
-    for (++next_; first_ < next_ - reach && !records_.empty(); ++first_) records_.pop_front();
+    for (++next_; first_ < next_ - reach - reach && !records_.empty(); ++first_) records_.pop_front();
     if (!hums && std::ranges::all_of(drifts_, is_zero)) return false;
     for (std::size_t i = 0; i < cells.size(); ++i) {
         const float offset = (static_cast<float>(i) + 0.5F) / static_cast<float>(cells.size()) - 0.5F;

@@ -14,11 +14,12 @@ namespace hd {
 /// two, and only while they are plainly there; on clean data it does nothing.
 class CommonMode {
 public:
-    /// Chunks that must follow one before it can be modelled.
-    static constexpr int lookahead = 9;
+    /// The most chunks after one that bear on its model.
+    static constexpr int most_ahead = 9;
 
     /// A chunk has `cells` cells of `cell_s` seconds. `error` is the noise of one cell's level when none is masked.
-    CommonMode(int cells, double cell_s, float error);
+    /// `ahead` chunks, at least one, must follow a chunk before it can be modelled.
+    CommonMode(int cells, double cell_s, float error, int ahead);
 
     /// Takes the next chunk: its level in sigma (NaN if it is all masked), and the level of each cell, give or take
     /// anything slow.
@@ -43,6 +44,7 @@ private:
     [[nodiscard]] Phasors hum(std::int64_t chunk) const;
     [[nodiscard]] Phasors turn(const Phasors& phasors, std::int64_t chunk, int direction) const;
 
+    int ahead_;
     double chunk_s_;
     float chunk_error_;
     std::vector<Phasors> waves_;  ///< [cell], with phases counted from the start of a chunk

@@ -11,8 +11,6 @@ namespace {
 
 using kernels::Tracker;
 
-/// Chunks at the start from which the channels are learnt before any is searched.
-constexpr int first_window = 32;
 /// The baseline's time constant in chunks. It takes half a per cent from a pulse that is one chunk wide.
 constexpr float baseline_chunks = 64;
 
@@ -54,14 +52,16 @@ void Conditioner::track(int chunks) {
     slot_ = (slot_ + chunks) % Tracker::history;
 }
 
-void Conditioner::start(const Stretch& stretch, std::span<const MaskedRegion> mask) {
-    stretch_ = stretch;
+void Conditioner::start(Stretch& stretch, std::span<const MaskedRegion> mask) {
+    stretch_ = &stretch;
     user_mask_ = mask;
     user_active_.clear();
     last_valid_.clear();
     position_ = slot_ = 0;
     reading_s_ = 0;
-    const std::int64_t window = std::min(stretch.samples, std::int64_t{first_window} * plan_.chunk);
+    const std::int64_t wanted = std::int64_t{plan_.settings.one_pass ? hasty_window : first_window} * plan_.chunk;
+    stretch.await(kernels::round_up<std::int64_t>(wanted, piece_));
+    const std::int64_t window = std::min(stretch.samples, wanted);
     reader_.start(stretch, window);
     int chunks = 0;
     for (std::int64_t done = 0; done < window; done += piece_) {
@@ -80,11 +80,17 @@ void Conditioner::start(const Stretch& stretch, std::span<const MaskedRegion> ma
         backend_->fill(table, 0, plan_.channels * sizeof(float));
     }
     track(chunks);
+    bandpass_.resize(plan_.channels);
+    std::vector<float> counts(plan_.channels);
+    backend_->download(bandpass_.data(), tracker_.mean, plan_.channels * sizeof(float));
+    backend_->download(counts.data(), tracker_.count, plan_.channels * sizeof(float));
+    std::ranges::transform(bandpass_, counts, bandpass_.begin(),
+                           [](float level, float count) { return count > 0 ? level : NAN; });
 }
 
 /// Sets the table of valid channels. A region that touches a chunk masks all of it.
 void Conditioner::apply_user_mask(int chunks) {
-    const std::int64_t first = stretch_.first + position_;
+    const std::int64_t first = stretch_->first + position_;
     const std::int64_t end = first + std::int64_t{chunks} * plan_.chunk;
     for (; !user_mask_.empty() && user_mask_.front().first_sample < end; user_mask_ = user_mask_.subspan(1)) {
         user_active_.push_back(user_mask_.front());
@@ -138,7 +144,7 @@ void Conditioner::describe(const kernels::Spectra& spectra, Masks& masks) {
 Masks Conditioner::next(const Ring& out, std::int64_t padding) {
     Masks masks;
     masks.first = position_;
-    if (position_ < stretch_.samples) {
+    if (position_ < stretch_->samples) {
         const kernels::Spectra spectra = read();
         apply_user_mask(spectra.chunks());
         backend_->measure_chunks(spectra, tables_);

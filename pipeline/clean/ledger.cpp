@@ -92,17 +92,20 @@ std::vector<MaskedRegion> Ledger::add(const Masks& masks) {
     return regions;
 }
 
-std::vector<MaskedRegion> Ledger::finish(Summary& summary) {
+std::vector<MaskedRegion> Ledger::finish() {
     std::vector<MaskedRegion> regions;
     for (const Hole& hole : open_) report(hole, regions);
     change_mask(nullptr, stretch_.samples, regions);
+    return regions;
+}
+
+void Ledger::sum_up(std::int64_t samples, Summary& summary) const {
     const auto values = static_cast<double>(values_searched_);
-    summary.seconds_read = static_cast<double>(stretch_.samples) * plan_.tsamp;
+    summary.seconds_read = static_cast<double>(samples) * plan_.tsamp;
     summary.seconds_searched = static_cast<double>(samples_searched_) * plan_.tsamp;
     summary.bandwidth_mhz =
         plan_.band.channel_mhz * values / static_cast<double>(std::max<std::int64_t>(samples_searched_, 1));
-    summary.masked_share = 1 - values / static_cast<double>(stretch_.samples) / plan_.channels;
-    return regions;
+    summary.masked_share = samples > 0 ? 1 - values / static_cast<double>(samples) / plan_.channels : 0;
 }
 
 }  // namespace hd

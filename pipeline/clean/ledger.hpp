@@ -8,19 +8,22 @@
 #include "hd/search.hpp"
 #include "pipeline/clean/masks.hpp"
 #include "pipeline/plan/plan.hpp"
-#include "pipeline/search/reader.hpp"
+#include "pipeline/search/stretch.hpp"
 
 namespace hd {
 
 /// Accounts for what was not searched, in the file's own samples and channels.
 class Ledger {
 public:
+    /// `stretch` must outlive it.
     Ledger(const Plan& plan, const Stretch& stretch);
 
     /// Takes the next stretch, and returns the regions that end in it.
     std::vector<MaskedRegion> add(const Masks& masks);
-    /// Returns the regions that last to the end, and sets the time and bandwidth searched.
-    std::vector<MaskedRegion> finish(Summary& summary);
+    /// Returns the regions that last to the end.
+    std::vector<MaskedRegion> finish();
+    /// Sets the time and bandwidth searched, of the first `samples`, which are those that it has been given.
+    void sum_up(std::int64_t samples, Summary& summary) const;
 
 private:
     void count(const Masks& masks);
@@ -28,7 +31,7 @@ private:
     void report(const Hole& hole, std::vector<MaskedRegion>& regions) const;
 
     const Plan& plan_;
-    Stretch stretch_;
+    const Stretch& stretch_;
     std::shared_ptr<const RowMask> mask_;
     std::vector<std::int64_t> masked_since_;  ///< [channel]; negative while it counts
     std::vector<Hole> open_;                  ///< holes that reach the end of the last stretch, and may go on

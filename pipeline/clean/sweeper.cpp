@@ -13,7 +13,7 @@ namespace {
 /// With fewer groups than these, a few channels are a good part of the band, and an impulse is not broad.
 constexpr int least_groups_for_bursts = 32;
 constexpr int least_groups_for_impulses = 16;
-/// Chunks by which a hole can begin before the template that led to it; an impulse's picture also ends that far after.
+/// Units by which a hole can begin before the template that led to it; an impulse's picture also ends that far after.
 constexpr int burst_margin = 1;
 constexpr int impulse_margin = 2;
 /// Pictures of impulses fetched at a time.
@@ -25,7 +25,7 @@ kernels::Scan scan_of(const Pyramid& pyramid, std::int64_t first, std::int64_t e
     return scan;
 }
 
-/// Follows the number of plain events in a chunk, of late. No single chunk counts for much.
+/// Follows the number of plain events in a unit, of late. No single unit counts for much.
 void follow_rate(float& rate, int plain) { rate += (static_cast<float>(std::min(plain, 8)) - rate) / 32; }
 
 }  // namespace
@@ -42,8 +42,8 @@ void Finds::zero(kernels::Backend& backend, const Ring& ring, int level, int row
     if (!areas.empty()) backend.zero(ring.from(first >> level), areas);
 }
 
-Sweeper::Sweeper(const Plan& plan, const Sizes& sizes, int top, int copy_top, Arena& arena)
-    : plan_(plan), backend_(arena.backend()) {
+Sweeper::Sweeper(const Plan& plan, const Sizes& sizes, const Reach& reach, int copy_top, Arena& arena)
+    : plan_(plan), backend_(arena.backend()), unit_(1 << reach.unit_bits) {
     const int groups = plan.band.group_count();
     std::vector<float> delays;
     delays.reserve(groups);
@@ -56,17 +56,20 @@ Sweeper::Sweeper(const Plan& plan, const Sizes& sizes, int top, int copy_top, Ar
     constexpr int witnesses_below = 7;
     const auto with_room = [&](float samples) {
         const auto needed = static_cast<int>(std::min(samples, static_cast<float>(sizes.longest)));
-        return kernels::round_up(needed + (4 << top), plan.chunk);
+        return kernels::round_up(needed + (4 << reach.top), unit_);
     };
     behind_ = with_room(delays.back() - delays[std::max(groups - 1 - witnesses_above, 0)]);
-    ahead_ = with_room(delays[std::min(witnesses_below, groups - 1)] - delays.front());
+    ahead_ = with_room(std::min(delays[std::min(witnesses_below, groups - 1)] - delays.front(),
+                                static_cast<float>(reach.ahead_s / plan.tsamp)));
     const std::int64_t kept = sizes.block + 8LL * plan.chunk;
-    groups_ = Pyramid(arena, groups, top, kept + behind_ + ahead_);
-    without_bursts_ = Pyramid(arena, groups, std::max(plan.chunk_bits() - 4, copy_top), kept);
-    sixteenths_ = Pyramid(arena, kernels::impulse_rows, plan.chunk_bits() - 2, kept);
+    groups_ = Pyramid(arena, groups, reach.top, kept + behind_ + ahead_);
+    without_bursts_ = Pyramid(arena, groups, std::max(reach.unit_bits - 4, copy_top), kept);
+    sixteenths_ = Pyramid(arena, kernels::impulse_rows, reach.unit_bits - 2, kept);
 }
 
-int Sweeper::lag() const { return ahead_ + (burst_margin + 2 * impulse_margin) * plan_.chunk; }
+int Sweeper::lag() const {
+    return kernels::round_up(ahead_ + (burst_margin + 2 * impulse_margin) * unit_, plan_.chunk);
+}
 
 std::int64_t Sweeper::done() const { return std::max<std::int64_t>(added_ - lag(), 0); }
 
@@ -82,8 +85,8 @@ void Sweeper::advance(std::int64_t end, Finds& finds) {
     groups_.build(*backend_, added_, end);
     added_ = end;
     find_bursts(added_ - ahead_, finds);
-    copy_without_bursts(scanned_ - std::int64_t{burst_margin} * plan_.chunk, finds);
-    find_impulses(copied_ - std::int64_t{impulse_margin} * plan_.chunk, finds);
+    copy_without_bursts(scanned_ - std::int64_t{burst_margin} * unit_, finds);
+    find_impulses(copied_ - std::int64_t{impulse_margin} * unit_, finds);
 }
 
 /// Masks the bursts with too little support. While interference is rare, little support is enough to spare one, as it
@@ -97,10 +100,10 @@ void Sweeper::find_bursts(std::int64_t end, Finds& finds) {
     }
     std::ranges::sort(bursts, {}, &kernels::Burst::sample);
     auto burst = bursts.begin();
-    for (std::int64_t t = scanned_; t < end; t += plan_.chunk) {
+    for (std::int64_t t = scanned_; t < end; t += unit_) {
         const float storm = ramp_between(burst_rate_, 0.25F, 1.5F);
         int plain = 0;
-        for (; burst != bursts.end() && scanned_ + burst->sample < t + plan_.chunk; ++burst) {
+        for (; burst != bursts.end() && scanned_ + burst->sample < t + unit_; ++burst) {
             const float little = std::max(1.3F, 0.1F * burst->snr);
             plain += burst->support < little ? 1 : 0;
             if (burst->significance < std::lerp(6.5F, 5.5F, storm)) continue;
@@ -128,7 +131,7 @@ void Sweeper::copy_without_bursts(std::int64_t end, const Finds& finds) {
     copied_ = end;
 }
 
-/// Fits the seeds, and sorts what it finds by the chunk of the seed, counted from judged_.
+/// Fits the seeds, and sorts what it finds by the unit of the seed, counted from judged_.
 void Sweeper::judge(std::span<const kernels::ImpulseSeed> seeds, std::vector<std::vector<Impulse>>& out) {
     const auto level_of = [&](int i) { return std::max(seeds[i].level - 2, 0); };
     const auto first_of = [&](int i) {
@@ -152,7 +155,7 @@ void Sweeper::judge(std::span<const kernels::ImpulseSeed> seeds, std::vector<std
         Hole& hole = fits[i]->hole;
         hole.first = (first_of(i) + hole.first) * (1 << level_of(i));
         hole.end = (first_of(i) + hole.end) * (1 << level_of(i));
-        out[(seeds[i].cell << seeds[i].level) / plan_.chunk].push_back(*fits[i]);
+        out[(seeds[i].cell << seeds[i].level) / unit_].push_back(*fits[i]);
     }
 }
 
@@ -164,11 +167,11 @@ void Sweeper::find_impulses(std::int64_t end, Finds& finds) {
     if (plan_.band.group_count() >= least_groups_for_impulses) {
         backend_->find_impulses(scan_of(sixteenths_, judged_, end), seeds);
     }
-    std::vector<std::vector<Impulse>> by_chunk((end - judged_) / plan_.chunk);
+    std::vector<std::vector<Impulse>> by_unit((end - judged_) / unit_);
     for (std::size_t done = 0; done < seeds.size(); done += impulse_batch) {
-        judge(std::span(seeds).subspan(done, std::min(impulse_batch, seeds.size() - done)), by_chunk);
+        judge(std::span(seeds).subspan(done, std::min(impulse_batch, seeds.size() - done)), by_unit);
     }
-    for (const std::vector<Impulse>& impulses : by_chunk) {
+    for (const std::vector<Impulse>& impulses : by_unit) {
         const float storm = ramp_between(impulse_rate_, 0.05F, 0.4F);
         int plain = 0;
         for (const Impulse& impulse : impulses) {

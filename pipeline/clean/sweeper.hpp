@@ -25,10 +25,16 @@ struct Finds {
 /// copy with those masked, for undispersed impulses.
 class Sweeper {
 public:
-    /// Bursts are sought with templates of up to 2 << `top` samples, which is at most two chunks.
-    Sweeper(const Plan& plan, const Sizes& sizes, int top, int copy_top, Arena& arena);
+    /// How far it looks.
+    struct Reach {
+        int unit_bits;   ///< it goes in units of 2^unit_bits samples, from 32 to a chunk; impulses are up to half one
+        int top;         ///< bursts are sought with templates of up to 2 << top samples, which is at most two units
+        double ahead_s;  ///< the longest that it waits for lower channels to vouch for a burst
+    };
 
-    /// Samples by which done() trails the input.
+    Sweeper(const Plan& plan, const Sizes& sizes, const Reach& reach, int copy_top, Arena& arena);
+
+    /// Samples by which done() trails the input; whole chunks.
     [[nodiscard]] int lag() const;
     /// Where to write the sums.
     [[nodiscard]] const Ring& input() const { return groups_[0]; }
@@ -49,12 +55,13 @@ private:
 
     const Plan& plan_;
     kernels::Backend* backend_;
+    int unit_;
     int behind_, ahead_;  ///< samples that the search for bursts reads on either side
     Pyramid groups_, without_bursts_, sixteenths_;
     const float* delays_;
 
     std::int64_t added_ = 0, scanned_ = 0, copied_ = 0, judged_ = 0;  ///< how far each step has come
-    float burst_rate_ = 0, impulse_rate_ = 0;                         ///< plain ones in a chunk, of late
+    float burst_rate_ = 0, impulse_rate_ = 0;                         ///< plain ones in a unit, of late
     Cutter cutter_;
 };
 

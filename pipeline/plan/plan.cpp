@@ -44,7 +44,7 @@ int chunk_for(double tsamp, std::int64_t samples, const Settings& settings) {
     // The widest pulse must not outlast the nine chunks that the trackers' medians ignore.
     const double seconds = std::max(0.045, 0.18 * settings.width_max);
     int chunk = 64;
-    while (chunk * tsamp < seconds && chunk < 1 << 19 && samples >= 16LL * chunk) chunk *= 2;
+    while (chunk * tsamp < seconds && chunk < 1 << 19 && samples >= std::int64_t{least_chunks} * chunk) chunk *= 2;
     return chunk;
 }
 
@@ -78,15 +78,21 @@ GroupLimits Plan::group_limits() const {
     return {kernels::widest_boxcar * levels.back().sample_s, settings.dm_max, band.delay.back(), 0.999 * overlap};
 }
 
-Sizes::Sizes(const Plan& plan, std::int64_t samples, bool on_gpu, int threads)
-    : gpu(on_gpu), longest(static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(samples)))) {
+Sizes::Sizes(const Plan& plan, Duty purpose, std::int64_t samples, bool on_gpu, int threads)
+    : duty(purpose),
+      gpu(on_gpu),
+      longest(static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(samples)))) {
     const auto whole_chunks = [&](std::int64_t wanted) {
         return static_cast<int>(
             kernels::round_up<std::int64_t>(std::clamp<std::int64_t>(wanted, 1, longest), plan.chunk));
     };
     const std::int64_t spectrum_bytes = std::max<std::int64_t>(plan.packing.bytes(1, plan.channels), plan.channels);
-    const std::int64_t automatic = gpu ? std::min<std::int64_t>((128 << 20) / spectrum_bytes, 1 << 18)
-                                       : std::clamp((threads > 1 ? 16 << 20 : 32 << 20) / plan.channels, 4096, 1 << 16);
+    std::int64_t automatic = gpu ? std::min<std::int64_t>((128 << 20) / spectrum_bytes, 1 << 18)
+                                 : std::clamp((threads > 1 ? 16 << 20 : 32 << 20) / plan.channels, 4096, 1 << 16);
+    if (duty != Duty::file) {
+        const double seconds = plan.settings.one_pass ? alert_block_s : stream_block_s;
+        automatic = std::min(automatic, static_cast<std::int64_t>(seconds / plan.tsamp) / plan.chunk * plan.chunk);
+    }
     // Beyond a gigabyte, a larger block only costs memory.
     block =
         whole_chunks(plan.settings.block_samples > 0

@@ -37,15 +37,34 @@ struct Plan {
 
     /// Nothing in the sky is nearer than this DM.
     static constexpr double local_dm = 2;
+    /// s. The width_max of a search for alerts.
+    static constexpr double alert_width = 0.03;
+    /// Whether such a search can have a boxcar of this width.
+    static constexpr bool alerts_at(double width) { return width < 1.5 * alert_width; }
 };
+
+/// A search has at least half this many chunks, unless they are as short as can be.
+inline constexpr int least_chunks = 16;
 
 /// The chunk for a search of `samples` samples.
 int chunk_for(double tsamp, std::int64_t samples, const Settings& settings);
 
+/// What an engine is for.
+enum class Duty : std::uint8_t {
+    file,
+    stream,  ///< its candidates; with one_pass, also its alerts
+    alerts,  ///< only those of a stream
+};
+
 /// How the work is cut up, which decides only its speed and memory.
 struct Sizes {
-    Sizes(const Plan& plan, std::int64_t samples, bool on_gpu, int threads);
+    /// s. The longest automatic blocks of a stream, without and with alerts.
+    static constexpr double stream_block_s = 0.55;
+    static constexpr double alert_block_s = 0.2;
 
+    Sizes(const Plan& plan, Duty purpose, std::int64_t samples, bool on_gpu, int threads);
+
+    Duty duty;
     bool gpu;
     std::int64_t longest;  ///< samples in the longest search that the memory serves
     int block;             ///< samples that pass through all the stages together; whole pieces

@@ -37,40 +37,30 @@ Sifter make_sifter(const Plan& plan) {
              plan.settings.dm_min}};
 }
 
-void publish(Candidate& candidate, double start_s, Summary& summary) {
+void shift(Candidate& candidate, double start_s) {
     candidate.time_s += start_s;
     candidate.cutout.first_s += start_s;
+}
+
+void publish(Candidate& candidate, double start_s, Summary& summary) {
+    shift(candidate, start_s);
     ++(candidate.reason.empty() ? summary.accepted : summary.rejected);
     candidate.id = summary.accepted + summary.rejected;
 }
 
-Gauge::Gauge(const Plan& plan, Measurer& measurer, kernels::Backend& backend, const Pyramid& channels, std::int64_t end)
-    : plan_(plan), measurer_(measurer), coverage_(plan.band.group_count()), data_{backend, channels, coverage_, end} {}
-
-std::vector<Measurement> Gauge::measure(std::span<const Group> groups) {
-    std::vector<Measurement> measurements;
-    for (std::vector<Event>& events : measurer_.measure(groups, data_)) {
-        measurements.push_back({groups[measurements.size()].best, plan_.settings.threshold, std::move(events)});
-    }
-    return measurements;
-}
-
-void Gauge::forget(double before_s) {
-    if (!std::isfinite(before_s)) return;
-    coverage_.forget(static_cast<std::int64_t>(before_s / plan_.tsamp) -
-                     ((measurer_.history(plan_.top()) + 2) << plan_.top()));
-}
-
-Back::Back(const Plan& plan, const Stretch& stretch, Device device, Gauge& gauge, Sink& sink, Journal* journal)
+Back::Back(const Plan& plan, const Stretch& stretch, Device device, Gauge gauge, std::vector<float> bandpass,
+           Sink& sink, Journal* journal)
     : plan_(plan),
       stretch_(stretch),
-      gauge_(gauge),
+      gauge_(std::move(gauge)),
       sink_(sink),
       journal_(journal),
       ledger_(plan, stretch),
       grouper_(plan, device),
       triage_(plan),
-      sifter_(make_sifter(plan)) {}
+      sifter_(make_sifter(plan)) {
+    summary_.bandpass = std::move(bandpass);
+}
 
 void Back::measure(double due, Entry& entry) {
     const Stopwatch stopwatch(measure_s_);
@@ -90,7 +80,7 @@ void Back::take(Progress progress) {
     summary_.hits += std::ssize(entry.hits);
     entry.masks = ledger_.add(progress.masks);
     if (!entry.masks.empty()) sink_.masked(entry.masks);
-    gauge_.add(progress.masks);
+    gauge_.add(progress);
     entry.impulses = progress.masks.impulses;
     sifter_.add_impulses(entry.impulses);
     {
@@ -112,22 +102,13 @@ void Back::take(Progress progress) {
     }
     gauge_.forget(measured_until);
     const std::int64_t done = std::min(progress.masks.end, stretch_.samples);
-    if (journal_ != nullptr) journal_->add(std::move(entry), so_far(done));
+    ledger_.sum_up(done, summary_);
+    if (journal_ != nullptr) journal_->add(std::move(entry), summary_);
     sink_.progress(done, stretch_.samples);
 }
 
-/// The summary of the first `samples` spectra.
-Summary Back::so_far(std::int64_t samples) const {
-    Summary summary = summary_;
-    Ledger(ledger_).finish(summary);
-    const double share = static_cast<double>(samples) / static_cast<double>(stretch_.samples);
-    summary.seconds_read *= share;
-    summary.masked_share = share > 0 ? std::max(1 - (1 - summary.masked_share) / share, 0.0) : 0;
-    return summary;
-}
-
 Summary Back::finish() {
-    Entry entry{.complete_until = HUGE_VAL, .masks = ledger_.finish(summary_)};
+    Entry entry{.complete_until = HUGE_VAL, .masks = ledger_.finish()};
     if (!entry.masks.empty()) sink_.masked(entry.masks);
     if (journal_ != nullptr) journal_->add(std::move(entry), summary_);
     summary_.stage_s = {{"group", group_s_}, {"measure", measure_s_}, {"sift", sift_s_}};

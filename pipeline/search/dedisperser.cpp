@@ -14,6 +14,10 @@ using kernels::vector_samples;
 
 /// A coarse level is not kept waiting for samples longer than this, in seconds.
 constexpr double patience = 0.25;
+constexpr double alert_patience = 0.03;
+
+bool gives_alerts(const LevelPlan& level) { return Plan::alerts_at(kernels::widest_boxcar * level.sample_s); }
+
 /// Of the peaks in one tile of time and this many neighbouring trials, only the best so many are kept.
 constexpr int region_trials = 64;
 constexpr int region_peaks = 128;
@@ -37,7 +41,8 @@ void thin(std::vector<kernels::Peak>& peaks, int tile) {
 
 }  // namespace
 
-Dedisperser::Dedisperser(const Plan& plan, const Sizes& sizes, Arena& arena) : plan_(plan), backend_(arena.backend()) {
+Dedisperser::Dedisperser(const Plan& plan, const Sizes& sizes, kernels::Backend* backend, Arena& arena)
+    : plan_(plan), backend_(backend) {
     const auto parts = static_cast<int>(plan.band.parts.size());
     std::array<std::int64_t, 2> scratch{};
     std::int64_t reach = 0;
@@ -47,7 +52,8 @@ Dedisperser::Dedisperser(const Plan& plan, const Sizes& sizes, Arena& arena) : p
         Level& level = levels_.emplace_back();
         level.plan = &tables;
         level.number = number;
-        level.least_run = static_cast<int>(std::clamp(patience / tables.sample_s, 1.0, 512.0));
+        const double wait_s = plan.settings.one_pass && gives_alerts(tables) ? alert_patience : patience;
+        level.least_run = static_cast<int>(std::clamp(wait_s / tables.sample_s, 1.0, 512.0));
         level.tile = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(level.least_run / 2, 1, 256))));
         const int most = (sizes.block >> number) + level.least_run + vector_samples + 1;
         level.step = std::min(sizes.step, round_up(most, vector_samples));
@@ -97,24 +103,17 @@ double Dedisperser::lag() const {
     return most;
 }
 
-void Dedisperser::start(const Pyramid& channels, std::int64_t end) {
+void Dedisperser::start(const Pyramid& channels) {
     for (Level& level : levels_) {
         if (used_) {
             for (int part = 0; part < level.tree.parts; ++part) level.parts[part].clear(*backend_);
             channels[level.number].zero(*backend_, -level.plan->channel_history, 0);
         }
         level.summed = level.filtered = 0;
-        level.data_end = end >> level.number;
-        level.last =
-            round_up<std::int64_t>(level.data_end + level.plan->channel_history + level.part_history + 1, level.tile);
     }
     used_ = true;
     known_.clear();
     known_first_ = 0;
-}
-
-void Dedisperser::add(const Masks& masks) {
-    for (const Chunk& chunk : masks.chunks) known_.push_back(chunk.mask->part_variance);
 }
 
 /// The first chunk through which a sweep that is still to be filtered can pass.
@@ -184,31 +183,40 @@ void Dedisperser::filter(Level& level, std::int64_t end, std::vector<Hit>& hits)
     level.filtered = end;
 }
 
-void Dedisperser::advance(const Pyramid& channels, std::int64_t available, std::vector<Hit>& hits) {
-    upload_variances(available);
-    for (Level& level : levels_) {
-        const std::int64_t needed = level.last + kernels::peak_reach;
-        const std::int64_t target = std::min(available >> level.number, needed);
-        if (target - level.summed < level.least_run && target < needed) continue;
-        while (level.summed < target) {
-            const std::int64_t first = level.summed / vector_samples * vector_samples;
-            // Equal steps, since a short last one would cost nearly as much as a whole one.
-            const std::int64_t steps = kernels::divide_up<std::int64_t>(target - first, level.step);
-            const auto length = round_up<std::int64_t>(kernels::divide_up(target - first, steps), vector_samples);
-            sum(level, channels[level.number], std::min(target, first + length));
-            filter(level, std::max<std::int64_t>(level.summed - kernels::peak_reach, 0) / level.tile * level.tile,
-                   hits);
-        }
+void Dedisperser::advance(Level& level, const Ring& channels, Progress& block) {
+    const std::int64_t needed = level.last + kernels::peak_reach;
+    const std::int64_t target = std::min(block.masks.end >> level.number, needed);
+    if (target - level.summed < level.least_run && target < needed) return;
+    while (level.summed < target) {
+        const std::int64_t first = level.summed / vector_samples * vector_samples;
+        // Equal steps, since a short last one would cost nearly as much as a whole one.
+        const std::int64_t steps = kernels::divide_up<std::int64_t>(target - first, level.step);
+        const auto length = round_up<std::int64_t>(kernels::divide_up(target - first, steps), vector_samples);
+        sum(level, channels, std::min(target, first + length));
+        filter(level, std::max<std::int64_t>(level.summed - kernels::peak_reach, 0) / level.tile * level.tile,
+               block.hits);
     }
 }
 
-double Dedisperser::complete_until() const {
-    double until = std::numeric_limits<double>::infinity();
-    for (const Level& level : levels_) {
-        if (level.filtered >= level.last) continue;
-        until = std::min(until, static_cast<double>(level.filtered) * level.plan->sample_s - level.plan->arrival_lag_s);
+void Dedisperser::advance(const Pyramid& channels, Progress& block) {
+    for (const Chunk& chunk : block.masks.chunks) known_.push_back(chunk.mask->part_variance);
+    for (Level& level : levels_) {
+        level.data_end = block.end >> level.number;
+        level.last =
+            round_up<std::int64_t>(level.data_end + level.plan->channel_history + level.part_history + 1, level.tile);
     }
-    return until;
+    upload_variances(block.masks.end);
+    const double now = static_cast<double>(block.masks.end) * plan_.tsamp;
+    block.complete_until = HUGE_VAL;
+    block.narrow_until = now;
+    for (Level& level : levels_) {
+        advance(level, channels[level.number], block);
+        if (level.filtered >= level.last) continue;
+        const double until = static_cast<double>(level.filtered) * level.plan->sample_s - level.plan->arrival_lag_s;
+        block.complete_until = std::min(block.complete_until, until);
+        if (gives_alerts(*level.plan)) block.narrow_until = std::min(block.narrow_until, until);
+    }
+    if (std::isinf(block.complete_until)) block.narrow_until = HUGE_VAL;
 }
 
 }  // namespace hd

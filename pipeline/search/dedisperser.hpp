@@ -4,30 +4,27 @@
 #include <deque>
 #include <vector>
 
-#include "hd/hit.hpp"
-#include "pipeline/clean/masks.hpp"
 #include "pipeline/plan/plan.hpp"
 #include "pipeline/search/memory.hpp"
+#include "pipeline/search/progress.hpp"
 
 namespace hd {
 
 /// Dedisperses and filters every level of the channels' pyramid, and lists the hits.
 class Dedisperser {
 public:
-    Dedisperser(const Plan& plan, const Sizes& sizes, Arena& arena);
+    Dedisperser(const Plan& plan, const Sizes& sizes, kernels::Backend* backend, Arena& arena);
 
     /// Samples of `level` that it reads before the newest, besides a block.
     [[nodiscard]] int history(int level) const;
-    /// s. The most by which complete_until() trails the samples that it was given.
+    /// s. The most by which Progress::complete_until trails the samples that it was given.
     [[nodiscard]] double lag() const;
 
-    /// `channels` is all zeros before sample 0, and holds data only before `end`, a multiple of its coarsest sample.
-    void start(const Pyramid& channels, std::int64_t end);
-    void add(const Masks& masks);
-    /// Searches on to level-0 sample `available`, at most a block further. Past the end, it supplies the zeros itself.
-    void advance(const Pyramid& channels, std::int64_t available, std::vector<Hit>& hits);
-    /// s. Every hit that leaves its own band before this has been listed; infinite once all have.
-    [[nodiscard]] double complete_until() const;
+    /// `channels` is all zeros before sample 0.
+    void start(const Pyramid& channels);
+    /// Searches the next block, and fills in its hits and how far they are complete. Past the end of the data, which is
+    /// a multiple of the coarsest sample, it supplies the zeros itself.
+    void advance(const Pyramid& channels, Progress& block);
 
 private:
     struct Level {
@@ -49,6 +46,7 @@ private:
 
     void sum(Level& level, const Ring& channels, std::int64_t end);
     void filter(Level& level, std::int64_t end, std::vector<Hit>& hits);
+    void advance(Level& level, const Ring& channels, Progress& block);
     void upload_variances(std::int64_t available);
     [[nodiscard]] std::int64_t first_chunk(const Level& level) const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 
 #include "hd/device.hpp"
@@ -14,20 +15,23 @@ namespace hd {
 
 /// The stages of a search, with their memory. It can search any number of observations that fit its plan and sizes.
 ///
-/// The front takes a block from packed spectra to hits, on the device. The back groups, measures and sifts. Given
-/// threads, the back works on one block while the front does the next.
+/// The front takes a block from packed spectra to clean rows, the middle from those to hits, and the back groups,
+/// measures and sifts. Given threads, the three work on successive blocks of a file at once.
 class Engine {
 public:
-    /// `plan` must outlive it. On an arena without a backend it serves only to count memory.
-    Engine(const Plan& plan, const Sizes& sizes, int threads, Arena arena);
+    /// One device's queue for each of the three.
+    struct Lanes {
+        std::shared_ptr<kernels::Backend> front, middle, back;
+    };
 
-    /// `mask` is the user's. `back_backend` is a second backend on the same device. `journal` may be null.
-    Summary search(const Stretch& stretch, std::span<const MaskedRegion> mask, Device device,
-                   kernels::Backend& back_backend, Sink& sink, Journal* journal);
+    /// `plan` must outlive it. On an arena without a backend it serves only to count memory.
+    Engine(const Plan& plan, const Sizes& sizes, int threads, Lanes lanes, Arena arena);
+
+    /// `mask` is the user's. `journal` may be null. With Duty::alerts, only the sink's alert() is called.
+    Summary search(Stretch stretch, std::span<const MaskedRegion> mask, Device device, Sink& sink, Journal* journal);
 
     /// Measures `groups` as a search would, without searching. It reads no further than the last of them needs.
-    void measure(const Stretch& stretch, std::span<const MaskedRegion> mask, std::vector<Group> groups,
-                 const Measured& take);
+    void measure(Stretch stretch, std::span<const MaskedRegion> mask, std::vector<Group> groups, const Measured& take);
 
     [[nodiscard]] const Sizes& sizes() const { return sizes_; }
     [[nodiscard]] std::size_t device_bytes() const { return arena_.used(); }
@@ -40,12 +44,13 @@ private:
 
     const Plan& plan_;
     Sizes sizes_;
-    bool overlap_;
+    int in_flight_;  ///< blocks
+    Lanes lanes_;
     Arena arena_;
     Conditioner conditioner_;
     Cleaner cleaner_;
     Dedisperser dedisperser_;
-    Measurer measurer_;
+    Measurer measurer_, alert_measurer_;
     Pyramid channels_;
 };
 

@@ -8,23 +8,16 @@
 #include <thread>
 #include <vector>
 
-#include "hd/source.hpp"
 #include "pipeline/plan/plan.hpp"
 #include "pipeline/search/memory.hpp"
+#include "pipeline/search/stretch.hpp"
 
 namespace hd {
 
-/// The stretch of a source that is searched. Everything past the reader counts samples from its start.
-struct Stretch {
-    const Source* source = nullptr;
-    std::int64_t first = 0;  ///< a multiple of 8
-    std::int64_t samples = 0;
-};
-
 /// Brings packed spectra to the device, a piece at a time.
 ///
-/// For a GPU, threads read ahead through small pinned buffers, since pinning is slow. The CPU reads each piece when it
-/// is asked for, into one buffer that stays in the cache.
+/// For a GPU, threads read ahead through small pinned buffers, since pinning is slow. The CPU, and any search of a
+/// stream, reads each piece when it is asked for, into one buffer.
 class Reader {
 public:
     Reader(const Plan& plan, const Sizes& sizes, int threads, Arena& arena);
@@ -32,7 +25,8 @@ public:
     Reader& operator=(const Reader&) = delete;
     ~Reader() { stop(); }
 
-    /// Begins with the pieces that cover the first `preview` samples, and then goes through the whole stretch.
+    /// Begins with the pieces that cover the first `preview` samples, and then goes through the whole stretch,
+    /// which must last until stop(). A stream's piece must have been awaited.
     void start(const Stretch& stretch, std::int64_t preview);
     /// The next piece. The device must have finished with the one before. Throws what the source threw.
     kernels::Spectra next();
@@ -55,6 +49,7 @@ private:
     [[nodiscard]] int samples_of(std::int64_t piece) const;
     [[nodiscard]] int parcels_of(std::int64_t piece) const;
     [[nodiscard]] Parcel parcel(std::int64_t piece, int index) const;
+    void deliver(std::unique_ptr<kernels::Courier>& courier, const Parcel& share, std::uint8_t* piece) const;
     void read_ahead(std::unique_ptr<kernels::Courier>& courier);
     void load_scales(std::int64_t first, kernels::Spectra& spectra);
 
@@ -63,6 +58,7 @@ private:
     int piece_;
     int parcel_samples_;
     std::int64_t parcel_bytes_;
+    bool reads_ahead_;
     int pinned_threads_;
     std::vector<std::uint8_t*> buffers_;
     float* scales_;
@@ -70,7 +66,7 @@ private:
     std::vector<float> host_scales_;
     std::vector<std::unique_ptr<kernels::Courier>> couriers_;
 
-    Stretch stretch_;
+    const Stretch* stretch_ = nullptr;
     std::int64_t previews_ = 0, pieces_ = 0;
 
     std::mutex mutex_;  ///< guards all that follows

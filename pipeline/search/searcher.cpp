@@ -1,70 +1,88 @@
 #include "pipeline/search/searcher.hpp"
 
 #include <spdlog/spdlog.h>
-#include <tbb/info.h>
-#include <tbb/task_arena.h>
 
 #include <cmath>
-#include <format>
-#include <future>
 #include <optional>
 
 #include "hd/error.hpp"
 #include "pipeline/plan/loss.hpp"
-#include "pipeline/search/engine.hpp"
+#include "pipeline/search/fork.hpp"
+#include "pipeline/search/herald.hpp"
+#include "pipeline/search/rig.hpp"
 #include "pipeline/search/stopwatch.hpp"
 
 namespace hd {
 namespace {
 
-constexpr double gibibyte = 1 << 30;
+constexpr std::int64_t least_samples = 16;
 
-int thread_count(const Settings& settings) {
-    const int cores = tbb::info::default_concurrency();
-    return settings.threads > 0 ? static_cast<int>(std::min<std::int64_t>(settings.threads, cores)) : cores;
+void check_length(const Header& header, std::int64_t samples) {
+    if (samples >= least_samples) return;
+    throw InputError(
+        fmt::format("{}: {} spectra are too few to search. Give it at least {}.", header.file, samples, least_samples));
 }
 
-Stretch choose_stretch(const Header& header, const Settings& settings) {
+Stretch choose_stretch(const Header& header, const Settings& settings, const Source* source) {
     const auto sample = [&](double seconds) {
         return static_cast<std::int64_t>(std::min(seconds / header.tsamp + 1e-6, static_cast<double>(header.samples)));
     };
     if (sample(settings.start) >= header.samples) {
-        throw InputError(std::format("{}: start = {} s, but it holds only {:.6g} s. Start earlier.", header.file,
+        throw InputError(fmt::format("{}: start = {} s, but it holds only {:.6g} s. Start earlier.", header.file,
                                      settings.start, header.seconds()));
     }
     const std::int64_t first = sample(settings.start) / 8 * 8;
     const std::int64_t end = settings.duration > 0 ? sample(settings.start + settings.duration) : header.samples;
-    constexpr std::int64_t least = 16;
-    if (end - first < least) {
-        throw InputError(
-            std::format("{}: {} spectra are too few to search. Give it at least {}.", header.file, end - first, least));
-    }
-    return {nullptr, first, end - first};
+    check_length(header, end - first);
+    return {source, first, end - first};
 }
 
-std::size_t bytes_needed(const Plan& plan, const Sizes& sizes, int threads) {
-    return Engine(plan, sizes, threads, Arena()).device_bytes();
+Duty duty_of(const Header& header) { return header.samples == endless ? Duty::stream : Duty::file; }
+
+/// Those of the pass that serves only a stream's alerts. Its witnesses need sub-bands.
+Settings for_alerts(Settings settings) {
+    settings.one_pass = true;
+    settings.width_max = std::min(settings.width_max, Plan::alert_width);
+    settings.bands = std::max<std::int64_t>(settings.bands, 4);
+    return settings;
 }
 
-/// The fastest sizes that fit in `limit` bytes, or else the smallest.
-Sizes fit_sizes(const Plan& plan, std::int64_t samples, bool gpu, int threads, double limit) {
-    Sizes sizes(plan, samples, gpu, threads);
-    while (static_cast<double>(bytes_needed(plan, sizes, threads)) > limit && sizes.shrink(plan)) {
-    }
-    return sizes;
-}
-
-/// A GPU's memory is also wanted for grouping, pictures and the runtime.
-double usable_bytes(const Settings& settings, bool gpu, double free) {
-    if (!gpu) return free;
-    return (settings.gpu_memory > 0 ? std::min(free, settings.gpu_memory * gibibyte) : free) - gibibyte / 8;
-}
-
-std::unique_ptr<kernels::Backend> make_backend([[maybe_unused]] Device device, [[maybe_unused]] bool urgent) {
-#ifdef HODR_WITH_CUDA
-    if (device.is_cuda()) return kernels::cuda_backend(device.gpu, urgent);
-#endif
-    return kernels::cpu_backend();
+Summary search_with(Rig& rig, Duty duty, const Source& source, std::span<const MaskedRegion> mask, Sink& sink,
+                    Journal* journal) {
+    const Header& header = source.header();
+    const Settings& settings = rig.settings();
+    double prepare_s = 0;
+    double wall_s = 0;
+    Summary summary = rig.execute([&] {
+        const Stopwatch whole(wall_s);
+        Stretch stretch = choose_stretch(header, settings, &source);
+        const auto prepare = [&] {
+            const Stopwatch stopwatch(prepare_s);
+            rig.prepare(stretch, mask, duty);
+        };
+        prepare();
+        if (duty != Duty::file) {
+            // A stream that proves very short is planned as such a file would be.
+            source.release(stretch.first);
+            stretch.await(std::int64_t{least_chunks / 2} * rig.plan().chunk);
+            check_length(header, stretch.samples);
+            prepare();
+        }
+        const double seconds = static_cast<double>(stretch.samples) * header.tsamp;
+        if (rig.plan().sweep(settings.dm_max) > seconds && duty != Duty::alerts) {
+            spdlog::info(
+                "{}: {:.3g} s hold a whole sweep only up to DM {:.4g}; above that, only part of the band is seen.",
+                header.file, seconds, seconds / rig.plan().sweep(1));
+        }
+        if (journal != nullptr) {
+            journal->begin({stretch.first, stretch.samples, rig.plan().trigger, {mask.begin(), mask.end()}});
+        }
+        return rig.engine().search(stretch, mask, rig.device(), sink, journal);
+    });
+    summary.device = describe(rig.device());
+    summary.wall_s = wall_s;
+    summary.stage_s.insert(summary.stage_s.begin(), {"prepare", prepare_s});
+    return summary;
 }
 
 }  // namespace
@@ -73,111 +91,66 @@ void with_threads(const Settings& settings, const std::function<void()>& work) {
     tbb::task_arena(thread_count(settings)).execute(work);
 }
 
+std::int64_t stream_window(const Header& header, const Settings& settings) {
+    const std::int64_t chunk = chunk_for(header.tsamp, endless, settings);
+    const auto block =
+        std::max(settings.block_samples, static_cast<std::int64_t>(Sizes::stream_block_s / header.tsamp));
+    return (Conditioner::first_window + 1) * chunk + block;
+}
+
 struct Machine::State {
-    explicit State(Settings chosen) : settings(std::move(chosen)), threads(thread_count(settings)), workers(threads) {}
+    explicit State(Settings settings)
+        : device(std::async(std::launch::async, choose_device, settings.device)),
+          alerts(for_alerts(settings), device),
+          main(std::move(settings), device) {}
 
-    Settings settings;
-    int threads;
-    tbb::task_arena workers;
-    std::shared_future<Device> wanted;  ///< a GPU's context takes long to create, so that goes on during planning
-
-    std::optional<Plan> plan;
-    Device device;
-    std::unique_ptr<kernels::Backend> front, back;
-    std::optional<Engine> engine;
-
-    void prepare(const Source& source, const Stretch& stretch, std::span<const MaskedRegion> mask);
-    void build_engine(const Header& header, std::int64_t samples, Device where);
+    std::shared_future<Device> device;
+    Rig alerts, main;
 };
-
-void Machine::State::prepare(const Source& source, const Stretch& stretch, std::span<const MaskedRegion> mask) {
-    const Header& header = source.header();
-    Band band(header, mask);
-    if (!plan || plan->band.row_of != band.row_of || plan->band.freq_mhz != band.freq_mhz ||
-        plan->band.delay != band.delay || plan->band.channel_mhz != band.channel_mhz || plan->tsamp != header.tsamp ||
-        plan->packing != source.packing() || plan->chunk != chunk_for(header.tsamp, stretch.samples, settings)) {
-        engine.reset();
-        plan.emplace(header, std::move(band), source.packing(), stretch.samples, settings);
-    }
-    if (!engine || engine->sizes().longest < stretch.samples) build_engine(header, stretch.samples, wanted.get());
-}
-
-void Machine::State::build_engine(const Header& header, std::int64_t samples, Device where) {
-    engine.reset();
-    device = where;
-    front = make_backend(device, false);
-    back = make_backend(device, true);
-    const double limit = usable_bytes(settings, device.is_cuda(), static_cast<double>(front->free_bytes()));
-    const Sizes sizes = fit_sizes(*plan, samples, device.is_cuda(), threads, limit);
-    const std::size_t bytes = bytes_needed(*plan, sizes, threads);
-    if (static_cast<double>(bytes) <= limit) {
-        engine.emplace(*plan, sizes, threads, Arena(*front, bytes));
-        return;
-    }
-    const std::string problem =
-        std::format("searching {} needs {:.2f} GiB, and {} has {:.2f} GiB for it", header.file,
-                    static_cast<double>(bytes) / gibibyte, describe(device), std::max(limit, 0.0) / gibibyte);
-    if (device.is_cuda() && settings.device == "auto") {
-        spdlog::info("Using the CPU: {}.", problem);
-        return build_engine(header, samples, Device::cpu());
-    }
-    throw DeviceError(std::format("Too little memory: {}. Lower --dm-max or --width-max{}.", problem,
-                                  device.is_cuda() ? ", or use --device cpu" : ""));
-}
 
 Machine::Machine(Settings settings) {
     validate(settings);
     state_ = std::make_unique<State>(std::move(settings));
-    state_->wanted = std::async(std::launch::async, choose_device, state_->settings.device);
 }
 
 Machine::~Machine() = default;
 
 Summary Machine::search(const Source& source, Sink& sink, Journal* journal) {
-    State& state = *state_;
+    Rig& rig = state_->main;
     const Header& header = source.header();
+    const std::vector<MaskedRegion> mask = user_mask(header, rig.settings().zap, rig.settings().mask);
     Summary summary;
-    double prepare_s = 0;
-    double wall_s = 0;
-    state.workers.execute([&] {
-        const Stopwatch whole(wall_s);
-        Stretch stretch = choose_stretch(header, state.settings);
-        stretch.source = &source;
-        const std::vector<MaskedRegion> mask = user_mask(header, state.settings.zap, state.settings.mask);
-        {
-            const Stopwatch stopwatch(prepare_s);
-            state.prepare(source, stretch, mask);
-        }
-        const double seconds = static_cast<double>(stretch.samples) * header.tsamp;
-        if (state.plan->sweep(state.settings.dm_max) > seconds) {
-            spdlog::info(
-                "{}: {:.3g} s hold a whole sweep only up to DM {:.4g}; above that, only part of the band is seen.",
-                header.file, seconds, seconds / state.plan->sweep(1));
-        }
-        if (journal != nullptr) journal->begin({stretch.first, stretch.samples, state.plan->trigger, mask});
-        summary = state.engine->search(stretch, mask, state.device, *state.back, sink, journal);
-    });
+    Herald herald(sink, std::ranges::max(header.freq_mhz));
+    const auto main = [&](const Source& stream) {
+        summary = search_with(rig, Duty::stream, stream, mask, herald, journal);
+    };
+    if (duty_of(header) == Duty::file) {
+        summary = search_with(rig, Duty::file, source, mask, sink, journal);
+    } else if (rig.settings().one_pass) {
+        main(source);
+    } else {
+        fork_stream(source, main, [&](const Source& stream) {
+            search_with(state_->alerts, Duty::alerts, stream, mask, herald, nullptr);
+        });
+    }
     if (summary.seconds_searched == 0) {
         throw InputError(
-            std::format("{}: every channel is masked, constant or not a number throughout, so nothing was "
+            fmt::format("{}: every channel is masked, constant or not a number throughout, so nothing was "
                         "searched. Check the file with hodr info, and any --mask.",
                         header.file));
     }
-    summary.device = describe(state.device);
-    summary.wall_s = wall_s;
-    summary.stage_s.insert(summary.stage_s.begin(), {"prepare", prepare_s});
     return summary;
 }
 
 std::string Machine::measure(const Source& source, const Extent& extent, std::vector<Group> groups,
                              const Measured& take) {
-    State& state = *state_;
-    state.workers.execute([&] {
+    Rig& rig = state_->main;
+    rig.execute([&] {
         const Stretch stretch{&source, extent.first_sample, extent.samples};
-        state.prepare(source, stretch, extent.user_mask);
-        state.engine->measure(stretch, extent.user_mask, std::move(groups), take);
+        rig.prepare(stretch, extent.user_mask, Duty::file);
+        rig.engine().measure(stretch, extent.user_mask, std::move(groups), take);
     });
-    return describe(state.device);
+    return describe(rig.device());
 }
 
 Searcher::Searcher(Settings settings) : machine_(std::make_unique<Machine>(std::move(settings))) {}
@@ -188,17 +161,22 @@ Summary Searcher::search(const Source& source, Sink& sink) { return machine_->se
 
 Forecast forecast(const Header& header, const Packing& packing, const Settings& settings) {
     validate(settings);
-    const std::int64_t samples = choose_stretch(header, settings).samples;
-    const Plan plan(header, Band(header, user_mask(header, settings.zap, settings.mask)), packing, samples, settings);
+    const std::int64_t samples = choose_stretch(header, settings, nullptr).samples;
+    const Band band(header, user_mask(header, settings.zap, settings.mask));
     // A GPU that is named is planned for even where there is none, as on a cluster's login node.
     const bool gpu = settings.device == "auto" ? why_unusable(Device::cuda()).empty() : settings.device != "cpu";
-    const int threads = thread_count(settings);
-    const Sizes sizes = fit_sizes(plan, samples, gpu, threads, usable_bytes(settings, gpu, HUGE_VAL));
-    const Engine engine(plan, sizes, threads, Arena());
+    const Plan plan(header, band, packing, samples, settings);
     Forecast result = describe_plan(plan);
-    result.block_samples = sizes.block;
-    result.device_bytes = static_cast<std::int64_t>(engine.device_bytes());
-    result.host_bytes = engine.host_bytes();
+    const auto count = [&](const Plan& pass, Duty duty) {
+        const Engine engine = dry_engine(pass, fit_sizes(pass, duty, samples, gpu, HUGE_VAL));
+        result.device_bytes += static_cast<std::int64_t>(engine.device_bytes());
+        result.host_bytes += engine.host_bytes();
+        return engine.sizes().block;
+    };
+    result.block_samples = count(plan, duty_of(header));
+    if (duty_of(header) == Duty::stream && !settings.one_pass) {
+        count(Plan(header, band, packing, samples, for_alerts(settings)), Duty::alerts);
+    }
     return result;
 }
 

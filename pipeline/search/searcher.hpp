@@ -13,6 +13,9 @@ namespace hd {
 /// Does `work` with no more threads than the settings allow.
 void with_threads(const Settings& settings, const std::function<void()>& work);
 
+/// The most spectra of a stream that a search needs at once: between what it has released and what it awaits.
+std::int64_t stream_window(const Header& header, const Settings& settings);
+
 /// The workings of a Searcher: a device, a plan and an engine, kept from one observation to the next.
 class Machine {
 public:

@@ -22,6 +22,8 @@ struct Event {
     float dispersion_snr = 0;          ///< by how many sigma its DM fits better than none
     /// A full-band fit kept in reserve, in case its group's best fit was drawn to another event's sweep.
     bool understudy = false;
+    /// Measured before its sweep had ended: it casts shadows, but gets no verdict.
+    bool witness = false;
 };
 
 }  // namespace hd

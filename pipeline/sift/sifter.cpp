@@ -174,7 +174,7 @@ void Sifter::settle(double end, std::vector<Candidate>& out) {
     std::size_t count = 0;
     for (; count < events.size() && time_of(events[count]) < end; ++count) {
         const Event& event = events[count];
-        if (own[count].empty() && event.understudy) continue;
+        if (event.witness || (own[count].empty() && event.understudy)) continue;
         Candidate& candidate = out.emplace_back(event.candidate);
         if (own[count].empty()) {
             if (candidate.reason.empty()) candidate.reason = "shadow";
@@ -196,18 +196,32 @@ void Sifter::settle(double end, std::vector<Candidate>& out) {
     }
     for (std::size_t i = 0; i < count; ++i) {
         events[i].candidate.cutout = {};
-        if (!own[i].empty()) past_.push_back({std::move(events[i]), std::move(own[i])});
+        if (own[i].empty() || events[i].witness) continue;
+        const auto place = std::ranges::upper_bound(past_, time_of(events[i]), {},
+                                                    [](const Original& original) { return time_of(original.event); });
+        past_.insert(place, {std::move(events[i]), std::move(own[i])});
     }
     waiting_.erase(waiting_.begin(), waiting_.begin() + static_cast<std::ptrdiff_t>(count));
+}
+
+/// Drops what cannot bear on an event at `before` or later.
+void Sifter::forget(double before) {
+    while (!past_.empty() && time_of(past_.front().event) < before - behind_) past_.pop_front();
+    while (!impulses_.empty() && impulses_.front() < before - behind_) impulses_.pop_front();
+}
+
+std::vector<Candidate> Sifter::hurry(std::vector<Event> events, double now) {
+    std::vector<Candidate> out;
+    waiting_ = std::move(events);
+    std::ranges::sort(waiting_, {}, sort_key);
+    if (!waiting_.empty()) settle(HUGE_VAL, out);
+    forget(now - window_);
+    return out;
 }
 
 std::vector<Candidate> Sifter::close(double complete_until) {
     std::vector<Candidate> out;
     std::ranges::sort(waiting_, {}, sort_key);
-    const auto forget = [&](double before) {
-        while (!past_.empty() && time_of(past_.front().event) < before - behind_) past_.pop_front();
-        while (!impulses_.empty() && impulses_.front() < before - behind_) impulses_.pop_front();
-    };
     while (!waiting_.empty()) {
         const double first = std::floor(time_of(waiting_.front()) / window_) * window_;
         const double end = std::max(first + window_, std::nextafter(time_of(waiting_.front()), HUGE_VAL));

@@ -32,6 +32,9 @@ public:
     /// settles, in time order. Infinity returns all that are left.
     std::vector<Candidate> close(double complete_until);
 
+    /// Reaches verdicts on `events` at once, by what is known at `now`. A sifter either hurries or closes.
+    std::vector<Candidate> hurry(std::vector<Event> events, double now);
+
 private:
     /// An event that is no shadow, whether or not it is accepted.
     struct Original {
@@ -39,6 +42,7 @@ private:
         std::vector<float> own;  ///< [group]: the S/N that is its own
     };
 
+    void forget(double before);
     void settle(double end, std::vector<Candidate>& out);
     [[nodiscard]] std::vector<std::vector<float>> find_originals(std::span<Event> events) const;
     [[nodiscard]] bool is_blend(const Event& event, std::span<const Event> events) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 #include <sstream>
 #include <tuple>
 
@@ -10,8 +11,45 @@
 namespace hd::test {
 namespace {
 
+thread_local double awaited_s = 0;
+
+class Stream final : public Source {
+public:
+    explicit Stream(const Source& source) : source_(source), header_(source.header()) { header_.samples = endless; }
+
+    [[nodiscard]] const Header& header() const override { return header_; }
+    [[nodiscard]] const Packing& packing() const override { return source_.packing(); }
+    void read(std::int64_t first, std::int64_t count, std::byte* out) const override {
+        std::unique_lock lock(mutex_);
+        if (first < released_ || first + count > come_) throw std::logic_error("read outside the stream's window");
+        lock.unlock();
+        source_.read(first, count, out);
+    }
+    [[nodiscard]] std::int64_t await(std::int64_t samples) const override {
+        const std::scoped_lock lock(mutex_);
+        come_ = std::max(come_, source_.await(samples));
+        awaited_s = static_cast<double>(samples) * header_.tsamp;
+        return source_.await(samples);
+    }
+    void release(std::int64_t before) const override {
+        const std::scoped_lock lock(mutex_);
+        released_ = before;
+    }
+
+private:
+    const Source& source_;
+    Header header_;
+    mutable std::mutex mutex_;
+    mutable std::int64_t come_ = 0, released_ = 0;
+};
+
 struct Collector : Sink {
     Found found;
+
+    void alert(const Candidate& one) override {
+        found.alerts.push_back(one);
+        found.alerted_s.push_back(awaited_s);
+    }
 
     void candidate(const Candidate& one) override {
         (one.reason.empty() ? found.accepted : found.rejected).push_back(one);
@@ -75,6 +113,8 @@ Candidate Found::the(const Pulse& pulse) const {
     return *std::ranges::find_if(accepted, [&](const Candidate& c) { return is(c, pulse, top_mhz); });
 }
 
+std::unique_ptr<Source> as_stream(const Source& source) { return std::make_unique<Stream>(source); }
+
 Found search(Searcher& searcher, const Source& source) {
     Collector collector;
     collector.found.summary = searcher.search(source, collector);
@@ -130,6 +170,23 @@ void alter(Simulation& simulation, std::function<void(std::int64_t, int, float&)
             for (int c = 0; c < channels; ++c) change(first, c, values[i++]);
         }
     };
+}
+
+Simulation busy_sky() {
+    Simulation simulation =
+        l_band(14, {{.time_s = 1, .dm = 900, .snr = 12},
+                    {.time_s = 3, .dm = 60, .fwhm_s = 4e-3, .snr = 150},
+                    {.time_s = 6, .dm = 400, .fwhm_s = 0.06, .snr = 15},
+                    {.time_s = 9, .dm = 700, .snr = 20, .band_centre_mhz = 1470, .band_fwhm_mhz = 40},
+                    {.time_s = 13.8, .dm = 300, .snr = 30}});
+    alter(simulation, [](std::int64_t t, int c, float& value) {
+        value += static_cast<float>(0.2 * std::sin(static_cast<double>(t) / 9000) +
+                                    0.05 * std::sin(static_cast<double>(t) * 0.0804));
+        if (uniform(t / 500, c / 2) < 0.002) value += 3;
+        if (uniform(t / 8) < 0.002) value += 0.7F;
+        if (t / 100 == 300) value = -8;
+    });
+    return simulation;
 }
 
 double uniform(std::uint64_t a, std::uint64_t b) {

@@ -16,6 +16,8 @@ namespace hd::test {
 /// What a search gave.
 struct Found {
     std::vector<Candidate> accepted, rejected;
+    std::vector<Candidate> alerts;
+    std::vector<double> alerted_s;  ///< [alert]: how much of the stream its thread had awaited by then
     std::vector<MaskedRegion> masks;
     Summary summary;
     double top_mhz = 0;
@@ -29,6 +31,9 @@ struct Found {
     [[nodiscard]] int count(const Pulse& pulse) const;
 };
 
+/// Presents a source as a stream that has just what is awaited, and throws if it is read outside what it would hold.
+std::unique_ptr<Source> as_stream(const Source& source);
+
 Found search(Searcher& searcher, const Source& source);
 Found search_on(const std::string& device, const Source& source, Settings settings);
 /// Searches on the CPU. Where there is a GPU it searches on that too, and checks that the candidates are the same.
@@ -41,6 +46,9 @@ Settings to_dm(double dm_max);
 
 /// Has `change(sample, channel, value)` alter every value of a simulation, in units of the noise.
 void alter(Simulation& simulation, std::function<void(std::int64_t, int, float&)> change);
+
+/// Fourteen seconds with five unlike pulses up to DM 900, and five kinds of interference.
+Simulation busy_sky();
 
 /// A number in [0, 1) that depends only on its arguments.
 double uniform(std::uint64_t a, std::uint64_t b = 0);

@@ -33,7 +33,7 @@ struct Bench {
 
     static std::unique_ptr<Backend> make(std::int64_t target) {
 #ifdef HODR_WITH_CUDA
-        if (target == 0) return kernels::cuda_backend(0, false);
+        if (target == 0) return kernels::cuda_backend(0, {});
 #endif
         hwy::SetSupportedTargetsForTest(target);
         return kernels::cpu_backend();
@@ -259,19 +259,22 @@ TEST_CASE("the tree and the filter give the peaks of brute-force dedispersion") 
     const LevelPlan& level = plan.levels[0];
     constexpr int samples = 6144;
     const Bench::Table data = noise(channels, samples);
-    Sizes sizes(plan, samples, bench.gpu, 1);
+    Sizes sizes(plan, Duty::file, samples, bench.gpu, 1);
     sizes.step = 512;
-    Dedisperser dedisperser(plan, sizes, bench.arena);
+    Dedisperser dedisperser(plan, sizes, bench.arena.backend(), bench.arena);
     const Pyramid pyramid(bench.arena, channels, 0, 1024 + dedisperser.history(0));
-    dedisperser.start(pyramid, samples);
+    dedisperser.start(pyramid);
     std::vector<Hit> hits;
     const auto mask = std::make_shared<RowMask>(plan.band, std::vector<std::uint8_t>(channels, 1));
-    for (int first = 0; !std::isinf(dedisperser.complete_until()); first += 1024) {
+    for (Progress block; !std::isinf(block.complete_until);) {
+        const auto first = static_cast<int>(block.masks.end);
+        block = {.first = first, .end = samples, .masks = {first, first + 1024, {}, {}, {}}};
         if (first < samples) {
             bench.write(pyramid[0], data, first, first + 1024);
-            dedisperser.add({first, first + 1024, std::vector<Chunk>(1024 / plan.chunk, {mask}), {}, {}});
+            block.masks.chunks.assign(1024 / plan.chunk, {mask});
         }
-        dedisperser.advance(pyramid, first + 1024, hits);
+        dedisperser.advance(pyramid, block);
+        hits.insert(hits.end(), block.hits.begin(), block.hits.end());
     }
 
     int plain = 0;

@@ -19,23 +19,6 @@ using Catch::Matchers::ContainsSubstring;
 
 namespace {
 
-Simulation busy_sky() {
-    Simulation simulation =
-        l_band(14, {{.time_s = 1, .dm = 900, .snr = 12},
-                    {.time_s = 3, .dm = 60, .fwhm_s = 4e-3, .snr = 150},
-                    {.time_s = 6, .dm = 400, .fwhm_s = 0.06, .snr = 15},
-                    {.time_s = 9, .dm = 700, .snr = 20, .band_centre_mhz = 1470, .band_fwhm_mhz = 40},
-                    {.time_s = 13.8, .dm = 300, .snr = 30}});
-    alter(simulation, [](std::int64_t t, int c, float& value) {
-        value += static_cast<float>(0.2 * std::sin(static_cast<double>(t) / 9000) +
-                                    0.05 * std::sin(static_cast<double>(t) * 0.0804));
-        if (uniform(t / 500, c / 2) < 0.002) value += 3;
-        if (uniform(t / 8) < 0.002) value += 0.7F;
-        if (t / 100 == 300) value = -8;
-    });
-    return simulation;
-}
-
 /// Another source's header and packing, with spectra from a function.
 class Altered : public Source {
 public:

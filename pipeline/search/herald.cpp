@@ -1,0 +1,57 @@
+#include "pipeline/search/herald.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/group/coincide.hpp"
+
+namespace hd {
+namespace {
+
+/// s by which two fits of one pulse may differ in the highest channel, and by which a candidate may trail an alert.
+constexpr double reach_s = 30;
+constexpr double memory_s = 3600;
+/// Widths, so nothing is asked of them: a first look at a wide pulse may take in only its peak.
+constexpr Tolerances same_pulse{.time = 1, .dm = 4, .width = 1e9};
+
+}  // namespace
+
+void Herald::alert(const Candidate& candidate) {
+    const auto delay = [&](float mhz) { return static_cast<float>(delay_per_dm(mhz, top_mhz_)); };
+    const Hit hit{candidate.time_s,
+                  static_cast<float>(candidate.dm),
+                  candidate.width_s,
+                  0,
+                  delay(candidate.freq_high_mhz),
+                  delay(candidate.freq_low_mhz)};
+    const std::scoped_lock lock(mutex_);
+    told_.erase(told_.begin(), told_.lower_bound(hit.time - memory_s));
+    if (std::any_of(told_.lower_bound(hit.time - reach_s), told_.upper_bound(hit.time + reach_s),
+                    [&](const auto& told) { return coincide(told.second, hit, same_pulse); })) {
+        return;
+    }
+    told_.emplace(hit.time, hit);
+    sink_.alert(candidate);
+}
+
+void Herald::candidate(const Candidate& candidate) {
+    if (candidate.reason.empty()) {
+        Candidate late = candidate;
+        late.id = 0;
+        alert(late);
+    }
+    const std::scoped_lock lock(mutex_);
+    sink_.candidate(candidate);
+}
+
+void Herald::masked(std::span<const MaskedRegion> regions) {
+    const std::scoped_lock lock(mutex_);
+    sink_.masked(regions);
+}
+
+void Herald::progress(std::int64_t done, std::int64_t total) {
+    const std::scoped_lock lock(mutex_);
+    sink_.progress(done, total);
+}
+
+}  // namespace hd
