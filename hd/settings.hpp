@@ -30,6 +30,7 @@ struct Settings {
     double family_radius = 1;
     std::int64_t family_count = 0;
     std::vector<std::string> catalogue;
+    double source_radius = 0.5;
     std::string device = "auto";
     std::int64_t threads = 0;
     std::int64_t block_samples = 0;

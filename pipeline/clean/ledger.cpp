@@ -92,10 +92,10 @@ std::vector<MaskedRegion> Ledger::add(const Masks& masks) {
     return regions;
 }
 
-std::vector<MaskedRegion> Ledger::finish() {
+std::vector<MaskedRegion> Ledger::open(std::int64_t samples) const {
     std::vector<MaskedRegion> regions;
     for (const Hole& hole : open_) report(hole, regions);
-    change_mask(nullptr, stretch_.samples, regions);
+    Ledger(*this).change_mask(nullptr, samples, regions);
     return regions;
 }
 

@@ -20,8 +20,8 @@ public:
 
     /// Takes the next stretch, and returns the regions that end in it.
     std::vector<MaskedRegion> add(const Masks& masks);
-    /// Returns the regions that last to the end.
-    std::vector<MaskedRegion> finish();
+    /// The regions that have not ended, cut off at `samples`, which are those that it has been given.
+    [[nodiscard]] std::vector<MaskedRegion> open(std::int64_t samples) const;
     /// Sets the time and bandwidth searched, of the first `samples`, which are those that it has been given.
     void sum_up(std::int64_t samples, Summary& summary) const;
 

@@ -59,6 +59,7 @@ Back::Back(const Plan& plan, const Stretch& stretch, Device device, Gauge gauge,
       grouper_(plan, device),
       triage_(plan),
       sifter_(make_sifter(plan)) {
+    summary_.device = describe(device);
     summary_.bandpass = std::move(bandpass);
 }
 
@@ -95,7 +96,9 @@ void Back::take(Progress progress) {
 
     const Stopwatch stopwatch(sift_s_);
     const double measured_until = due - Triage::window_s;
-    entry.candidates = sifter_.close(measured_until - gauge_.measurer().reach());
+    const double events_until = measured_until - gauge_.measurer().reach();
+    entry.candidates = sifter_.close(events_until);
+    entry.final_until = sifter_.settled(events_until);
     for (Candidate& candidate : entry.candidates) {
         publish(candidate, static_cast<double>(stretch_.first) * plan_.tsamp, summary_);
         sink_.candidate(candidate);
@@ -103,12 +106,13 @@ void Back::take(Progress progress) {
     gauge_.forget(measured_until);
     const std::int64_t done = std::min(progress.masks.end, stretch_.samples);
     ledger_.sum_up(done, summary_);
+    if (stretch_.source->header().samples == endless) entry.open_masks = ledger_.open(done);
     if (journal_ != nullptr) journal_->add(std::move(entry), summary_);
     sink_.progress(done, stretch_.samples);
 }
 
 Summary Back::finish() {
-    Entry entry{.complete_until = HUGE_VAL, .masks = ledger_.finish()};
+    Entry entry{.complete_until = HUGE_VAL, .masks = ledger_.open(stretch_.samples), .final_until = HUGE_VAL};
     if (!entry.masks.empty()) sink_.masked(entry.masks);
     if (journal_ != nullptr) journal_->add(std::move(entry), summary_);
     summary_.stage_s = {{"group", group_s_}, {"measure", measure_s_}, {"sift", sift_s_}};

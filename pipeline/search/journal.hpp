@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <tuple>
@@ -46,6 +47,8 @@ struct Entry {
     std::vector<Group> groups{};
     std::vector<Measurement> measurements{};
     std::vector<Candidate> candidates{};
+    double final_until = -HUGE_VAL;          ///< s; every candidate before this has been given
+    std::vector<MaskedRegion> open_masks{};  ///< of a stream: those that have not ended, as far as they have come
 };
 
 /// Is told all that a replay needs, from one thread at a time. An exception ends the search.

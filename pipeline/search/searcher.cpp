@@ -79,7 +79,7 @@ Summary search_with(Rig& rig, Duty duty, const Source& source, std::span<const M
         }
         return rig.engine().search(stretch, mask, rig.device(), sink, journal);
     });
-    summary.device = describe(rig.device());
+
     summary.wall_s = wall_s;
     summary.stage_s.insert(summary.stage_s.begin(), {"prepare", prepare_s});
     return summary;

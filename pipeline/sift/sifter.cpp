@@ -210,6 +210,10 @@ void Sifter::forget(double before) {
     while (!impulses_.empty() && impulses_.front() < before - behind_) impulses_.pop_front();
 }
 
+double Sifter::settled(double complete_until) const {
+    return std::floor((complete_until - ahead_) / window_) * window_;
+}
+
 std::vector<Candidate> Sifter::hurry(std::vector<Event> events, double now) {
     std::vector<Candidate> out;
     waiting_ = std::move(events);

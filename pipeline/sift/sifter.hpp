@@ -32,6 +32,9 @@ public:
     /// settles, in time order. Infinity returns all that are left.
     std::vector<Candidate> close(double complete_until);
 
+    /// close(complete_until) has returned every candidate before this.
+    [[nodiscard]] double settled(double complete_until) const;
+
     /// Reaches verdicts on `events` at once, by what is known at `now`. A sifter either hurries or closes.
     std::vector<Candidate> hurry(std::vector<Event> events, double now);
 

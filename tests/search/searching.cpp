@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <condition_variable>
 #include <mutex>
 #include <sstream>
 #include <tuple>
 
 #include "hd/device.hpp"
+#include "pipeline/search/searcher.hpp"
 
 namespace hd::test {
 namespace {
@@ -26,7 +28,8 @@ public:
         source_.read(first, count, out);
     }
     [[nodiscard]] std::int64_t await(std::int64_t samples) const override {
-        const std::scoped_lock lock(mutex_);
+        std::unique_lock lock(mutex_);
+        room_.wait(lock, [&] { return samples - released_ <= stream_window(header_, {}); });
         come_ = std::max(come_, source_.await(samples));
         awaited_s = static_cast<double>(samples) * header_.tsamp;
         return source_.await(samples);
@@ -34,12 +37,14 @@ public:
     void release(std::int64_t before) const override {
         const std::scoped_lock lock(mutex_);
         released_ = before;
+        room_.notify_all();
     }
 
 private:
     const Source& source_;
     Header header_;
     mutable std::mutex mutex_;
+    mutable std::condition_variable room_;
     mutable std::int64_t come_ = 0, released_ = 0;
 };
 
