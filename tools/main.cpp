@@ -14,7 +14,7 @@ namespace {
 
 void print_help(std::FILE* out, std::span<const Command> commands) {
     fmt::print(out, "hodr searches radio data for single dispersed pulses.\n\nUsage: hodr COMMAND [options]\n\n");
-    for (const Command& command : commands) fmt::print(out, "  {:<10}{}\n", command.name, command.summary);
+    for (const Command& command : commands) fmt::print(out, "  {:<12}{}\n", command.name, command.summary);
     fmt::print(out, "\n`hodr COMMAND --help` lists a command's options, and `hodr --version` prints the version.\n");
 }
 
