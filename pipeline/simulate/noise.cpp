@@ -5,8 +5,6 @@
 #include "pipeline/simulate/noise.hpp"
 
 #include <boost/math/special_functions/erf.hpp>
-#include <cmath>
-#include <numbers>
 #include <vector>
 
 namespace hd {
@@ -21,32 +19,39 @@ constexpr std::uint64_t mix(std::uint64_t x) {
     return x ^ (x >> 31);
 }
 
-/// The value that a standard normal stays below with this probability.
-float quantile(double probability) {
-    const auto in_double = boost::math::policies::make_policy(boost::math::policies::promote_double<false>());
-    return static_cast<float>(-std::numbers::sqrt2 * boost::math::erfc_inv(2 * probability, in_double));
-}
+double between_0_and_1(std::uint64_t word) { return (static_cast<double>(word >> 12) + 0.5) * 0x1p-52; }
 
 std::vector<float> slice_medians() {
     std::vector<float> medians(slices);
-    for (int i = 0; i < slices; ++i) medians[i] = quantile((i + 0.5) / slices);
+    for (int i = 0; i < slices; ++i) medians[i] = normal_quantile((i + 0.5) / slices);
     return medians;
 }
 
 [[gnu::cold]] float tail(std::uint64_t word, int lane, bool upper) {
-    const double uniform = std::ldexp(static_cast<double>(mix(word + (lane + 1) * golden_step) >> 12) + 0.5, -52);
-    const float value = quantile(uniform / slices);
+    const double uniform = between_0_and_1(mix(word + (lane + 1) * golden_step));
+    const float value = normal_quantile(uniform / slices);
     return upper ? -value : value;
 }
 
 }  // namespace
 
+std::uint64_t random_word(std::uint64_t seed, std::int64_t index) {
+    return mix(mix(seed + golden_step) + static_cast<std::uint64_t>(index) * golden_step);
+}
+
+double uniform_noise(std::uint64_t seed, std::int64_t index) { return between_0_and_1(random_word(seed, index)); }
+
+float normal_quantile(double chance) {
+    if (chance <= 0 || chance >= 1) return chance <= 0 ? -HUGE_VALF : HUGE_VALF;
+    const auto in_double = boost::math::policies::make_policy(boost::math::policies::promote_double<false>());
+    return static_cast<float>(-std::numbers::sqrt2 * boost::math::erfc_inv(2 * chance, in_double));
+}
+
 void gaussian_noise(std::uint64_t seed, std::int64_t first, std::span<float> out) {
     static const std::vector<float> table = slice_medians();
     const float* const medians = table.data();
-    std::uint64_t counter = mix(seed + golden_step) + static_cast<std::uint64_t>(first / 4) * golden_step;
-    for (std::size_t i = 0; i < out.size(); i += 4, counter += golden_step) {
-        const std::uint64_t word = mix(counter);
+    for (std::int64_t i = 0; i < std::ssize(out); i += 4) {
+        const std::uint64_t word = random_word(seed, first / 4 + i / 4);
 #pragma GCC unroll 4
         for (int lane = 0; lane < 4; ++lane) {
             const auto slice = static_cast<std::uint16_t>(word >> (16 * lane));

@@ -10,8 +10,10 @@
 #include <format>
 #include <limits>
 #include <numbers>
+#include <vector>
 
 #include "hd/error.hpp"
+#include "pipeline/simulate/noise.hpp"
 
 namespace hd {
 namespace {
@@ -24,7 +26,6 @@ constexpr double tail_reach = 14;
 constexpr double max_points = 5e8;
 
 double normal_density(double z) { return std::exp(-z * z / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2; }
-double normal_below(double z) { return std::erfc(-z / std::numbers::sqrt2) / 2; }
 
 /// The second integral, up to x, of a unit Gaussian of width sigma convolved with a unit exponential of scale tau.
 double second_integral(double x, double sigma, double tau) {
@@ -48,6 +49,17 @@ void check(std::string_view what, double value, double low, double high) {
 
 }  // namespace
 
+double arrival_s(const Pulse& pulse, double freq_mhz, double bottom_mhz, double top_mhz) {
+    const double dispersed = pulse.time_s + pulse.dm * delay_per_dm(freq_mhz, top_mhz);
+    if (pulse.drift_mhz_per_s == 0) return dispersed;
+    const double centre = pulse.band_centre_mhz == 0 ? (bottom_mhz + top_mhz) / 2 : pulse.band_centre_mhz;
+    return dispersed + (freq_mhz - centre) / pulse.drift_mhz_per_s;
+}
+
+double smear_s(double dm, double freq_mhz, double channel_mhz) {
+    return 2 * dispersion_constant * std::abs(dm) * channel_mhz / (freq_mhz * freq_mhz * freq_mhz);
+}
+
 /// One channel's share of the pulse, with unit area.
 struct PulseModel::Profile {
     double centre, sigma, smear, tau;
@@ -70,10 +82,8 @@ struct PulseModel::Profile {
 
 PulseModel::Profile PulseModel::profile(double freq_mhz) const {
     const double tsamp = header_->tsamp;
-    double arrival = pulse_.time_s + pulse_.dm * delay_per_dm(freq_mhz, top_mhz_);
-    if (pulse_.drift_mhz_per_s != 0) arrival += (freq_mhz - pulse_.band_centre_mhz) / pulse_.drift_mhz_per_s;
-    const double smear =
-        2 * dispersion_constant * std::abs(pulse_.dm) * header_->channel_mhz / (freq_mhz * freq_mhz * freq_mhz);
+    const double arrival = arrival_s(pulse_, freq_mhz, bottom_mhz_, top_mhz_);
+    const double smear = smear_s(pulse_.dm, freq_mhz, header_->channel_mhz);
     const double ratio = middle_mhz_ * middle_mhz_ / (freq_mhz * freq_mhz);
     const double tau = pulse_.scattering_s * ratio * ratio / tsamp;
     // The least smear is too small to see, and large enough for the differences to keep their digits.
@@ -104,6 +114,7 @@ PulseModel::PulseModel(const Header& header, const Pulse& pulse) : header_(&head
     check("drift (MHz/s)", pulse.drift_mhz_per_s, -1e15, 1e15);
     const auto [bottom, top] = std::ranges::minmax(header.freq_mhz);
     top_mhz_ = top;
+    bottom_mhz_ = bottom;
     middle_mhz_ = (bottom + top) / 2;
     if (pulse_.band_centre_mhz == 0) pulse_.band_centre_mhz = middle_mhz_;
     sigma_ = std::max(pulse.fwhm_s / sigmas_per_fwhm / header.tsamp, 1e-3);
@@ -140,29 +151,39 @@ PulseModel::PulseModel(const Header& header, const Pulse& pulse) : header_(&head
     amplitude_ = pulse.snr / std::sqrt(squares);
 }
 
-void PulseModel::add(std::int64_t first, std::span<float> spectra) const {
-    const std::int64_t channels = header_->channels();
-    const std::int64_t end = first + std::ssize(spectra) / channels;
+void PulseModel::visit(std::int64_t first, std::int64_t end, const Visitor& visitor) const {
     if (end <= first_ || first >= end_) return;
-    for (std::int64_t c = 0; c < channels; ++c) {
+    std::vector<float> values;
+    for (int c = 0; c < header_->channels(); ++c) {
         const Profile shape = profile(header_->freq_mhz[c]);
+        const std::int64_t from = std::max(shape.first(), first);
         const std::int64_t to = std::min(shape.end(), end);
-        std::int64_t t = std::max(shape.first(), first);
-        if (t >= to) continue;
+        if (from >= to) continue;
         const double gain = amplitude_ * spectrum(header_->freq_mhz[c]);
         if (gain == 0) continue;
+        values.resize(to - from);
         // Exact values are counted from the profile's start, so that they do not depend on where the data are cut.
+        std::int64_t t = from;
         std::int64_t knot = t - (t - shape.first()) % stride_;
         for (double left = shape.in_sample(knot); t < to; knot += stride_) {
             const double right = shape.in_sample(knot + stride_);
             const double slope = (right - left) / static_cast<double>(stride_);
             for (; t < std::min(knot + stride_, to); ++t) {
-                spectra[(t - first) * channels + c] +=
-                    static_cast<float>(gain * (left + slope * static_cast<double>(t - knot)));
+                values[t - from] = static_cast<float>(gain * (left + slope * static_cast<double>(t - knot)));
             }
             left = right;
         }
+        visitor(c, from, values);
     }
+}
+
+void PulseModel::add(std::int64_t first, std::span<float> spectra) const {
+    const std::int64_t channels = header_->channels();
+    const std::int64_t end = first + std::ssize(spectra) / channels;
+    if (end <= first_ || first >= end_) return;
+    visit(first, end, [&](int channel, std::int64_t t, std::span<const float> values) {
+        for (const float value : values) spectra[(t++ - first) * channels + channel] += value;
+    });
 }
 
 }  // namespace hd
