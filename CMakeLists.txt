@@ -38,9 +38,12 @@ if(HODR_CUDA)
 endif()
 
 include(GNUInstallDirs)
+# A bundle installs only this component. The others are `library`, and `python` and `wheel`, which must be asked for.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
 add_subdirectory(kernels)
 add_subdirectory(pipeline)
 add_subdirectory(tools)
+add_subdirectory(packaging)
 if(HODR_PYTHON AND NOT HODR_SANITIZE) # Python cannot load a sanitized library
   add_subdirectory(tools/python)
 endif()

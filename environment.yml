@@ -27,6 +27,7 @@ dependencies:
   - nanoflann=1.6.1
   - cairo=1.18.6
   - freetype=2.14.3
+  - libpng=1.6.59
   - expat=2.8.5
   - zlib=1.3.2
   - xorg-xorgproto=2025.1

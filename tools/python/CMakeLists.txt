@@ -18,8 +18,14 @@ foreach(source IN LISTS sources)
 endforeach()
 
 install(TARGETS hodr_python LIBRARY DESTINATION hodr COMPONENT python EXCLUDE_FROM_ALL)
+install(FILES ${sources} DESTINATION hodr COMPONENT python EXCLUDE_FROM_ALL)
+
+# A wheel has the command too, and in it the two share their libraries.
+install(TARGETS hodr RUNTIME DESTINATION hodr/bin COMPONENT wheel EXCLUDE_FROM_ALL)
+install(FILES hodr_command.py DESTINATION . COMPONENT wheel EXCLUDE_FROM_ALL)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/config DESTINATION hodr COMPONENT wheel EXCLUDE_FROM_ALL)
 if(HODR_PACK_LIBRARIES)
-  install(CODE "execute_process(COMMAND ${PROJECT_SOURCE_DIR}/tools/pack-libraries
-                  \"\${CMAKE_INSTALL_PREFIX}/hodr/$<TARGET_FILE_NAME:hodr_python>\" lib COMMAND_ERROR_IS_FATAL ANY)"
-          COMPONENT python EXCLUDE_FROM_ALL)
+  install(CODE "execute_process(COMMAND ${PROJECT_SOURCE_DIR}/tools/pack-libraries lib bin/hodr $<TARGET_FILE_NAME:hodr_python>
+                                WORKING_DIRECTORY \"\${CMAKE_INSTALL_PREFIX}/hodr\" COMMAND_ERROR_IS_FATAL ANY)"
+          COMPONENT wheel EXCLUDE_FROM_ALL)
 endif()
