@@ -7,8 +7,8 @@
 
 #include "pipeline/export/voevent.hpp"
 #include "pipeline/input/text.hpp"
+#include "pipeline/trigger/courier.hpp"
 #include "pipeline/trigger/json.hpp"
-#include "pipeline/trigger/outbox.hpp"
 
 namespace hd {
 namespace {
@@ -77,14 +77,14 @@ bool obeys(const TriggerRules& rules, const Candidate& c) {
 
 struct Dispatcher::Route {
     Form form;
-    std::unique_ptr<Outbox> outbox;
+    std::unique_ptr<Courier> courier;
 };
 
 Dispatcher::Dispatcher(TriggerOptions options) : options_(std::move(options)) {
     check(options_);
     if (options_.rehearsal) options_.voevent.role = "test";
-    record_ = std::make_unique<Outbox>(options_.undelivered.string(), file_link(options_.undelivered, false),
-                                       record_queue, record_expiry_s, [](const Message&, const std::string&) {});
+    record_ = std::make_unique<Courier>(options_.undelivered.string(), file_link(options_.undelivered, false),
+                                        record_queue, record_expiry_s, [](const Message&, const std::string&) {});
     for (auto name = options_.receivers.begin(); name != options_.receivers.end(); ++name) {
         if (std::find(options_.receivers.begin(), name, *name) == name) add_route(*name);
     }
@@ -94,11 +94,11 @@ Dispatcher::~Dispatcher() { finish(); }
 
 void Dispatcher::add_route(const std::string& name) {
     auto [form, link] = open_receiver(name);
-    Outbox::Loss loss = [this, name](const Message& message, const std::string& reason) {
+    Courier::Loss loss = [this, name](const Message& message, const std::string& reason) {
         for (const std::string& trigger : message.triggers) record(trigger, name, reason);
     };
     routes_.push_back(
-        {form, std::make_unique<Outbox>(name, std::move(link), options_.queue, options_.expiry_s, std::move(loss))});
+        {form, std::make_unique<Courier>(name, std::move(link), options_.queue, options_.expiry_s, std::move(loss))});
     has_coincidencer_ = has_coincidencer_ || form == Form::coincidencer;
 }
 
@@ -108,13 +108,13 @@ void Dispatcher::record(const std::string& trigger, const std::string& receiver,
 
 void Dispatcher::post_block(const Message& message) {
     for (const Route& route : routes_) {
-        if (route.form == Form::coincidencer) route.outbox->post(message);
+        if (route.form == Form::coincidencer) route.courier->post(message);
     }
 }
 
 TriggerCounts Dispatcher::counts() const {
     TriggerCounts counts;
-    for (const Route& route : routes_) counts.receivers.push_back(route.outbox->counts());
+    for (const Route& route : routes_) counts.receivers.push_back(route.courier->counts());
     // Read last, so that it includes all that the receivers have counted.
     counts.passed = passed_;
     counts.filtered = filtered_;
@@ -128,7 +128,7 @@ TriggerCounts Dispatcher::counts() const {
 void Dispatcher::finish() {
     if (std::exchange(finished_, true)) return;
     const Deadline deadline = after(options_.flush_s);
-    for (const Route& route : routes_) route.outbox->end(deadline);
+    for (const Route& route : routes_) route.courier->end(deadline);
     record_->end(after(record_flush_s));
     const TriggerCounts totals = counts();
     const std::string listed = fmt::format("{} lists them.", options_.undelivered.string());
@@ -184,7 +184,7 @@ bool Dispatcher::Beam::send(const Candidate& candidate) {
         if (route.form == Form::coincidencer) continue;
         if (route.form == Form::voevent && voevent.empty())
             voevent = format_voevent(candidate, header_, options.voevent);
-        route.outbox->post({.body = route.form == Form::json ? json + "\n" : voevent, .triggers = {json}});
+        route.courier->post({.body = route.form == Form::json ? json + "\n" : voevent, .triggers = {json}});
     }
     if (blocks_) {
         blocks_->add(candidate);

@@ -1,4 +1,4 @@
-#include "pipeline/trigger/outbox.hpp"
+#include "pipeline/trigger/courier.hpp"
 
 #include <spdlog/spdlog.h>
 
@@ -35,8 +35,8 @@ Failure attempt(Link& link, std::string_view body, Deadline deadline) {
 
 }  // namespace
 
-/// Shared with the thread, which may outlive the Outbox.
-struct Outbox::State {
+/// Shared with the thread, which may outlive the Courier.
+struct Courier::State {
     struct Waiting {
         Message message;
         Deadline expiry;
@@ -122,7 +122,7 @@ struct Outbox::State {
     }
 };
 
-Outbox::Outbox(std::string name, std::unique_ptr<Link> link, std::size_t queue, double expiry_s, Loss loss)
+Courier::Courier(std::string name, std::unique_ptr<Link> link, std::size_t queue, double expiry_s, Loss loss)
     : state_(std::make_shared<State>()) {
     state_->link = std::move(link);
     state_->capacity = queue;
@@ -132,9 +132,9 @@ Outbox::Outbox(std::string name, std::unique_ptr<Link> link, std::size_t queue, 
     thread_ = std::thread([state = state_] { state->run(); });
 }
 
-Outbox::~Outbox() { end(Deadline::clock::now()); }
+Courier::~Courier() { end(Deadline::clock::now()); }
 
-void Outbox::post(Message message) {
+void Courier::post(Message message) {
     State& state = *state_;
     const std::scoped_lock lock(state.mutex);
     if (message.triggers.empty() && 2 * state.queue.size() >= state.capacity) return;
@@ -146,14 +146,14 @@ void Outbox::post(Message message) {
     state.changed.notify_all();
 }
 
-TriggerCounts::Receiver Outbox::counts() const {
+TriggerCounts::Receiver Courier::counts() const {
     const std::scoped_lock lock(state_->mutex);
     TriggerCounts::Receiver counts = state_->counts;
     counts.queued = std::ssize(state_->queue);
     return counts;
 }
 
-void Outbox::end(Deadline deadline) {
+void Courier::end(Deadline deadline) {
     if (!thread_.joinable()) return;
     State& state = *state_;
     std::unique_lock lock(state.mutex);
