@@ -21,7 +21,8 @@ struct Destination {
 };
 
 /// Follows a run: it is given all that is written, as it is written. An exception that is not an hd::Error ends
-/// the run, and leaves of the observation at hand only what its store has committed.
+/// the run, and leaves of the observation at hand only what its store has committed. Where several observations are
+/// searched at once, it is given each when that is finished, and their mean progress meanwhile.
 class Watcher : public Sink {
 public:
     /// Observation `index` of `count`, from 0, is about to be searched. `header` is valid until the search ends.
@@ -50,8 +51,9 @@ public:
     Runner& operator=(const Runner&) = delete;
     ~Runner();
 
+    /// A folder among `files` stands for the data files under it. Observations whose results are there are skipped.
     /// One observation goes to the destination itself, and its failure is thrown. Several go to a folder each; one
-    /// that cannot be read is logged and the rest go on. OutputError and DeviceError always end the run.
+    /// that cannot be read is logged and the rest go on. OutputError ends the run, as does the last device's failure.
     std::vector<Outcome> run(std::span<const std::filesystem::path> files, const Destination& destination,
                              Watcher& watcher);
 

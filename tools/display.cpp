@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "pipeline/survey/inputs.hpp"
 #include "tools/process.hpp"
 #include "tools/progress.hpp"
 
@@ -91,6 +92,21 @@ std::vector<Option> destination_options() {
 
 Destination destination_of(const Arguments& arguments) {
     return {.folder = arguments.text("output"), .overwrite = arguments.has("overwrite")};
+}
+
+std::vector<Option> search_options() {
+    std::vector<Option> options = destination_options();
+    options.push_back(
+        {"list", "file", "a text file that names a file or a folder on each line (may be repeated)", true});
+    return options;
+}
+
+std::vector<std::filesystem::path> files_of(const Arguments& arguments) {
+    const auto named = arguments.has("list") ? std::span(arguments.operands) : arguments.files();
+    std::vector<std::filesystem::path> files(named.begin(), named.end());
+    for (const std::string& list : arguments.list("list"))
+        std::ranges::move(read_list(list), std::back_inserter(files));
+    return files;
 }
 
 int show_run(const Destination& destination, const std::function<std::vector<Outcome>(Watcher&)>& run) {

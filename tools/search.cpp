@@ -5,7 +5,7 @@ namespace hd::cli {
 namespace {
 
 int search(const Arguments& arguments) {
-    const auto files = arguments.files();
+    const auto files = files_of(arguments);
     const Destination destination = destination_of(arguments);
     Runner runner(arguments.settings());
     return show_run(destination, [&](Watcher& watcher) { return runner.run(files, destination, watcher); });
@@ -13,9 +13,9 @@ int search(const Arguments& arguments) {
 
 Command command() {
     return {.name = "search",
-            .usage = "FILE... -o DIR [options]",
+            .usage = "FILE|FOLDER... -o DIR [options]",
             .summary = "search files for pulses",
-            .options = with_settings(destination_options()),
+            .options = with_settings(search_options()),
             .run = search};
 }
 

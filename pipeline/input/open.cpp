@@ -42,7 +42,7 @@ std::string_view what_else(std::string_view head) {
     }
     const bool text =
         std::ranges::all_of(head, [](unsigned char c) { return c >= ' ' || c == '\t' || c == '\n' || c == '\r'; });
-    return text ? "text, not data" : "binary data with no header that is known";
+    return text ? "text, not data (a list of files goes after --list)" : "binary data with no header that is known";
 }
 
 Format format_of(const File& file) {

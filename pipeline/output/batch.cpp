@@ -3,14 +3,17 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <fstream>
+#include <future>
 #include <map>
 #include <set>
 
 #include "hd/error.hpp"
 #include "pipeline/input/text.hpp"
+#include "pipeline/output/folder.hpp"
 #include "pipeline/output/summary.hpp"
-#include "pipeline/output/tables.hpp"
+#include "pipeline/survey/inputs.hpp"
+#include "pipeline/survey/merge.hpp"
+#include "pipeline/survey/share.hpp"
 
 namespace hd {
 namespace {
@@ -29,6 +32,7 @@ std::vector<Outcome> name_folders(std::span<const Job> jobs) {
     }
     std::map<std::string, int> uses;
     for (const std::string_view name : result_names) uses[std::string(name)] = 1;
+    uses[std::string(cluster_name)] = 1;
     for (Outcome& outcome : outcomes) {
         const std::string stem = outcome.folder;
         int& use = uses[input::lower_case(stem)];
@@ -39,76 +43,116 @@ std::vector<Outcome> name_folders(std::span<const Job> jobs) {
     return outcomes;
 }
 
-// Appends a table's rows, which are all but its first line.
-void append_rows(const fs::path& table, TextFile& out) {
-    std::ifstream in(table);
-    std::string line;
-    std::getline(in, line);
-    const bool has_columns = line == candidate_columns();
-    while (std::getline(in, line)) out.write(line + "\n");
-    if (!has_columns || in.bad())
-        throw OutputError(table.string() + " is missing or damaged. Search again with --overwrite.");
+void refuse_if(const fs::path& folder, const std::string& difference) {
+    if (difference.empty()) return;
+    throw OutputError(
+        fmt::format("{} already holds results {}. Choose another folder, or replace them with --overwrite.",
+                    folder.string(), difference));
 }
 
-// Which observations an interrupted run has finished. Any other results in their way are refused, before anything
-// is searched.
-std::vector<bool> find_finished(std::span<const Job> jobs, const Destination& destination,
-                                const std::vector<Outcome>& outcomes) {
-    std::vector<bool> finished(jobs.size());
-    for (std::size_t i = 0; i < jobs.size() && !destination.overwrite; ++i) {
-        const fs::path own = destination.folder / outcomes[i].folder;
-        finished[i] = jobs[i].is_in && has_results(own) && jobs[i].is_in(own);
-        if (!finished[i]) check_free({.folder = own});
-    }
-    return finished;
+// Whether the destination holds the results that the job would make. Any others are refused.
+bool holds(const Destination& destination, const Job& job, fs::file_time_type begun) {
+    const fs::path& folder = destination.folder;
+    if (job.settings == nullptr) check_free(destination);
+    if (job.settings == nullptr || !has_results(folder)) return false;
+    std::error_code unknown;
+    if (destination.overwrite && fs::last_write_time(folder / summary_name, unknown) <= begun) return false;
+    const std::string why_not = difference(folder, {*job.settings, job.files});
+    if (!destination.overwrite) refuse_if(folder, why_not);
+    return why_not.empty();
 }
 
-void fail(Outcome& outcome, const Error& error) {
+}  // namespace
+
+void record_failure(Outcome& outcome, const Error& error) {
     outcome.error = error.what();
     const bool named = outcome.error.find(outcome.file) != std::string::npos;
     spdlog::error("{}{}", named ? "" : outcome.file + ": ", outcome.error);
 }
 
-}  // namespace
+void check_named(const Destination& destination) {
+    if (destination.folder.empty()) throw ConfigError("The folder for the results has no name. Give it one.");
+}
 
 void check_destination(const Destination& destination) {
-    if (destination.folder.empty()) throw ConfigError("The folder for the results has no name. Give it one.");
+    check_named(destination);
     check_free(destination);
 }
 
-std::vector<Outcome> run_jobs(std::span<const Job> jobs, const Destination& destination, Watcher& watcher) {
-    if (jobs.size() == 1) {
-        jobs.front().run({destination, watcher, 0, 1});
-        return {{.file = jobs.front().file, .folder = {}, .error = {}}};
+Batch::Batch(std::span<const Job> jobs, Destination destination, fs::file_time_type begun)
+    : jobs_(jobs), destination_(std::move(destination)), begun_(begun), outcomes_(name_folders(jobs)) {}
+
+fs::path Batch::folder(std::size_t job) const { return destination_.folder / outcomes_[job].folder; }
+
+bool Batch::is_finished(std::size_t job) const {
+    return holds({.folder = folder(job), .overwrite = destination_.overwrite}, jobs_[job], begun_);
+}
+
+std::vector<std::size_t> Batch::unfinished() const {
+    const Settings* settings = jobs_.front().settings;
+    if (settings == nullptr) {
+        check_free(destination_);
+    } else if (!destination_.overwrite && has_results(destination_.folder)) {
+        refuse_if(destination_.folder, batch_difference(destination_.folder, *settings, outcomes_));
     }
-    ResultFolder folder(destination);
-    std::vector<Outcome> outcomes = name_folders(jobs);
-    const std::vector<bool> finished = find_finished(jobs, destination, outcomes);
-    TextFile all(folder.draft(candidates_name));
-    all.write(candidate_columns() + "\n");
-    for (std::size_t i = 0; i < outcomes.size(); ++i) {
-        Outcome& outcome = outcomes[i];
-        const fs::path own = destination.folder / outcome.folder;
-        try {
-            if (finished[i]) {
-                spdlog::info("{}: keeping the results in {}.", outcome.file, own.string());
-            } else {
-                jobs[i].run({{.folder = own, .overwrite = destination.overwrite}, watcher, i, jobs.size()});
-            }
-            append_rows(own / candidates_name, all);
-        } catch (const InputError& error) {
-            fail(outcome, error);
-        } catch (const ConfigError& error) {  // a setting that does not suit this file
-            fail(outcome, error);
-        }
+    std::vector<std::size_t> which;
+    for (std::size_t job = 0; job < jobs_.size(); ++job) {
+        if (!is_finished(job)) which.push_back(job);
     }
-    if (std::ranges::none_of(outcomes, [](const Outcome& outcome) { return outcome.error.empty(); })) {
-        throw InputError(fmt::format("None of the {} observations gave results.", outcomes.size()));
+    return which;
+}
+
+void Batch::run_one(std::size_t job, const Slot& slot) {
+    try {
+        jobs_[job].run(slot);
+    } catch (const InputError& error) {
+        record_failure(outcomes_[job], error);
+    } catch (const ConfigError& error) {  // a setting that does not suit this file
+        record_failure(outcomes_[job], error);
     }
-    all.close();
-    write_file(folder.draft(summary_name), batch_json(destination.folder, outcomes));
-    folder.commit();
-    return outcomes;
+}
+
+void Batch::run(std::span<const std::size_t> which, std::size_t workers, Watcher& watcher) {
+    share(which.size(), workers, watcher, [&](std::size_t turn, std::size_t worker, Watcher& own) {
+        const std::size_t next = turn + workers;
+        std::future<void> reading;
+        if (next < which.size() && !jobs_[which[next]].files.empty())
+            reading = std::async(std::launch::async, read_ahead, jobs_[which[next]].files.front());
+        const Destination destination{folder(which[turn]), destination_.overwrite, false};
+        run_one(which[turn], {destination, own, turn, which.size(), worker});
+    });
+}
+
+void Batch::complete(const Hire& hire, Watcher& watcher) {
+    // The lock comes first, so that what unfinished() finds stays true.
+    ResultFolder top({.folder = destination_.folder, .overwrite = true});
+    const std::vector<std::size_t> which = unfinished();
+    if (which.size() < jobs_.size()) {
+        spdlog::info("{} of the {} observations are searched already. Their rows are kept, and not shown here.",
+                     jobs_.size() - which.size(), jobs_.size());
+    }
+    run(which, hire ? hire(which) : 1, watcher);
+    if (std::ranges::none_of(outcomes_, [](const Outcome& outcome) { return outcome.error.empty(); })) {
+        throw InputError(fmt::format("None of the {} observations gave results.", outcomes_.size()));
+    }
+    merge(destination_, outcomes_, top);
+    top.commit();
+}
+
+std::vector<Outcome> run_jobs(std::span<const Job> jobs, const Destination& destination, Watcher& watcher,
+                              const Hire& hire) {
+    if (jobs.size() > 1) {
+        Batch batch(jobs, destination);
+        batch.complete(hire, watcher);
+        return batch.outcomes();
+    }
+    const Job& job = jobs.front();
+    if (holds(destination, job, fs::file_time_type::max())) {
+        spdlog::info("{} is searched already, and its results are kept. --overwrite searches it again.", job.file);
+    } else {
+        job.run({destination, watcher, 0, 1});
+    }
+    return {{.file = job.file, .folder = {}, .error = {}}};
 }
 
 }  // namespace hd

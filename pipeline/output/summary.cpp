@@ -3,8 +3,10 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <format>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "hd/error.hpp"
 #include "hd/version.hpp"
@@ -35,13 +37,16 @@ Json version_and(const Settings& settings) {
 Json file_json(const fs::path& path) {
     struct stat status = {};
     ::stat(path.c_str(), &status);
-    return {{"path", path.string()}, {"bytes", status.st_size}, {"modified", status.st_mtime}};
+    const double modified =
+        static_cast<double>(status.st_mtim.tv_sec) + 1e-9 * static_cast<double>(status.st_mtim.tv_nsec);
+    return {{"path", path.string()}, {"bytes", status.st_size}, {"modified", modified}};
 }
 
 Json to_json(const Provenance& provenance) {
     Json json = version_and(provenance.settings);
     for (const fs::path& path : provenance.files) json["inputs"].push_back(file_json(path));
     for (const std::string& item : provenance.settings.mask) json["inputs"].push_back(file_json(mask_path(item)));
+    for (const std::string& item : provenance.settings.catalogue) json["inputs"].push_back(file_json(item));
     return json;
 }
 
@@ -66,7 +71,25 @@ Json to_json(const Header& header) {
     return json;
 }
 
+std::string line_of(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+std::string settings_difference(Json& stored, const Settings& settings) {
+    if (!stored.is_object() || !stored["settings"].is_object()) return "that are incomplete or not hodr's";
+    Json wanted = version_and(settings);
+    if (stored["version"] != wanted["version"]) return "of version " + line_of(stored["version"]);
+    for (const Setting& setting : all_settings()) {
+        const std::string name(setting.name);
+        const std::string then = line_of(stored["settings"][name]);
+        const std::string now = line_of(wanted["settings"][name]);
+        if (setting.scope != Setting::Scope::machine && then != now)
+            return std::format("made with {} = {}, not {}", name, then, now);
+    }
+    return {};
+}
+
 }  // namespace
+
+std::string settings_json(const Settings& settings) { return text_of(version_and(settings)["settings"]); }
 
 std::string summary_json(const Provenance& provenance, const Header& header, const Summary& summary) {
     Json json = to_json(provenance);
@@ -129,14 +152,32 @@ std::optional<std::vector<fs::path>> batch_folders(const fs::path& folder) {
     return folders;
 }
 
-bool made_from(const fs::path& folder, const Provenance& provenance) {
+std::string difference(const fs::path& folder, const Provenance& provenance) {
     Json stored = read_summary(folder);
-    const Json wanted = to_json(provenance);
-    if (!stored.is_object()) return false;
-    for (const auto& [key, value] : wanted.items()) {
-        if (text_of(stored[key]) != text_of(value)) return false;
+    if (std::string why = settings_difference(stored, provenance.settings); !why.empty()) return why;
+    Json& then = stored["inputs"];
+    Json now = to_json(provenance)["inputs"];
+    if (!then.is_array() || then.size() != now.size()) return "of other files";
+    for (std::size_t i = 0; i < now.size(); ++i) {
+        if (!then[i].is_object()) return "of other files";
+        const std::string path = line_of(then[i]["path"]);
+        if (path != line_of(now[i]["path"])) return "of " + path;
+        if (line_of(then[i]) != line_of(now[i])) return "from before " + path + " changed";
     }
-    return true;
+    return {};
+}
+
+std::string batch_difference(const fs::path& folder, const Settings& settings, std::span<const Outcome> wanted) {
+    Json stored = read_summary(folder);
+    if (std::string why = settings_difference(stored, settings); !why.empty()) return why;
+    if (!stored["observations"].is_array()) return "of a single observation";
+    std::set<std::string> files;
+    for (const Outcome& outcome : wanted) files.insert(line_of(outcome.file));
+    for (Json& entry : stored["observations"]) {
+        const std::string file = entry.is_object() ? line_of(entry["file"]) : "a file";
+        if (!files.contains(file)) return "of " + file + ", which is not among these files";
+    }
+    return {};
 }
 
 }  // namespace hd

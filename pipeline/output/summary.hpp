@@ -19,13 +19,23 @@ struct Provenance {
 /// The text of one observation's summary.json.
 std::string summary_json(const Provenance& provenance, const Header& header, const Summary& summary);
 
+/// The text of a summary's "settings".
+std::string settings_json(const Settings& settings);
+
 /// The text of the summary.json above the folders of several observations, whose own summaries it reads and totals.
 std::string batch_json(const std::filesystem::path& folder, std::span<const Outcome> outcomes);
 
 /// The folders of a run's several observations, in order; nothing unless its summary lists them as they are.
 std::optional<std::vector<std::filesystem::path>> batch_folders(const std::filesystem::path& folder);
 
-/// Whether `folder` holds complete results made by this version, with these settings, from these unchanged files.
-bool made_from(const std::filesystem::path& folder, const Provenance& provenance);
+// Each of these says how the results in `folder` differ from those that are wanted, in words that follow
+// "holds results", or is empty if they do not. Settings that only choose the hardware make no difference.
+
+/// Wanted are complete results made by this version, with these settings, from these unchanged files.
+std::string difference(const std::filesystem::path& folder, const Provenance& provenance);
+
+/// Wanted is the table of several observations, made by this version with these settings, that are all among `wanted`.
+std::string batch_difference(const std::filesystem::path& folder, const Settings& settings,
+                             std::span<const Outcome> wanted);
 
 }  // namespace hd

@@ -5,14 +5,16 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <utility>
 
 namespace hd {
 namespace {
 
-// A spreadsheet runs a cell that begins like a formula, quoted or not. "./" disarms it and names the same file.
-std::string path_cell(std::string_view path) {
-    std::string cell = path.find_first_of("=+-@ \t\r\n") == 0 ? "\"./" : "\"";
-    for (const char letter : path) cell.append(letter == '"' ? 2 : 1, letter);
+// A spreadsheet runs a cell that begins like a formula, quoted or not.
+std::string in_quotes(std::string_view text, std::string_view disarm) {
+    std::string cell = "\"";
+    if (text.find_first_of("=+-@ \t\r\n") == 0) cell += disarm;
+    for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
     return cell + '"';
 }
 
@@ -40,38 +42,51 @@ std::string format_mjd(const Epoch& epoch, double seconds) {
     return fmt::format("{}.{:013}", day, ticks);
 }
 
+std::string path_cell(std::string_view path) { return in_quotes(path, "./"); }
+
+std::string text_cell(std::string_view text) { return text.empty() ? "" : in_quotes(text, "'"); }
+
 std::string candidate_columns() {
     std::string columns =
         "id,snr,snr_boxcar,time_s,mjd,sample,dm,dm_error,width_s,freq_low_mhz,freq_high_mhz,members,beam,file,measured";
     for (const auto& field : Features::fields()) columns.append(",").append(field.name);
-    return columns;
+    return columns + ",known,repeater";
 }
 
-Tables::Tables(const ResultFolder& folder, const Header& header)
+std::string candidate_row(const Candidate& candidate, const Header& header, const Identity& identity) {
+    const Candidate& c = candidate;
+    const double time_s = as_printed(c.time_s);
+    const auto sample = sample_of(c, header);
+    std::string row = fmt::format("{},{:.3f},{:.3f},{:.9f},{},{},{:.5f},{:.4g},{:.6g},{:.4f},{:.4f},{},{},{},{:d}",
+                                  c.id, c.snr, c.snr_boxcar, time_s, format_mjd(header.start, time_s),
+                                  sample ? std::to_string(*sample) : "", c.dm, c.dm_error, c.width_s, c.freq_low_mhz,
+                                  c.freq_high_mhz, c.members, header.beam, path_cell(header.file), c.event > 0);
+    for (const auto& field : Features::fields())
+        fmt::format_to(std::back_inserter(row), ",{:.4g}", c.features.*field.value);
+    return row + "," + text_cell(identity.known) + "," +
+           (identity.repeater > 0 ? std::to_string(identity.repeater) : "");
+}
+
+Tables::Tables(const ResultFolder& folder, const Header& header, const Settings& settings)
     : header_(header),
-      file_cell_(path_cell(header.file)),
+      source_radius_(settings.source_radius),
+      known_(header, settings),
       accepted_(folder.draft(candidates_name)),
       rejected_(folder.draft(rejected_name)),
       masks_(folder.draft(masks_name)) {
+    sightings_.begin(header);
     accepted_.write(candidate_columns() + "\n");
     rejected_.write(candidate_columns() + ",reason\n");
     masks_.write("start_s,end_s,first_sample,last_sample,first_channel,last_channel,freq_low_mhz,freq_high_mhz\n");
 }
 
 void Tables::candidate(const Candidate& candidate) {
-    const Candidate& c = candidate;
-    const double time_s = as_printed(c.time_s);
-    const auto sample = sample_of(c, header_);
-    std::string row = fmt::format("{},{:.3f},{:.3f},{:.9f},{},{},{:.5f},{:.4g},{:.6g},{:.4f},{:.4f},{},{},{},{:d}",
-                                  c.id, c.snr, c.snr_boxcar, time_s, format_mjd(header_.start, time_s),
-                                  sample ? std::to_string(*sample) : "", c.dm, c.dm_error, c.width_s, c.freq_low_mhz,
-                                  c.freq_high_mhz, c.members, header_.beam, file_cell_, c.event > 0);
-    for (const auto& field : Features::fields())
-        fmt::format_to(std::back_inserter(row), ",{:.4g}", c.features.*field.value);
-    if (c.reason.empty()) {
-        accepted_.write(row + "\n");
+    const std::string known = known_.name(candidate);
+    sightings_.add(candidate, known);
+    if (candidate.reason.empty()) {
+        waiting_.emplace_back(candidate).cutout = {};
     } else {
-        rejected_.write(row + "," + c.reason + "\n");
+        rejected_.write(candidate_row(candidate, header_, {.known = known}) + "," + candidate.reason + "\n");
     }
 }
 
@@ -92,6 +107,9 @@ void Tables::masked(std::span<const MaskedRegion> regions) {
 }
 
 void Tables::close() {
+    identities_ = std::move(sightings_.identify(source_radius_).front());
+    for (const Candidate& candidate : std::exchange(waiting_, {}))
+        accepted_.write(candidate_row(candidate, header_, identity_of(identities_, candidate.id)) + "\n");
     accepted_.close();
     rejected_.close();
     masks_.close();

@@ -58,6 +58,7 @@ CREATE TABLE cutouts(event INTEGER PRIMARY KEY, bands INTEGER, bins INTEGER, fir
 CREATE TABLE candidates(id INTEGER PRIMARY KEY, event INTEGER, reason TEXT, members INTEGER, mjd REAL, sample INTEGER,
   )" + fitted +
            R"();
+CREATE TABLE sources(id INTEGER PRIMARY KEY, known TEXT, repeater INTEGER);
 CREATE TABLE families(id INTEGER PRIMARY KEY, family INTEGER, map_x REAL, map_y REAL))";
 }
 
@@ -170,7 +171,7 @@ Store::Store(const fs::path& path, Origin origin)
 Store::Store(const fs::path& path, Store& from, const Settings& settings)
     : database_(std::make_unique<Database>(path, Database::Use::write)), origin_(from.origin_) {
     database_->copy(*from.database_);
-    database_->script("BEGIN; DELETE FROM groups; DELETE FROM candidates; DELETE FROM families");
+    database_->script("BEGIN; DELETE FROM groups; DELETE FROM candidates; DELETE FROM families; DELETE FROM sources");
     set(settings);
 }
 
@@ -266,6 +267,10 @@ void Store::add(const Entry& entry) {
     for (const Group& group : entry.groups) insert(*database_, "groups", group.best, group.members);
     for (const Measurement& measurement : entry.measurements) add(measurement);
     for (const Candidate& candidate : entry.candidates) add(candidate);
+}
+
+void Store::add(std::span<const Identity> identities) {
+    for (const auto& [id, known, repeater] : identities) database_->insert("sources", id, known, repeater);
 }
 
 void Store::add(std::span<const Kinship> families) {
@@ -380,6 +385,15 @@ std::vector<Kinship> Store::families() const {
         row.read(kin.id, kin.family, kin.map_x, kin.map_y);
     });
     return families;
+}
+
+std::vector<Identity> Store::identities() const {
+    std::vector<Identity> identities;
+    database_->each("SELECT * FROM sources ORDER BY id", [&](Row& row) {
+        Identity& identity = identities.emplace_back();
+        row.read(identity.id, identity.known, identity.repeater);
+    });
+    return identities;
 }
 
 std::int64_t Store::last_event() const { return database_->number("SELECT max(id) FROM events"); }

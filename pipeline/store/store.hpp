@@ -9,6 +9,7 @@
 
 #include "pipeline/output/families.hpp"
 #include "pipeline/search/journal.hpp"
+#include "pipeline/survey/identity.hpp"
 
 namespace hd {
 
@@ -44,7 +45,7 @@ public:
     explicit Store(const std::filesystem::path& path);
     /// Makes a store without results, which is at once committed.
     Store(const std::filesystem::path& path, Origin origin);
-    /// Makes a copy of `from` for a replay with `settings`, without its groups, candidates and families.
+    /// Makes a copy of `from` for a replay with `settings`, without its groups, candidates, families and sources.
     Store(const std::filesystem::path& path, Store& from, const Settings& settings);
     Store(const Store&) = delete;
     Store& operator=(const Store&) = delete;
@@ -56,6 +57,7 @@ public:
     void add(const Entry& entry);
     void add(const Candidate& candidate);
     void add(std::span<const Kinship> families);
+    void add(std::span<const Identity> identities);
     void set(const Settings& settings);
     /// `complete` says that the search reached its end.
     void commit(const Summary& summary, bool complete);
@@ -80,6 +82,8 @@ public:
     /// Empty if the candidate was not measured. Its times count from origin().extent.first_sample.
     [[nodiscard]] Cutout cutout(const Candidate& candidate) const;
     [[nodiscard]] std::vector<Kinship> families() const;
+    /// Of the candidates that are named or repeat, in the order of their ids.
+    [[nodiscard]] std::vector<Identity> identities() const;
 
 private:
     void add_stretches(const Entry& entry);

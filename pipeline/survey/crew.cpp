@@ -1,0 +1,128 @@
+#include "pipeline/survey/crew.hpp"
+
+#include <spdlog/spdlog.h>
+#include <tbb/task_arena.h>
+
+#include <algorithm>
+#include <mutex>
+#include <numeric>
+
+#include "hd/error.hpp"
+#include "pipeline/output/results.hpp"
+#include "pipeline/store/recorder.hpp"
+#include "pipeline/survey/inputs.hpp"
+
+namespace hd {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A longer observation keeps all the cores busy by itself.
+constexpr std::int64_t short_bytes = 256 << 20;
+/// For all the searches that run at once on the CPU.
+constexpr std::int64_t most_memory = std::int64_t{2} << 30;
+
+/// One at a time, for CFITSIO may have been built without locks.
+std::unique_ptr<Source> open_in_turn(std::span<const fs::path> files, const Settings& settings) {
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    return open_observation(files, input_options(settings));
+}
+
+}  // namespace
+
+void search_into(const Slot& slot, Machine& machine, const Source& source, const Provenance& provenance) {
+    Origin origin{.header = source.header(), .files = {}, .searched = provenance.settings};
+    std::ranges::transform(provenance.files, std::back_inserter(origin.files), DataFile::at);
+    Results results(slot, source.header(), provenance);
+    const fs::path draft = results.folder().draft(store_name);
+    Recorder recorder(draft, std::move(origin));
+    results.folder().show_store();
+    try {
+        results.conclude(machine.search(source, results, &recorder));
+    } catch (...) {
+        if (recorder.abandon()) {
+            results.folder().keep_store();
+            spdlog::warn("What was searched so far is in {}, which `hodr replay` reads.", draft.string());
+        }
+        throw;
+    }
+    results.commit(recorder.finish(), true);
+}
+
+std::vector<Job> search_jobs(const Observations& observations, const Settings& settings,
+                             const std::function<void(std::size_t, const Slot&)>& run) {
+    std::vector<Job> jobs;
+    for (const auto& files : observations) {
+        jobs.push_back({files.front().string(), files.front().stem().string(),
+                        [run, number = jobs.size()](const Slot& slot) { run(number, slot); }, &settings, files});
+    }
+    return jobs;
+}
+
+std::vector<Settings> divide(const Settings& settings, const Workload& load) {
+    if (load.bytes.size() < 2) return {settings};
+    std::int64_t count = std::min<std::int64_t>(load.gpus, std::ssize(load.bytes));
+    const std::int64_t largest = std::max<std::int64_t>(std::ranges::max(load.bytes), 1);
+    if (load.gpus == 0 && largest <= short_bytes) {
+        // No more than can be kept busy while the largest is searched.
+        count = std::min({std::int64_t{load.cores}, std::reduce(load.bytes.begin(), load.bytes.end()) / largest,
+                          most_memory / std::max<std::int64_t>(load.memory, 1)});
+    }
+    if (count < 2) return {settings};
+    std::vector<Settings> all(count, settings);
+    for (std::int64_t i = 0; i < count; ++i) {
+        all[i].threads = std::max<std::int64_t>((load.cores + i) / count, 1);
+        all[i].device = load.gpus > 0 ? "cuda:" + std::to_string(i) : "cpu";
+    }
+    return all;
+}
+
+Crew::Crew(const Settings& settings, Machine& own, const Observations& observations)
+    : settings_(settings),
+      own_(own),
+      jobs_(search_jobs(observations, settings, [this](std::size_t job, const Slot& slot) {
+          const auto files = jobs_[job].files;
+          Machine& machine = hired_.empty() ? own_ : *hired_[slot.worker];
+          search_into(slot, machine, *open_in_turn(files, settings_), {settings_, files});
+      })) {}
+
+std::int64_t Crew::memory_for(std::size_t job) const {
+    const auto source = open_in_turn(jobs_[job].files, settings_);
+    const Forecast needs = forecast(source->header(), source->packing(), settings_);
+    return needs.device_bytes + needs.host_bytes;
+}
+
+std::size_t Crew::hire(std::span<const std::size_t> which) {
+    if (which.size() < 2) return 1;
+    Workload load{.bytes = {}, .memory = most_memory};
+    for (const std::size_t job : which) load.bytes.push_back(bytes_of(jobs_[job].files));
+    with_threads(settings_, [&] { load.cores = tbb::this_task_arena::max_concurrency(); });
+    const std::string& device = settings_.device;
+    if (device == "auto" || device == "cuda") {
+        while (load.gpus < std::ssize(which) && why_unusable(Device::cuda(load.gpus)).empty()) ++load.gpus;
+    }
+    if (load.gpus == 0) {
+        if (device.starts_with("cuda") || load.cores == 1) return 1;
+        std::vector<std::size_t> order(which.size());
+        std::iota(order.begin(), order.end(), 0);
+        std::ranges::stable_sort(order, std::greater{}, [&](std::size_t i) { return load.bytes[i]; });
+        for (const std::size_t i : order) {
+            try {
+                load.memory = memory_for(which[i]);
+                break;
+            } catch (const Error&) {
+                continue;  // it fails again in its turn
+            }
+        }
+    }
+    const std::vector<Settings> settings = divide(settings_, load);
+    return settings.size() > 1 ? employ(settings) : 1;
+}
+
+std::size_t Crew::employ(std::span<const Settings> settings) {
+    for (const Settings& own : settings) hired_.push_back(std::make_unique<Machine>(own));
+    return hired_.size();
+}
+
+}  // namespace hd
