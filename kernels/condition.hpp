@@ -135,7 +135,7 @@ struct Tracker {
     int channels;
     float chunk;           ///< spectra in a chunk
     float rate;            ///< the weight of a new chunk in the baseline
-    float* past_mean;      ///< [history][channel]; NaN where there was none
+    float* past_mean;      ///< [history][channel]
     float* past_variance;  ///< likewise
     float* mean;
     float* variance;
@@ -159,59 +159,99 @@ HD_BOTH void sort_nine(Nine& v) {
     // clang-format on
 }
 
-/// Takes chunk `k` of channel `c` into `slot` of the history and into the running values, and writes the chunk's scale
-/// and baseline. It has no branches, so that a loop over channels vectorises.
-HD_BOTH void track_channel(const Tracker& state, const ChunkTables& chunks, int k, int slot, int c) {
-    constexpr float huge = std::numeric_limits<float>::max();
-    constexpr float none = std::numeric_limits<float>::quiet_NaN();
+/// What a channel has been like lately, whatever a pulse has done to it.
+struct Usual {
+    float mean, variance;
+    float spread, variance_spread;  ///< from chunk to chunk, as 1.2 sigma
+};
+
+HD_BOTH bool is_measured(float variance) {
+    return static_cast<bool>(static_cast<int>(variance > 0) &
+                             static_cast<int>(variance < std::numeric_limits<float>::max()));
+}
+
+/// Of channel `c` up to chunk `k`, which goes to `slot`. The history must hold the chunks before the tables' first.
+/// Neither this nor track_channel() branches by channel, so that a loop over channels vectorises.
+HD_BOTH Usual usual_at(const Tracker& state, const ChunkTables& chunks, int k, int slot, int c) {
     const std::int64_t at = static_cast<std::int64_t>(k) * state.channels + c;
-    const float mean = chunks.mean[at];
-    const float variance = chunks.variance[at];
-    const bool measured = static_cast<bool>(static_cast<int>(variance > 0) & static_cast<int>(variance < huge));
-    state.past_mean[slot * state.channels + c] = measured ? mean : none;
-    state.past_variance[slot * state.channels + c] = measured ? variance : none;
     Nine means{};
     Nine variances{};
     HD_UNROLL
     for (int j = 0; j < 9; ++j) {
-        const int past = (slot % 3 + 3 * j) * state.channels + c;
-        const float past_mean = state.past_mean[past];
-        const float past_variance = state.past_variance[past];
-        means[j] = past_variance > 0 ? past_mean : mean;
-        variances[j] = past_variance > 0 ? past_variance : variance;
+        const bool recent = k >= 3 * j;
+        const std::int64_t row = recent ? k - 3 * j : (slot + Tracker::history - 3 * j) % Tracker::history;
+        const float mean = (recent ? chunks.mean : state.past_mean)[row * state.channels + c];
+        const float variance = (recent ? chunks.variance : state.past_variance)[row * state.channels + c];
+        const float own_mean = chunks.mean[at];
+        const float own_variance = chunks.variance[at];
+        means[j] = is_measured(variance) ? mean : own_mean;
+        variances[j] = is_measured(variance) ? variance : own_variance;
     }
     sort_nine(means);
     sort_nine(variances);
     // Ranks 1 and 5 of 9 lie 1.2 sigma apart, and three high outliers do not reach them.
-    const float spread = means[5] - means[1];
-    const float variance_spread = variances[5] - variances[1];
-    const float sigma = std::sqrt(variances[4]);
-    const float error = sigma / std::sqrt(state.chunk);
-    const float variance_error = variances[4] * std::sqrt(2 / state.chunk);
+    return {means[4], variances[4], means[5] - means[1], variances[5] - variances[1]};
+}
 
-    const float old_mean = state.mean[c];
-    const float old_variance = state.variance[c];
-    const float old_unrest = state.unrest[c];
-    const float count = state.count[c];
+/// One channel's part of a Tracker.
+struct Running {
+    float mean, variance, unrest, count;
+
+    static HD_BOTH Running of(const Tracker& state, int c) {
+        return {state.mean[c], state.variance[c], state.unrest[c], state.count[c]};
+    }
+    HD_BOTH void store(const Tracker& state, int c) const {
+        state.mean[c] = mean;
+        state.variance[c] = variance;
+        state.unrest[c] = unrest;
+        state.count[c] = count;
+    }
+};
+
+/// One chunk of one channel.
+struct Sighting {
+    float mean, variance;
+    Usual usual;
+};
+
+/// Takes chunk `k` of channel `c` into `slot` of the history and into the running values, and writes the chunk's scale
+/// and baseline.
+HD_BOTH void track_channel(const Tracker& state, const ChunkTables& chunks, int k, int slot, int c,
+                           const Sighting& seen, Running& running) {
+    const std::int64_t at = static_cast<std::int64_t>(k) * state.channels + c;
+    const float mean = seen.mean;
+    const float variance = seen.variance;
+    const Usual usual = seen.usual;
+    const bool measured = is_measured(variance);
+    state.past_mean[slot * state.channels + c] = mean;
+    state.past_variance[slot * state.channels + c] = variance;
+    const float sigma = std::sqrt(usual.variance);
+    const float error = sigma / std::sqrt(state.chunk);
+    const float variance_error = usual.variance * std::sqrt(2 / state.chunk);
+
+    const float old_mean = running.mean;
+    const float old_variance = running.variance;
+    const float old_unrest = running.unrest;
+    const float count = running.count;
     const float share = 1 / (count + 1);
     const auto follow = [](float old, float value, float median, float outlier, float weight, float leash) {
         const float next = old + weight * ((std::abs(value - median) > outlier ? median : value) - old);
         return bounded(next, median - leash, median + leash);  // after a step, catch up as soon as the median has
     };
-    float new_mean = follow(old_mean, mean, means[4], 2.5F * error + 2 * spread, greater(share, state.rate),
-                            0.35F * sigma + 3 * error + spread);
+    float new_mean = follow(old_mean, mean, usual.mean, 2.5F * error + 2 * usual.spread, greater(share, state.rate),
+                            0.35F * sigma + 3 * error + usual.spread);
     float new_variance =
-        follow(old_variance, variance, variances[4], 4 * variance_error + 2 * variance_spread,
-               greater(share, 2.5F * state.rate), 0.15F * variances[4] + 2 * variance_error + variance_spread);
-    const float wander = lesser(greater(spread / error, variance_spread / variance_error) / 1.2F, 16.0F);
+        follow(old_variance, variance, usual.variance, 4 * variance_error + 2 * usual.variance_spread,
+               greater(share, 2.5F * state.rate), 0.15F * usual.variance + 2 * variance_error + usual.variance_spread);
+    const float wander = lesser(greater(usual.spread / error, usual.variance_spread / variance_error) / 1.2F, 16.0F);
     float new_unrest = old_unrest + greater(share, 0.125F) * (wander - old_unrest);
     new_mean = measured ? new_mean : old_mean;
     new_variance = measured ? new_variance : old_variance;
     new_unrest = measured ? new_unrest : old_unrest;
-    state.mean[c] = new_mean;
-    state.variance[c] = new_variance;
-    state.unrest[c] = new_unrest;
-    state.count[c] = measured ? count + 1 : count;
+    running.mean = new_mean;
+    running.variance = new_variance;
+    running.unrest = new_unrest;
+    running.count = measured ? count + 1 : count;
 
     const float start = count > 0 ? old_mean : new_mean;
     const float inverse = 1 / std::sqrt(new_variance);

@@ -178,7 +178,13 @@ void track_tile(const Tracker& state_in, const ChunkTables& chunks_in, const Til
     const int chunk = tile.chunk;
     const int end = tile.end;
 #pragma GCC ivdep
-    for (int c = tile.first; c < end; ++c) track_channel(state, chunks, chunk, slot, c);
+    for (int c = tile.first; c < end; ++c) {
+        const std::int64_t at = static_cast<std::int64_t>(chunk) * state.channels + c;
+        Running running = Running::of(state, c);
+        track_channel(state, chunks, chunk, slot, c,
+                      {chunks.mean[at], chunks.variance[at], usual_at(state, chunks, chunk, slot, c)}, running);
+        running.store(state, c);
+    }
 }
 
 struct Scaling {

@@ -127,6 +127,7 @@ public:
                dim3(in.chunks(), blocks(in.channels, 128)), 128, in, out);
     }
     void track(const Tracker& state, const ChunkTables& chunks, int count, int slot) override {
+        launch(gpu::find_usual, dim3(count, blocks(state.channels, 128)), 128, state, chunks, slot);
         launch(gpu::track, blocks(state.channels, 32), 32, state, chunks, count, slot);
     }
     void judge(const ChunkTables& chunks, int channels, int count, bool clean, SliceMeans* means) override {

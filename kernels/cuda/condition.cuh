@@ -71,11 +71,43 @@ __global__ void measure_chunks(const __grid_constant__ Spectra in, const __grid_
     store_moments(out, static_cast<std::int64_t>(chunk) * in.channels + channel, pivot, sum, squares, count);
 }
 
+/// Grid: chunks, channels. It leaves its results in four tables that track() writes over.
+__global__ void find_usual(const __grid_constant__ Tracker state, const __grid_constant__ ChunkTables chunks,
+                           int slot) {
+    const int channel = thread_y();
+    if (channel >= state.channels) return;
+    const auto k = static_cast<int>(blockIdx.x);
+    const std::int64_t at = static_cast<std::int64_t>(k) * state.channels + channel;
+    const Usual usual = usual_at(state, chunks, k, (slot + k) % Tracker::history, channel);
+    chunks.base[at] = usual.mean;
+    chunks.scale[at] = usual.variance;
+    chunks.level[at] = usual.spread;
+    chunks.ratio[at] = usual.variance_spread;
+}
+
+/// A channel's chunks must be taken in turn, so a thread loads several at once rather than wait for each.
 __global__ void track(const __grid_constant__ Tracker state, const __grid_constant__ ChunkTables chunks, int count,
                       int slot) {
     const int channel = thread_x();
     if (channel >= state.channels) return;
-    for (int k = 0; k < count; ++k) track_channel(state, chunks, k, (slot + k) % Tracker::history, channel);
+    constexpr int together = 8;
+    Running running = Running::of(state, channel);
+    for (int first = 0; first < count; first += together) {
+        std::array<Sighting, together> seen;  // written next
+        HD_UNROLL
+        for (int j = 0; j < together; ++j) {
+            const std::int64_t at = static_cast<std::int64_t>(lesser(first + j, count - 1)) * state.channels + channel;
+            seen[j] = {chunks.mean[at],
+                       chunks.variance[at],
+                       {chunks.base[at], chunks.scale[at], chunks.level[at], chunks.ratio[at]}};
+        }
+        HD_UNROLL
+        for (int j = 0; j < together; ++j) {
+            const int k = first + j;
+            if (k < count) track_channel(state, chunks, k, (slot + k) % Tracker::history, channel, seen[j], running);
+        }
+    }
+    running.store(state, channel);
 }
 
 /// Grid: chunks, channels.

@@ -18,13 +18,6 @@ double usable_bytes(const Settings& settings, bool gpu, double free) {
     return (settings.gpu_memory > 0 ? std::min(free, settings.gpu_memory * gibibyte) : free) - gibibyte / 8;
 }
 
-std::shared_ptr<kernels::Backend> make_backend([[maybe_unused]] Device device, [[maybe_unused]] kernels::Queue queue) {
-#ifdef HODR_WITH_CUDA
-    if (device.is_cuda()) return kernels::cuda_backend(device.gpu, queue);
-#endif
-    return kernels::cpu_backend();
-}
-
 /// A file's short kernels go ahead of its long ones. Streams may be hundreds, and sleep while they wait.
 Engine::Lanes make_lanes(Device device, Duty duty) {
     if (duty == Duty::file) {
@@ -36,6 +29,13 @@ Engine::Lanes make_lanes(Device device, Duty duty) {
 }
 
 }  // namespace
+
+std::shared_ptr<kernels::Backend> make_backend([[maybe_unused]] Device device, [[maybe_unused]] kernels::Queue queue) {
+#ifdef HODR_WITH_CUDA
+    if (device.is_cuda()) return kernels::cuda_backend(device.gpu, queue);
+#endif
+    return kernels::cpu_backend();
+}
 
 int thread_count(const Settings& settings) {
     const int cores = tbb::info::default_concurrency();

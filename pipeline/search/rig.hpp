@@ -9,6 +9,8 @@
 
 namespace hd {
 
+std::shared_ptr<kernels::Backend> make_backend(Device device, kernels::Queue queue);
+
 int thread_count(const Settings& settings);
 
 /// The fastest sizes with which an engine fits the settings and `free` bytes, or else the smallest.
