@@ -36,7 +36,9 @@ void print(const Header& header, const Forecast& plan) {
 int plan(const Arguments& arguments) {
     const Settings settings = arguments.settings();
     return for_each_observation(arguments, settings, [&](const Source& source) {
-        print(source.header(), forecast(source.header(), source.packing(), settings));
+        Header planned = source.header();
+        if (arguments.has("stream")) planned.samples = endless;
+        print(source.header(), forecast(planned, source.packing(), settings));
     });
 }
 
@@ -44,7 +46,7 @@ Command command() {
     return {.name = "plan",
             .usage = "FILE... [options]",
             .summary = "show what a search will cost and lose",
-            .options = with_settings({}),
+            .options = with_settings({{"stream", "", "plan for one beam of a live stream of such data"}}),
             .run = plan};
 }
 
