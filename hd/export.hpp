@@ -1,7 +1,17 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <limits>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
+
+#include "hd/candidate.hpp"
+#include "hd/run.hpp"
 
 namespace hd {
 
@@ -25,5 +35,40 @@ struct VoeventOptions {
     std::optional<double> tsys{};                      ///< K
     std::optional<double> importance{};                ///< 0 to 1
 };
+
+/// Which candidates are exported: those that meet every condition.
+struct ExportSelection {
+    bool rejected = false;            ///< the rejected as well as the accepted
+    std::vector<std::int64_t> ids{};  ///< if any, only these, accepted or not, in each observation
+    double min_snr = -std::numeric_limits<double>::infinity();
+    double min_dm = -std::numeric_limits<double>::infinity();
+    double max_dm = std::numeric_limits<double>::infinity();
+    std::size_t top = std::numeric_limits<std::size_t>::max();  ///< the brightest so many of all observations
+    std::optional<Candidate> instead{};  ///< an event of the caller's, in each observation, in place of the candidates
+};
+
+struct ExportOptions {
+    std::string format;  ///< "heimdall", "fetch", "your", "presto", "transientx", "voevent" or "fil"
+    ExportSelection selection{};
+    std::filesystem::path data_folder{};  ///< where the data files are now, if they were moved or copied
+    bool mask = true;                     ///< fetch and your: blank the channels that were masked
+    bool cuts = false;                    ///< your: point to cuts even where it could read the data themselves
+    double margin_s = default_cut_margin_s;
+    VoeventOptions voevent{};
+    Settings machine{};  ///< only its device and threads count
+    /// Is told the share done, by one thread at a time. An exception ends the export, and nothing is written.
+    std::function<void(double)> progress = [](double /*share*/) {};
+};
+
+struct Exported {
+    std::size_t candidates = 0;
+    std::size_t files = 0;
+    std::size_t failed = 0;  ///< observations
+};
+
+/// Writes the candidates of stored runs in another tool's format, as docs/export.md describes. The files appear
+/// together at the end. The failure of the only observation is thrown; one of several is logged, and the rest go on.
+Exported export_runs(std::span<const std::filesystem::path> runs, const Destination& destination,
+                     const ExportOptions& options);
 
 }  // namespace hd

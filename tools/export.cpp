@@ -1,0 +1,126 @@
+#include "hd/export.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "hd/error.hpp"
+#include "pipeline/export/voevent.hpp"
+#include "pipeline/input/text.hpp"
+#include "tools/command.hpp"
+#include "tools/process.hpp"
+#include "tools/progress.hpp"
+
+namespace hd::cli {
+namespace {
+
+std::vector<std::int64_t> parse_ids(const std::vector<std::string>& lists) {
+    std::vector<std::int64_t> ids;
+    for (const std::string& list : lists) {
+        const auto words = input::words(list, ",; \t\r\n");
+        if (words.empty()) throw ConfigError("--id names no candidate. Give ids as in 3,7,12.");
+        for (const std::string_view word : words) {
+            const double id = input::to_number(word).value_or(0);
+            if (id < 1 || !input::is_whole(id)) {
+                throw ConfigError(fmt::format("--id: '{}' is not an id. Give them as in 3,7,12.", word));
+            }
+            ids.push_back(static_cast<std::int64_t>(id));
+        }
+    }
+    return ids;
+}
+
+Candidate parse_event(const std::string& text) {
+    std::vector<double> numbers;
+    for (const std::string_view word : input::words(text, ", ")) numbers.push_back(input::to_number(word).value_or(-1));
+    const auto fits = [](double number) { return number >= 0 && number <= 1e9; };
+    if (numbers.size() != 3 || !std::ranges::all_of(numbers, fits) || numbers[2] == 0) {
+        throw ConfigError("--at = '" + text +
+                          "' is not an event. Give its time (s), DM and width (s), as in 2.03,475,0.002.");
+    }
+    Candidate event;
+    event.time_s = numbers[0];
+    event.dm = numbers[1];
+    event.width_s = static_cast<float>(numbers[2]);
+    return event;
+}
+
+ExportSelection selection_of(const Arguments& arguments) {
+    ExportSelection selection{.rejected = arguments.has("rejected"), .ids = parse_ids(arguments.list("id"))};
+    selection.min_snr = arguments.number("min-snr", selection.min_snr);
+    selection.min_dm = arguments.number("min-dm", selection.min_dm);
+    selection.max_dm = arguments.number("max-dm", selection.max_dm);
+    if (arguments.has("top")) {
+        const std::int64_t top = arguments.whole("top", 0);
+        if (top < 1) throw ConfigError(fmt::format("--top {} selects nothing. Give 1 or more.", top));
+        selection.top = top;
+    }
+    if (!arguments.has("at")) return selection;
+    for (const std::string other : {"rejected", "id", "min-snr", "min-dm", "max-dm", "top"}) {
+        if (arguments.has(other))
+            throw ConfigError("--at takes the place of the candidates. Leave out --" + other + ".");
+    }
+    selection.instead = parse_event(arguments.text("at"));
+    return selection;
+}
+
+int export_candidates(const Arguments& arguments) {
+    const auto runs = arguments.files();
+    const Destination destination{.folder = arguments.text("output"), .overwrite = arguments.has("overwrite")};
+    std::optional<Progress> bar(std::in_place);
+    const ExportOptions options{.format = arguments.text("to"),
+                                .selection = selection_of(arguments),
+                                .data_folder = arguments.has("data") ? arguments.text("data") : "",
+                                .mask = !arguments.has("no-mask"),
+                                .cuts = arguments.has("cuts"),
+                                .margin_s = arguments.number("margin", default_cut_margin_s),
+                                .voevent = parse_voevent_options(arguments.list("voevent")),
+                                .machine = arguments.settings(),
+                                .progress = [&](double share) {
+                                    stop_if_asked();
+                                    bar->show(share, "exporting");
+                                }};
+    catch_stop_signals();
+    const Exported done = export_runs(runs, destination, options);
+    bar.reset();
+    const auto counted = [](std::size_t count, std::string_view noun) {
+        return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+    };
+    spdlog::info("Exported {} to {} ({}).", counted(done.candidates, "candidate"), destination.folder.string(),
+                 counted(done.files, "file"));
+    if (done.failed > 0) spdlog::error("hodr: {} could not be exported.", counted(done.failed, "observation"));
+    return leave_quickly(done.failed > 0 ? status_failed : status_done);
+}
+
+Command command() {
+    return {
+        .name = "export",
+        .usage = "RUN... --to FORMAT -o OUT [options]",
+        .summary = "write a run's candidates in another tool's format, or cut the data around them",
+        .options = {{"to", "format", "heimdall, fetch, your, presto, transientx, voevent, or fil for cuts (required)"},
+                    {"output,o", "folder", "where the files go; or one file, with the format's ending (required)"},
+                    {"overwrite", "", "replace files of the same names, once the new ones are complete"},
+                    {"data", "folder", "where the data files are now, if they were moved or copied"},
+                    {"min-snr", "S/N", "only candidates this bright or brighter"},
+                    {"min-dm", "pc/cm^3", "only candidates at this DM or above"},
+                    {"max-dm", "pc/cm^3", "only candidates at this DM or below"},
+                    {"top", "count", "only the brightest so many"},
+                    {"id", "id,...", "only these candidates, accepted or rejected (may be repeated)", true},
+                    {"rejected", "", "the rejected candidates too"},
+                    {"at", "time,dm,width", "an event of your own in place of the candidates; seconds and pc/cm^3"},
+                    {"margin", "s",
+                     fmt::format("what a cut holds on either side of the sweep (default: {})", default_cut_margin_s)},
+                    {"cuts", "", "your: write cuts and name those in the table, even if it can read the data"},
+                    {"no-mask", "", "fetch, your: keep the channels that were masked"},
+                    {"voevent", "key=value",
+                     "what the data cannot tell, such as role=observation or tsys=28 (may be repeated)", true},
+                    setting_option(find_setting("device")),
+                    setting_option(find_setting("threads"))},
+        .run = export_candidates};
+}
+
+const Listed listed(60, command);
+
+}  // namespace
+}  // namespace hd::cli
