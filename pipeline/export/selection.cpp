@@ -30,6 +30,11 @@ void load(Selected& observation, const ExportSelection& selection, const std::se
     observation.origin = store.origin();
     observation.seconds_read = store.summary().seconds_read;
     if (selection.instead) {
+        const Header& header = observation.origin.header;
+        if (header.channels() > 0 && selection.instead->time_s > header.seconds()) {
+            throw InputError(std::format("{}: an event at {} s lies after the end, at {:.6g} s. Give an earlier time.",
+                                         header.file, selection.instead->time_s, header.seconds()));
+        }
         observation.candidates = {*selection.instead};
         return;
     }
