@@ -11,7 +11,7 @@
 namespace hd {
 
 /// The folder, among those of the observations, in which a cluster's jobs keep their plan and logs.
-inline constexpr std::string_view cluster_name = "slurm";
+inline constexpr std::string_view cluster_name = "hodr-slurm";
 
 /// An observation's place in a run.
 struct Slot {

@@ -140,6 +140,17 @@ std::string batch_json(const fs::path& folder, std::span<const Outcome> outcomes
     return text_of(json);
 }
 
+void add_costs(const fs::path& folder, Summary& summary) {
+    const Json own = read_summary(folder);
+    summary.device = own.at("device");
+    summary.wall_s += own.at("wall_s").get<double>();
+    for (const auto& [name, seconds] : own.at("stage_s").items()) {
+        auto stage = std::ranges::find(summary.stage_s, name, [](const auto& timed) { return timed.first; });
+        if (stage == summary.stage_s.end()) stage = summary.stage_s.emplace(stage, name, 0);
+        stage->second += seconds.get<double>();
+    }
+}
+
 std::optional<std::vector<fs::path>> batch_folders(const fs::path& folder) {
     Json summary = read_summary(folder);
     if (!summary.is_object() || !summary["observations"].is_array()) return {};

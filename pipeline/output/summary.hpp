@@ -25,6 +25,9 @@ std::string settings_json(const Settings& settings);
 /// The text of the summary.json above the folders of several observations, whose own summaries it reads and totals.
 std::string batch_json(const std::filesystem::path& folder, std::span<const Outcome> outcomes);
 
+/// Adds the time that the search in `folder` took to `summary`, and takes its device.
+void add_costs(const std::filesystem::path& folder, Summary& summary);
+
 /// The folders of a run's several observations, in order; nothing unless its summary lists them as they are.
 std::optional<std::vector<std::filesystem::path>> batch_folders(const std::filesystem::path& folder);
 

@@ -22,6 +22,15 @@ constexpr std::int64_t short_bytes = 256 << 20;
 /// For all the searches that run at once on the CPU.
 constexpr std::int64_t most_memory = std::int64_t{2} << 30;
 
+/// For two searches on one GPU: most of what a small one has.
+constexpr std::int64_t most_gpu_memory = std::int64_t{6} << 30;
+
+/// With two, one reads, prepares and writes while the other keeps the GPU busy. Each needs a few cores.
+std::int64_t machines_per_gpu(const Settings& settings, const Workload& load) {
+    if (settings.gpu_memory > 0) return 1;
+    return load.cores >= 4 * std::ssize(load.gpus) && 2 * load.memory <= most_gpu_memory ? 2 : 1;
+}
+
 /// One at a time, for CFITSIO may have been built without locks.
 std::unique_ptr<Source> open_in_turn(std::span<const fs::path> files, const Settings& settings) {
     static std::mutex mutex;
@@ -62,9 +71,9 @@ std::vector<Job> search_jobs(const Observations& observations, const Settings& s
 
 std::vector<Settings> divide(const Settings& settings, const Workload& load) {
     if (load.bytes.size() < 2) return {settings};
-    std::int64_t count = std::min<std::int64_t>(load.gpus, std::ssize(load.bytes));
     const std::int64_t largest = std::max<std::int64_t>(std::ranges::max(load.bytes), 1);
-    if (load.gpus == 0 && largest <= short_bytes) {
+    std::int64_t count = std::min(std::ssize(load.gpus) * machines_per_gpu(settings, load), std::ssize(load.bytes));
+    if (load.gpus.empty() && largest <= short_bytes) {
         // No more than can be kept busy while the largest is searched.
         count = std::min({std::int64_t{load.cores}, std::reduce(load.bytes.begin(), load.bytes.end()) / largest,
                           most_memory / std::max<std::int64_t>(load.memory, 1)});
@@ -73,8 +82,9 @@ std::vector<Settings> divide(const Settings& settings, const Workload& load) {
     std::vector<Settings> all(count, settings);
     for (std::int64_t i = 0; i < count; ++i) {
         all[i].threads = std::max<std::int64_t>((load.cores + i) / count, 1);
-        all[i].device = load.gpus > 0 ? "cuda:" + std::to_string(i) : "cpu";
+        all[i].device = load.gpus.empty() ? "cpu" : "cuda:" + std::to_string(load.gpus[i % load.gpus.size()].gpu);
     }
+    if (!load.gpus.empty()) all.front().device = settings.device;  // with auto, it may yet fall back to the CPU
     return all;
 }
 
@@ -87,35 +97,33 @@ Crew::Crew(const Settings& settings, Machine& own, const Observations& observati
           search_into(slot, machine, *open_in_turn(files, settings_), {settings_, files});
       })) {}
 
-std::int64_t Crew::memory_for(std::size_t job) const {
-    const auto source = open_in_turn(jobs_[job].files, settings_);
-    const Forecast needs = forecast(source->header(), source->packing(), settings_);
-    return needs.device_bytes + needs.host_bytes;
+std::int64_t Crew::memory_for(std::vector<std::size_t> jobs, const std::vector<std::int64_t>& bytes) const {
+    std::ranges::stable_sort(jobs, std::greater{}, [&](std::size_t job) { return bytes[job]; });
+    for (const std::size_t job : jobs) {
+        try {
+            const auto source = open_in_turn(jobs_[job].files, settings_);
+            return forecast(source->header(), source->packing(), settings_).device_bytes;
+        } catch (const Error&) {
+            continue;  // it fails again in its turn
+        }
+    }
+    return 0;
 }
 
 std::size_t Crew::hire(std::span<const std::size_t> which) {
-    if (which.size() < 2) return 1;
-    Workload load{.bytes = {}, .memory = most_memory};
-    for (const std::size_t job : which) load.bytes.push_back(bytes_of(jobs_[job].files));
+    Workload load;
     with_threads(settings_, [&] { load.cores = tbb::this_task_arena::max_concurrency(); });
+    if (which.size() < 2) return 1;
     const std::string& device = settings_.device;
+    if (device.starts_with("cuda")) load.gpus = {choose_device(device)};
     if (device == "auto" || device == "cuda") {
-        while (load.gpus < std::ssize(which) && why_unusable(Device::cuda(load.gpus)).empty()) ++load.gpus;
+        for (auto next = Device::cuda(static_cast<int>(load.gpus.size()));
+             load.gpus.size() < which.size() && why_unusable(next).empty(); ++next.gpu)
+            load.gpus.push_back(next);
     }
-    if (load.gpus == 0) {
-        if (device.starts_with("cuda") || load.cores == 1) return 1;
-        std::vector<std::size_t> order(which.size());
-        std::iota(order.begin(), order.end(), 0);
-        std::ranges::stable_sort(order, std::greater{}, [&](std::size_t i) { return load.bytes[i]; });
-        for (const std::size_t i : order) {
-            try {
-                load.memory = memory_for(which[i]);
-                break;
-            } catch (const Error&) {
-                continue;  // it fails again in its turn
-            }
-        }
-    }
+    std::vector<std::int64_t> bytes(jobs_.size());
+    for (const std::size_t job : which) load.bytes.push_back(bytes[job] = bytes_of(jobs_[job].files));
+    if (load.cores > 1) load.memory = memory_for({which.begin(), which.end()}, bytes);
     const std::vector<Settings> settings = divide(settings_, load);
     return settings.size() > 1 ? employ(settings) : 1;
 }

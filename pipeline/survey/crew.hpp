@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "hd/device.hpp"
 #include "pipeline/output/batch.hpp"
 #include "pipeline/output/summary.hpp"
 #include "pipeline/search/searcher.hpp"
@@ -23,12 +24,13 @@ std::vector<Job> search_jobs(const Observations& observations, const Settings& s
 /// What decides how many observations are searched at once.
 struct Workload {
     std::vector<std::int64_t> bytes;  ///< of each observation
-    int gpus = 0;                     ///< that the settings allow
+    std::vector<Device> gpus;         ///< that the settings allow
     int cores = 1;                    ///< likewise
-    std::int64_t memory = 0;          ///< that one search needs on the CPU
+    std::int64_t memory = 0;          ///< that one search needs
 };
 
-/// The settings of each machine: one for each GPU, or on the CPU several with few threads if the files are short.
+/// The settings of each machine: one or two for each GPU, or on the CPU several with few threads if the files are
+/// short.
 std::vector<Settings> divide(const Settings& settings, const Workload& load);
 
 /// The machines that search a run's observations. Each keeps its plan and memory from one to the next.
@@ -48,7 +50,8 @@ public:
     std::size_t employ(std::span<const Settings> settings);
 
 private:
-    [[nodiscard]] std::int64_t memory_for(std::size_t job) const;
+    /// What the largest of `jobs` needs, of those that can be opened.
+    [[nodiscard]] std::int64_t memory_for(std::vector<std::size_t> jobs, const std::vector<std::int64_t>& bytes) const;
 
     const Settings& settings_;
     Machine& own_;

@@ -1,0 +1,161 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from surveys import QUICK, observe, observe_many, rows, summary, wait_for
+
+
+@pytest.fixture(autouse=True)
+def workplace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def searched(folder):
+    return [entry["file"] for entry in summary(folder)["observations"]]
+
+
+def table(folder):
+    return Path(folder, "candidates.csv").read_bytes()
+
+
+def test_a_folder_stands_for_the_data_under_it(command):
+    for name in ["b.fil", "a.FIL", "night/a.fil", ".hidden/c.fil", "._b.fil", "results/cut.fil"]:
+        observe(f"data/{name}")
+    Path("data/notes.txt").write_text("cloudy")
+    Path("data/night/loop").symlink_to("..")
+    Path("data/gone.fil").symlink_to("nowhere")
+    done = command("search", "data", "./data/b.fil", "-o", "data/results", *QUICK, status=1)
+    assert searched("data/results") == ["data/a.FIL", "data/b.fil", "data/night/a.fil"]
+    assert [entry["file"] for entry in summary("data/results")["failed"]] == ["data/gone.fil"]
+    assert "notes.txt" in done.stderr
+    assert "named twice" in done.stderr
+    Path("empty").mkdir()
+    assert "holds no .fil" in command("search", "empty", "-o", "none", status=1).stderr
+
+
+def test_a_list_names_files_and_folders(command):
+    for name in ["a b.fil", "#1.fil", "night/c.fil", "d.fil"]:
+        observe(name)
+    Path("list.txt").write_bytes(b'\xef\xbb\xbf# tonight\r\n\r\n  "a b.fil" \r\n#1.fil\r\nnight\r\n')
+    command("search", "d.fil", "--list", "list.txt", "-o", "out", *QUICK)
+    assert searched("out") == ["d.fil", "a b.fil", "#1.fil", "night/c.fil"]
+    assert "--list" in command("search", "list.txt", "-o", "none", status=1).stderr
+    Path("list.txt").write_text("\n")
+    assert "empty" in command("search", "--list", "list.txt", "-o", "none", status=1).stderr
+
+
+def test_the_same_command_searches_only_what_is_new_or_mended(command):
+    observe_many("data", 3)
+    Path("data/bad.fil").write_text("not data")
+    search = ["search", "data", "-o", "out", *QUICK]
+    command(*search, status=1)
+    first = table("out")
+    assert {(row["version"], row["settings"]) for row in rows("out")} == {
+        (summary("out")["version"], "dm_max=300 width_max=0.05 bands=1")
+    }
+    assert "accepted" not in command(*search, "--threads", "1", status=1).stderr
+    assert table("out") == first
+
+    assert "threshold = 7.0, not 8.0" in command(*search, "--threshold", "8", status=1).stderr
+    fewer = command("search", "data/beam000.fil", "data/beam001.fil", "-o", "out", *QUICK, status=1)
+    assert "beam002.fil" in fewer.stderr
+    assert table("out") == first
+
+    observe("data/bad.fil", [(1, 100, 20, 3)])
+    observe("data/new.fil", [(1, 100, 20, 3)])
+    assert command(*search).stderr.count("accepted") == 2
+    assert len(rows("out")) == 5
+
+    observe("data/new.fil", [(1.2, 100, 20, 3)])
+    assert 'new.fil" changed' in command(*search, status=1).stderr
+    assert command(*search, "--overwrite").stderr.count("accepted") == 5
+
+
+def test_a_search_that_is_killed_again_and_again_ends_with_the_same_table(command, program):
+    observe_many("data", 24)
+    command("search", "data", "-o", "whole", *QUICK, "--threads", "1")
+    search = ["search", "data", "-o", "out", *QUICK]
+    for sign in [".unfinished", "beam002", "beam007/run.sqlite", "beam012/summary.json", "beam023/candidates.csv"]:
+        with subprocess.Popen([program, *search], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as running:
+            wait_for(lambda path=f"out/{sign}": os.path.lexists(path) or running.poll() is not None, sign)
+            running.kill()
+    command(*search)
+    assert table("out") == table("whole")
+    assert len(rows("out")) == 24
+
+    # As a kill leaves them while the drafts are being moved into place.
+    for folder in [Path("out"), Path("out/beam005")]:
+        (folder / ".unfinished").mkdir(exist_ok=True)
+        (folder / "summary.json").rename(folder / ".unfinished/summary.json")
+    assert command(*search).stderr.count("accepted") == 1
+    assert table("out") == table("whole")
+
+
+def write_plan(command, *words):
+    """Does what the script of a submission does, short of calling sbatch."""
+    script = command("submit", *words, "--dry-run").stdout
+    subprocess.run(["sh"], input=script[: script.index("\nEND\n") + 5], text=True, check=True)
+    return script
+
+
+def test_a_dry_run_balances_by_size_and_writes_nothing(command):
+    for name, seconds in {"a": 200, "b": 2, "c": 100, "d": 60}.items():
+        observe(f"data/{name}.fil", seconds=seconds)
+    words = ["data", "-o", "out", "--tasks", "2", "--device", "cuda", "--sbatch", "-A frb", "--sbatch-search=-pgpu"]
+    script = command("submit", *words, "--dry-run").stdout
+    assert not Path("out").exists()
+    assert [line.split()[1] for line in script.splitlines() if line.startswith("  task")] == ["0", "0", "1", "1"]
+    array, merge = (line for line in script.splitlines() if "$(sbatch" in line)
+    assert "--array=0-1" in array
+    assert "--gres=gpu:1 -A frb -pgpu" in array
+    assert "-A frb" in merge
+    assert "gpu" not in merge
+    assert "Nothing was submitted" in command("submit", *words, env={"PATH": "/nonexistent"}, status=1).stderr
+
+
+def test_what_a_lost_task_left_is_reported_and_then_submitted_alone(command):
+    observe_many("data", 4)
+    words = ["data", "-o", "out", "--tasks", "2", *QUICK]
+    write_plan(command, *words)
+    command("submit", "--plan", "out/hodr-slurm/plan", "--task", "0")
+    command("submit", "--plan", "out/hodr-slurm/plan", "--task", "2", status=2)
+    command("submit", "--plan", "out/hodr-slurm/plan", "--merge", status=1)
+    assert ["task 1 ended" in entry["error"] for entry in summary("out")["failed"]] == [True, True]
+    assert write_plan(command, *words).count("  task") == 2
+    for job in [["--task", "0"], ["--task", "1"], ["--merge"]]:
+        command("submit", "--plan", "out/hodr-slurm/plan", *job)
+    assert len(rows("out")) == 4
+
+    assert "threshold" in command("submit", *words, "--threshold", "30", "--dry-run", status=1).stderr
+    write_plan(command, *words, "--overwrite")
+    assert command("submit", "--plan", "out/hodr-slurm/plan", "--task", "0").stderr.count("accepted") == 2
+    assert command("submit", "--plan", "out/hodr-slurm/plan", "--task", "0").stderr.count("accepted") == 0
+
+
+def test_a_file_split_in_time_gives_the_candidates_of_the_whole(command):
+    random = np.random.default_rng(1)
+    times = [*random.uniform(1, 1258, 150), 419.9, 420, 420.2, 840]
+    pulses = [(t, random.uniform(20, 280), random.uniform(9, 40), random.choice([1, 3, 8, 20])) for t in times]
+    observe("long.fil", pulses, seconds=1260, dropout=(810, 815))
+    settings = [*QUICK, "--zap", "3"]
+    command("search", "long.fil", "-o", "whole", *settings)
+    assert write_plan(command, "long.fil", "-o", "out", "--tasks", "3", *settings).count("  task") == 3
+    for job in [["--task", "2"], ["--task", "0"], ["--task", "1"], ["--merge"]]:
+        command("submit", "--plan", "out/hodr-slurm/plan", *job)
+    shutil.move("long.fil", "moved.fil")
+    command("replay", "out/long", "-o", "replayed")
+
+    assert len(rows("whole")) > 140
+    for folder in ["out/long", "replayed"]:
+        for name in ["candidates.csv", "rejected.csv"]:
+            for ours, whole in zip(rows(folder, name), rows("whole", name), strict=True):
+                assert (ours["id"], ours.get("reason")) == (whole["id"], whole.get("reason"))
+                assert float(ours["snr"]) == pytest.approx(float(whole["snr"]), rel=0.005)
+                assert float(ours["time_s"]) == pytest.approx(float(whole["time_s"]), abs=0.0005)
+                assert float(ours["dm"]) == pytest.approx(float(whole["dm"]), abs=0.5)
+    for key in ["seconds_read", "seconds_searched", "bandwidth_mhz", "masked_share", "accepted"]:
+        assert summary("out/long")[key] == pytest.approx(summary("whole")[key], rel=1e-3)
+    assert summary("out/long")["seconds_searched"] < 1256
