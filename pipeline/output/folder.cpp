@@ -49,22 +49,22 @@ void flush_to_disk(const fs::path& path) {
 
 }  // namespace
 
-bool has_results(const fs::path& folder) {
+bool has_results(const fs::path& folder, Names names) {
     return std::ranges::any_of(
-        result_names, [&](std::string_view name) { return present(folder / name) && !links_to_draft(folder / name); });
+        names, [&](std::string_view name) { return present(folder / name) && !links_to_draft(folder / name); });
 }
 
-void check_free(const Destination& destination) {
-    if (destination.overwrite || !has_results(destination.folder)) return;
+void check_free(const Destination& destination, Names names) {
+    if (destination.overwrite || !has_results(destination.folder, names)) return;
     throw OutputError(destination.folder.string() +
                       " already holds results. Choose another folder, or replace them with --overwrite.");
 }
 
-ResultFolder::ResultFolder(const Destination& destination)
-    : folder_(destination.folder), drafts_(folder_ / drafts_name), made_folder_(make_folder(folder_)) {
+ResultFolder::ResultFolder(const Destination& destination, Names names)
+    : names_(names), folder_(destination.folder), drafts_(folder_ / drafts_name), made_folder_(make_folder(folder_)) {
     lock();
     try {
-        check_free(destination);
+        check_free(destination, names);
         clear_drafts();
     } catch (...) {
         keep_store();
@@ -94,10 +94,10 @@ void ResultFolder::show_store() const {
 }
 
 void ResultFolder::clear_drafts() const {
-    for (const std::string_view name : result_names) {
+    for (const std::string_view name : names_) {
         if (name != store_name || !keep_store_) remove_file(draft(name));
     }
-    if (keep_store_) return;
+    if (keep_store_ || std::ranges::find(names_, store_name) == names_.end()) return;
     remove_file(draft(journal_name));
     if (links_to_draft(folder_ / store_name)) remove_file(folder_ / store_name);
 }
@@ -117,13 +117,13 @@ void ResultFolder::release() noexcept {
 
 void ResultFolder::commit() {
     // Waiting for the disk is slow, and only needed where a power cut could take earlier results with it.
-    if (has_results(folder_)) {
-        for (const std::string_view name : result_names) {
+    if (has_results(folder_, names_)) {
+        for (const std::string_view name : names_) {
             if (present(draft(name))) flush_to_disk(draft(name));
         }
     }
-    remove_file(folder_ / summary_name);
-    for (const std::string_view name : result_names) {
+    remove_file(folder_ / names_.back());
+    for (const std::string_view name : names_) {
         const fs::path target = folder_ / name;
         if (!present(draft(name))) {
             remove_file(target);

@@ -1,7 +1,11 @@
 #include "pipeline/output/results.hpp"
 
+#include <spdlog/spdlog.h>
+
 #include <format>
 
+#include "hd/error.hpp"
+#include "hd/report.hpp"
 #include "pipeline/search/stopwatch.hpp"
 #include "pipeline/store/store.hpp"
 
@@ -11,6 +15,7 @@ Results::Results(const Slot& slot, const Header& header, const Provenance& prove
     : watcher_(slot.watcher),
       header_(header),
       provenance_(provenance),
+      report_(slot.destination.report),
       folder_(slot.destination),
       tables_(folder_, header) {
     watcher_.started(header, slot.index, slot.count);
@@ -46,6 +51,21 @@ void Results::conclude(Summary summary) {
     count_time("families", seconds);
 }
 
+// The page can be made again from the store, so no search is lost for want of it.
+void Results::draft_report() {
+    const std::filesystem::path page = folder_.draft(report_name);
+    double seconds = 0;
+    try {
+        const Stopwatch stopwatch(seconds);
+        write_report(std::array{folder_.draft(store_name)}, page);
+    } catch (const Error& error) {
+        std::error_code ignored;
+        std::filesystem::remove(page, ignored);
+        spdlog::warn("There is no {}; `hodr report` makes it. {}", report_name, error.what());
+    }
+    count_time("report", seconds);
+}
+
 void Results::commit(std::unique_ptr<Store> store, bool complete) {
     double seconds = 0;
     {
@@ -55,6 +75,7 @@ void Results::commit(std::unique_ptr<Store> store, bool complete) {
         store.reset();
     }
     count_time("store", seconds);
+    if (report_) draft_report();
     write_file(folder_.draft(summary_name), summary_json(provenance_, header_, summary_));
     folder_.commit();
     watcher_.finished(summary_);

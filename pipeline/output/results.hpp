@@ -27,16 +27,18 @@ public:
 
     /// Closes the tables and finds the families.
     void conclude(Summary summary);
-    /// Then completes the store, which must be the folder's draft, and puts all the files in place.
+    /// Then completes the store, which must be the folder's draft, writes the report, and puts all the files in place.
     /// `complete` says that the search reached its end.
     void commit(std::unique_ptr<Store> store, bool complete);
 
 private:
     void count_time(const char* stage, double seconds);
+    void draft_report();
 
     Watcher& watcher_;
     const Header& header_;
     Provenance provenance_;
+    bool report_;
     ResultFolder folder_;
     Tables tables_;
     Families families_;
