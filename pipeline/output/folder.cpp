@@ -47,11 +47,20 @@ void flush_to_disk(const fs::path& path) {
     if (error != 0 && error != EINVAL) cannot_write(path, error);
 }
 
+bool holds_any(const fs::path& folder, Names names) {
+    return std::ranges::any_of(
+        names, [&](std::string_view name) { return present(folder / name) && !links_to_draft(folder / name); });
+}
+
+// The last file is drafted before a commit begins, and is the last to be moved.
+bool half_committed(const fs::path& folder, Names names) {
+    return present(folder / drafts_name / names.back()) && !present(folder / names.back()) && holds_any(folder, names);
+}
+
 }  // namespace
 
 bool has_results(const fs::path& folder, Names names) {
-    return std::ranges::any_of(
-        names, [&](std::string_view name) { return present(folder / name) && !links_to_draft(folder / name); });
+    return holds_any(folder, names) && !half_committed(folder, names);
 }
 
 void check_free(const Destination& destination, Names names) {
@@ -94,7 +103,8 @@ void ResultFolder::show_store() const {
 }
 
 void ResultFolder::clear_drafts() const {
-    for (const std::string_view name : names_) {
+    // The draft that marks a half-done commit stays until one succeeds.
+    for (const std::string_view name : names_.first(names_.size() - (half_committed(folder_, names_) ? 1 : 0))) {
         if (name != store_name || !keep_store_) remove_file(draft(name));
     }
     if (keep_store_ || std::ranges::find(names_, store_name) == names_.end()) return;

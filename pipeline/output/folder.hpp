@@ -28,7 +28,8 @@ inline constexpr std::string_view drafts_name = ".unfinished";
 /// The names of the files that make up some results. The last says that they are complete.
 using Names = std::span<const std::string_view>;
 
-/// Whether `folder` holds any of `names`. The store of an unfinished search does not count.
+/// Whether `folder` holds any of `names`. The store of an unfinished search does not count, nor does what a
+/// run left that was killed while it put its files in place.
 bool has_results(const std::filesystem::path& folder, Names names = result_names);
 
 /// Throws OutputError if the destination holds results that may not be overwritten.

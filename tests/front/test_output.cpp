@@ -231,6 +231,37 @@ TEST_CASE("Earlier results stay until new ones are committed, and other files al
     CHECK(contents("out") == (commit ? decltype(before){{"candidates.csv", "new"}, {"notes.txt", "mine"}} : before));
 }
 
+TEST_CASE("A run that was killed while it put its files in place blocks no other, however often that fails") {
+    const Workplace here;
+    write_text("out/rejected.csv", "moved");
+    write_text("out/.unfinished/summary.json", "not yet moved");
+    {
+        const ResultFolder abandoned({.folder = "out"});
+    }
+    {
+        ResultFolder folder({.folder = "out"});
+        write_text(folder.draft(summary_name), "new");
+        folder.commit();
+    }
+    CHECK(contents("out") == decltype(contents("out")){{"summary.json", "new"}});
+}
+
+TEST_CASE("Results with names of their own leave a search's files alone") {
+    const Workplace here;
+    write_text("out/summary.json", "search");
+    write_text("out/.unfinished/run.sqlite-journal", "journal");
+    const std::array<std::string_view, 1> names = {"other.csv"};
+    {
+        ResultFolder folder({.folder = "out"}, names);
+        write_text(folder.draft(names[0]), "other");
+        folder.commit();
+    }
+    CHECK(read_text("out/other.csv") == "other");
+    CHECK(read_text("out/summary.json") == "search");
+    CHECK(read_text("out/.unfinished/run.sqlite-journal") == "journal");
+    CHECK_THROWS_AS(ResultFolder({.folder = "out"}, names), OutputError);
+}
+
 std::vector<Kinship> families_of(const std::vector<Candidate>& candidates, const Settings& settings) {
     Families families;
     for (const Candidate& candidate : candidates) families.add(candidate);
