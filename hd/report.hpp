@@ -15,11 +15,11 @@ namespace hd {
 /// give the same bytes. A failure, thrown as InputError or OutputError, may leave part of `page`.
 void write_report(std::span<const std::filesystem::path> stores, const std::filesystem::path& page);
 
-/// What write_plots() draws besides the overview.
+/// What write_plots() draws.
 struct PlotOptions {
     std::string format = "png";       ///< or "pdf" or "svg"
     double dpi = 150;                 ///< of a PNG
-    std::int64_t best = 100;          ///< this many of the brightest accepted candidates
+    std::int64_t best = 100;          ///< the overview, and this many of the brightest accepted candidates
     bool rejected = false;            ///< and as many of the rejected
     std::vector<std::int64_t> ids{};  ///< or else just these, in every observation that has them
 };

@@ -1,0 +1,49 @@
+#include <spdlog/spdlog.h>
+
+#include "hd/report.hpp"
+#include "pipeline/input/text.hpp"
+#include "pipeline/settings/words.hpp"
+#include "tools/command.hpp"
+#include "tools/runs.hpp"
+
+namespace hd::cli {
+namespace {
+
+int plot(const Arguments& arguments) {
+    PlotOptions options;
+    if (arguments.has("format")) options.format = input::lower_case(arguments.text("format"));
+    options.dpi = arguments.number("dpi", options.dpi);
+    options.best = arguments.whole("best", options.best);
+    options.rejected = arguments.has("rejected");
+    for (const std::string& list : arguments.list("id")) {
+        for (const std::string_view id : input::words(list, ", ")) options.ids.push_back(parse_whole("--id", id));
+    }
+    if (arguments.has("id") && (options.ids.empty() || options.rejected || arguments.has("best")))
+        throw ConfigError("--id takes numbers of candidates, and goes with neither --best nor --rejected.");
+
+    const auto stores = stores_of(arguments);
+    const Destination destination{.folder = output_of(arguments, "plots"), .overwrite = arguments.has("overwrite")};
+    const std::size_t count = write_plots(stores, destination, options).size();
+    spdlog::info("Drew {} picture{} in {}", count, count == 1 ? "" : "s", destination.folder.string());
+    return status_done;
+}
+
+Command command() {
+    const PlotOptions usual;
+    return {.name = "plot",
+            .usage = "RUN... [-o DIR] [options]",
+            .summary = "draw a run's overview and candidates as PNG, PDF or SVG",
+            .options = {{"output,o", "folder", "where the pictures go (default: plots, in the run's folder)"},
+                        {"format", "png|pdf|svg", fmt::format("the kind of file (default: {})", usual.format)},
+                        {"dpi", "dots", fmt::format("the resolution of a PNG (default: {})", usual.dpi)},
+                        {"best", "count", fmt::format("draw this many of the brightest (default: {})", usual.best)},
+                        {"rejected", "", "draw as many of the rejected candidates too"},
+                        {"id", "ids", "draw only these candidates, as in 3,17 (may be repeated)", true},
+                        {"overwrite", "", "replace earlier pictures, once the new ones are complete"}},
+            .run = plot};
+}
+
+const Listed listed(50, command);
+
+}  // namespace
+}  // namespace hd::cli
