@@ -11,7 +11,7 @@
 namespace hd {
 
 /// Writes one web page, as docs/report.md describes it, of the runs in `stores`: paths of run.sqlite files that no
-/// search has open. Memory and the page's size are bounded, however many candidates they hold, and the same stores
+/// search has open. The page's size is bounded, however many candidates they hold, and the same stores
 /// give the same bytes. A failure, thrown as InputError or OutputError, may leave part of `page`.
 void write_report(std::span<const std::filesystem::path> stores, const std::filesystem::path& page);
 

@@ -17,7 +17,7 @@ Results::Results(const Slot& slot, const Header& header, const Provenance& prove
       provenance_(provenance),
       report_(slot.destination.report),
       folder_(slot.destination),
-      tables_(folder_, header) {
+      tables_(folder_, header, provenance.settings) {
     watcher_.started(header, slot.index, slot.count);
 }
 
@@ -71,6 +71,7 @@ void Results::commit(std::unique_ptr<Store> store, bool complete) {
     {
         const Stopwatch stopwatch(seconds);
         store->add(kinships_);
+        store->add(tables_.identities());
         store->commit(summary_, complete);
         store.reset();
     }

@@ -26,7 +26,9 @@ std::string dm_text(const Candidate& c) {
 void draw_caption(Figure& figure, const report::Observation& observation, const report::Row& row) {
     const Candidate& c = row.candidate;
     const std::string file = std::filesystem::path(observation.header.file).filename().string();
-    const std::string verdict = row.accepted() ? "" : ", rejected: " + c.reason;
+    const std::string verdict = !row.accepted()        ? ", rejected: " + c.reason
+                                : row.source().empty() ? ""
+                                                       : ", " + row.source();
     constexpr double left = 5, room = sheet_width - 2 * left;
     figure.text({left, 13}, fmt::format("{}{}candidate {}{}", file, file.empty() ? "" : ", ", c.id, verdict),
                 {.size = 9, .most_width = room});

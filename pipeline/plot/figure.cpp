@@ -59,7 +59,7 @@ std::string utf8(std::u32string_view letters) {
     return boost::nowide::utf::convert_string<char>(letters.data(), letters.data() + letters.size());
 }
 
-double advance(cairo_t* context, std::u32string_view letters) {
+double width_of(cairo_t* context, std::u32string_view letters) {
     cairo_text_extents_t extents{};
     cairo_text_extents(context, utf8(letters).c_str(), &extents);
     return extents.x_advance;
@@ -184,11 +184,12 @@ void Figure::text(Point at, std::string_view text, const Lettering& lettering) {
     std::ranges::replace_if(letters, [](char32_t letter) { return letter < U' '; }, U' ');
     cairo_save(context);
     cairo_set_font_size(context, lettering.size);
-    while (letters.size() > 1 && advance(context, letters) > lettering.most_width)
+    while (letters.size() > 1 && width_of(context, letters) > lettering.most_width)
         letters.replace(0, 2 + letters.size() / 32, U"…");
     cairo_translate(context, at.x, at.y);
     if (!lettering.upright) cairo_rotate(context, -std::numbers::pi / 2);
-    cairo_move_to(context, -lettering.across * advance(context, letters), lettering.up * digit_height * lettering.size);
+    cairo_move_to(context, -lettering.across * width_of(context, letters),
+                  lettering.up * digit_height * lettering.size);
     set_colour(context, lettering.colour);
     cairo_show_text(context, utf8(letters).c_str());
     cairo_new_path(context);

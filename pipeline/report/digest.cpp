@@ -8,6 +8,7 @@
 #include "hd/error.hpp"
 #include "pipeline/report/palette.hpp"
 #include "pipeline/store/store.hpp"
+#include "pipeline/survey/sightings.hpp"
 
 namespace hd::report {
 namespace {
@@ -56,9 +57,16 @@ void find_families(std::vector<Row>& rows, const Settings& settings) {
 
 }  // namespace
 
+std::string Row::source() const {
+    if (!identity.known.empty() || identity.repeater == 0) return identity.known;
+    return "repeater " + std::to_string(identity.repeater);
+}
+
 Digest::Digest(std::span<const std::filesystem::path> stores, std::size_t most_rows) {
     if (stores.empty()) throw ConfigError("There is nothing to show. Name at least one run.");
     Settings first_settings;
+    Sightings sightings;
+    std::vector<std::vector<Identity>> identities(1);
     bool has_families = false;  // a search that was cut short has none
     for (const std::filesystem::path& path : stores) {
         const Store store(path);
@@ -66,6 +74,8 @@ Digest::Digest(std::span<const std::filesystem::path> stores, std::size_t most_r
         if (observations.empty()) first_settings = settings;
         Summary& summary = observations.emplace_back(sum_up(path, store, settings)).summary;
         std::vector<Candidate> candidates = store.candidates();
+        identities.front() = store.identities();
+        if (stores.size() > 1) sightings.add(store.origin().header, candidates, identities.front());
         const std::vector<Kinship> kinships = stores.size() == 1 ? store.families() : std::vector<Kinship>();
         has_families = stores.size() == 1 && kinships.size() == candidates.size();
         for (std::size_t i = 0; i < candidates.size(); ++i) {
@@ -75,6 +85,8 @@ Digest::Digest(std::span<const std::filesystem::path> stores, std::size_t most_r
         }
     }
     keep_first(rows, most_rows);
+    if (stores.size() > 1) identities = sightings.identify(first_settings.source_radius);
+    for (Row& row : rows) row.identity = identity_of(identities[row.observation], row.candidate.id);
     if (!has_families) find_families(rows, first_settings);
     std::ranges::sort(rows, {}, rank);
 }

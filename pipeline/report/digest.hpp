@@ -8,6 +8,7 @@
 
 #include "hd/search.hpp"
 #include "pipeline/output/families.hpp"
+#include "pipeline/survey/identity.hpp"
 
 namespace hd::report {
 
@@ -27,8 +28,11 @@ struct Row {
     Candidate candidate;  ///< without its cut-out
     Kinship kinship;
     std::size_t observation = 0;
+    Identity identity{};
 
     [[nodiscard]] bool accepted() const { return candidate.reason.empty(); }
+    /// Its name in the catalogue, or else its number as a repeater; empty if it has neither.
+    [[nodiscard]] std::string source() const;
 };
 
 /// What an overview of DM against time spans: all that was searched, and every candidate.
@@ -46,7 +50,7 @@ struct Digest {
     /// A page of this many rows still opens in seconds.
     static constexpr std::size_t usual_rows = 150'000;
 
-    /// Keeps the first `most_rows`. Several observations get their families and their map anew, all together.
+    /// Keeps the first `most_rows`. Several observations get their families, map and repeaters anew, all together.
     explicit Digest(std::span<const std::filesystem::path> stores, std::size_t most_rows = usual_rows);
 
     /// The indices of the brightest rows of one kind.

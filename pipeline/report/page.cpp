@@ -155,6 +155,7 @@ void write_rows(TextFile& out, const Digest& digest) {
     add("map_x", 2, [](const Row& row) { return row.kinship.map_x; });
     add("map_y", 2, [](const Row& row) { return row.kinship.map_y; });
     add_text("reason", [](const Row& row) { return row.candidate.reason; });
+    add_text("source", [](const Row& row) { return row.source(); });
     add_text("mjd", [&](const Row& row) {
         return format_mjd(digest.observations[row.observation].header.start, row.candidate.time_s);
     });

@@ -113,7 +113,7 @@ function showCandidate() {
   const none = row === undefined;
   const reason = rows.reason[row];
   byId("candidate-title").textContent = none ? "Candidate" : `Candidate ${rows.id[row]}`;
-  const verdict = reason ? `${reason}: ${explanations[reason] ?? "rejected"}` : "accepted";
+  const verdict = reason ? `${reason}: ${explanations[reason] ?? "rejected"}` : rows.source[row] || "accepted";
   Object.assign(byId("verdict"), { textContent: none ? "" : verdict, className: reason ? "rejected" : "" });
   listFacts("values", none ? [] : [...fittedValues(row), several && ["File", observationOf(row).file, "whole"]]);
   if (none) return excuse("portrait", whyNoCandidate());

@@ -13,6 +13,7 @@ const columns = [
   { name: "Band (MHz)", width: 104, value: (row) => rows.freq_low_mhz[row] + rows.freq_high_mhz[row],
     text: (_, row) => band(rows.freq_low_mhz[row], rows.freq_high_mhz[row]) },
   { name: "Family", width: 72, value: (row) => rows.family[row], text: (family) => (family < 0 ? "–" : family) },
+  rows.source.some((source) => source) && { name: "Source", value: (row) => rows.source[row] },
   several && { name: "File", value: (row) => nameOf(observationOf(row)) },
   { name: "Verdict", value: (row) => rows.reason[row] || "accepted" },
   { name: "Label", value: labelOf },
@@ -78,7 +79,7 @@ function readFilter() {
   if (text) {
     const has = (name) => name.toLowerCase().includes(text);
     const named = observations.map(({ file, source_name }) => several && (has(file) || has(source_name)));
-    tests.push((row) => named[rows.observation[row]] || String(rows.id[row]) === text);
+    tests.push((row) => named[rows.observation[row]] || has(rows.source[row]) || String(rows.id[row]) === text);
   }
   return (row) => tests.every((test) => test(row));
 }
