@@ -24,8 +24,8 @@ struct Point {
 struct Box {
     double left = 0, top = 0, width = 0, height = 0;
 
-    [[nodiscard]] double right() const { return left + width; }
-    [[nodiscard]] double bottom() const { return top + height; }
+    [[nodiscard]] constexpr double right() const { return left + width; }
+    [[nodiscard]] constexpr double bottom() const { return top + height; }
 };
 
 struct Pen {
