@@ -2,11 +2,13 @@
 
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
+#include <thread>
 
 #include "hd/error.hpp"
 
@@ -38,6 +40,25 @@ void catch_stop_signals() {
 
 void stop_if_asked() {
     if (stop_signal != 0) throw Stopped(stop_signal);
+}
+
+std::stop_token stop_on_signals() {
+    catch_stop_signals();
+    const std::stop_source source;
+    // A signal's handler may not do this itself.
+    std::thread([source] {
+        while (stop_signal == 0) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+        source.request_stop();
+    }).detach();
+    return source.get_token();
+}
+
+void prepare_to_serve() {
+    static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+    rlimit files = {};
+    if (::getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+    files.rlim_cur = files.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &files);
 }
 
 bool on_terminal() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <stop_token>
 
 namespace hd::cli {
 
@@ -18,6 +19,13 @@ void catch_stop_signals();
 
 /// Throws Stopped if a signal has asked.
 void stop_if_asked();
+
+/// Calls catch_stop_signals(), and returns a token that is stopped soon after one has come.
+std::stop_token stop_on_signals();
+
+/// For a process that serves others: a reader that goes away is an error and no signal, and as many files may be open
+/// as the system allows.
+void prepare_to_serve();
 
 /// Whether standard error is a terminal that can redraw a line.
 bool on_terminal();

@@ -8,9 +8,14 @@
 #include <ranges>
 
 #include "hd/error.hpp"
+#include "pipeline/export/utc.hpp"
+#include "pipeline/input/checks.hpp"
+#include "pipeline/input/flat_source.hpp"
 #include "pipeline/input/text.hpp"
 #include "pipeline/settings/words.hpp"
+#include "pipeline/stream/outlet.hpp"
 #include "tools/command.hpp"
+#include "tools/process.hpp"
 
 namespace hd::cli {
 namespace {
@@ -57,12 +62,33 @@ int count(const Arguments& arguments, const std::string& name, int fallback) {
     return static_cast<int>(value);
 }
 
-int simulate_file(const Arguments& arguments) {
-    if (!arguments.operands.empty()) {
-        throw ConfigError(
-            fmt::format("simulate reads no file. To write one, use -o {}.", arguments.operands.front().string()));
+std::optional<double> within(const Arguments& arguments, const std::string& name, double least, double most) {
+    if (!arguments.has(name)) return {};
+    const double value = arguments.number(name, 0);
+    if (value >= least && value <= most) return value;
+    throw ConfigError(fmt::format("--{} is {}, but must be from {} to {}.", name, value, least, most));
+}
+
+/// A simulation with the beam and the position that were asked for.
+class Pointed final : public input::DescribedSource {
+public:
+    Pointed(const Arguments& arguments, std::unique_ptr<Source> sky)
+        : DescribedSource(point(arguments, sky->header()), sky->packing()), sky_(std::move(sky)) {}
+
+    void read(std::int64_t first, std::int64_t count, std::byte* out) const override { sky_->read(first, count, out); }
+
+private:
+    static Header point(const Arguments& arguments, Header header) {
+        header.beam = within(arguments, "beam", 0, 1e6) ? static_cast<int>(arguments.whole("beam", 0)) : 0;
+        header.ra_deg = within(arguments, "ra", 0, 360);
+        header.dec_deg = within(arguments, "dec", -90, 90);
+        return header;
     }
-    const std::filesystem::path path = arguments.text("output");
+
+    std::unique_ptr<Source> sky_;
+};
+
+Simulation simulation_of(const Arguments& arguments) {
     Simulation s;
     s.channels = count(arguments, "channels", s.channels);
     s.fch1 = arguments.number("fch1", s.fch1);
@@ -71,14 +97,60 @@ int simulate_file(const Arguments& arguments) {
     s.seconds = arguments.number("seconds", s.seconds);
     s.bits = count(arguments, "bits", s.bits);
     s.seed = static_cast<std::uint64_t>(arguments.whole("seed", static_cast<std::int64_t>(s.seed)));
+    if (const auto mjd = within(arguments, "mjd", 0, 1e6)) s.start = input::epoch_of("--mjd", *mjd);
     for (const std::string& text : arguments.list("pulse")) s.pulses.push_back(parse_pulse(text, s.seconds / 2));
-    const auto source = simulate(s);
+    return s;
+}
+
+/// The next whole second by the clock, so that beams which are started together agree.
+Epoch next_second() {
+    using namespace std::chrono;
+    const sys_seconds next = ceil<seconds>(system_clock::now());
+    const sys_days day = floor<days>(next);
+    return {unix_mjd + day.time_since_epoch().count(), static_cast<double>((next - day).count())};
+}
+
+int send_simulation(const Arguments& arguments, Simulation s) {
+    const std::string& name = arguments.text("output");
+    const bool real_time = arguments.has("real-time");
+    if (real_time && arguments.has("mjd"))
+        throw ConfigError("--real-time takes the time from the clock. Leave out --mjd.");
+    const std::int64_t observations = arguments.whole("observations", 1);
+    if (observations < 0) throw ConfigError("--observations is negative. Give a count, or 0 for no end.");
+    prepare_to_serve();
+    stream::Outlet outlet(name);
+    for (std::int64_t sent = 0; observations == 0 || sent < observations; ++sent, ++s.seed) {
+        outlet.open();
+        if (real_time) s.start = next_second();
+        const Pointed source(arguments, simulate(s));
+        if (outlet.send(source, real_time)) {
+            spdlog::info("Sent {:.6g} s to {}.", source.header().seconds(), name);
+        } else if (name == "-" || sent + 1 == observations) {
+            throw OutputError(name + ": the reader went away before the end.");
+        }
+        s.start.seconds += source.header().seconds();
+    }
+    return status_done;
+}
+
+int simulate_output(const Arguments& arguments) {
+    if (!arguments.operands.empty()) {
+        throw ConfigError(
+            fmt::format("simulate reads no file. To write one, use -o {}.", arguments.operands.front().string()));
+    }
+    const std::filesystem::path path = arguments.text("output");
+    const Simulation s = simulation_of(arguments);
+    const Pointed source(arguments, simulate(s));
+    if (stream::Outlet::takes(path)) return send_simulation(arguments, s);
+    if (arguments.has("real-time") || arguments.has("observations")) {
+        throw ConfigError("--real-time and --observations are for streams. Use -o -, a named pipe or tcp://HOST:PORT.");
+    }
     if (std::error_code ignored; !arguments.has("overwrite") && std::filesystem::exists(path, ignored)) {
         throw OutputError(
             fmt::format("{} exists. Choose another name, or replace it with --overwrite.", path.string()));
     }
-    write_sigproc(*source, path);
-    spdlog::info("Wrote {}: {:.6g} s, {} channels, {} {}.", path.string(), source->header().seconds(), s.channels,
+    write_sigproc(source, path);
+    spdlog::info("Wrote {}: {:.6g} s, {} channels, {} {}.", path.string(), source.header().seconds(), s.channels,
                  s.pulses.size(), s.pulses.size() == 1 ? "pulse" : "pulses");
     return status_done;
 }
@@ -93,7 +165,8 @@ Command command() {
     return {.name = "simulate",
             .usage = "-o FILE [options]",
             .summary = "write a filterbank of noise and pulses",
-            .options = {{"output,o", "file", "the SIGPROC file to write (required)"},
+            .options = {{"output,o", "file",
+                         "the SIGPROC file to write; or -, a named pipe, or tcp://HOST:PORT to serve (required)"},
                         {"overwrite", "", "replace the file if it exists"},
                         {"pulse", "key=value,...", pulse_help, true},
                         {"seconds", "s", with_default("length", s.seconds)},
@@ -102,8 +175,14 @@ Command command() {
                         {"foff", "MHz", with_default("step to the next channel", s.foff)},
                         {"tsamp", "s", with_default("sample time", s.tsamp)},
                         {"bits", "1|2|4|8|16|32", with_default("bits in a value", s.bits)},
-                        {"seed", "number", with_default("of the noise", s.seed)}},
-            .run = simulate_file};
+                        {"seed", "number", with_default("of the noise", s.seed)},
+                        {"mjd", "day", with_default("of the first sample", s.start.mjd)},
+                        {"beam", "number", "for the header (default: 0)"},
+                        {"ra", "degrees", "for the header (default: none)"},
+                        {"dec", "degrees", "for the header (default: none)"},
+                        {"real-time", "", "send a stream as a telescope would, from the next whole second"},
+                        {"observations", "count", "to send, each with fresh noise; 0 is no end (default: 1)"}},
+            .run = simulate_output};
 }
 
 const Listed listed(120, command);

@@ -15,7 +15,6 @@
 namespace hd::input {
 namespace {
 
-constexpr std::int64_t usual_header_bytes = 4096;
 constexpr std::int64_t max_header_bytes = 1 << 20;
 
 class Keys {
@@ -49,7 +48,7 @@ public:
     }
 
     [[nodiscard]] std::int64_t header_size() const {
-        const std::int64_t size = integer("HDR_SIZE", usual_header_bytes);
+        const std::int64_t size = integer("HDR_SIZE", usual_dada_bytes);
         if (size < 1 || size > max_header_bytes) {
             refuse(name_, "HDR_SIZE {} is not within 1 to {}. Correct it.", size, max_header_bytes);
         }
@@ -60,23 +59,6 @@ private:
     std::string_view name_;
     std::map<std::string_view, std::string_view> values_;
 };
-
-Epoch parse_utc(std::string_view name, std::string_view text) {
-    using namespace std::chrono;
-    constexpr sys_days mjd_zero = 1858y / November / 17;
-    std::vector<double> parts;
-    for (const auto word : words(text, "-:TZ ")) parts.push_back(to_number(word).value_or(-1));
-    if (parts.size() == 6 && std::ranges::min(parts) >= 0 && std::all_of(parts.begin(), parts.end() - 1, is_whole) &&
-        parts[0] >= 1859 && parts[0] < 4000 && parts[1] <= 12 && parts[2] <= 31 && parts[3] < 24 && parts[4] < 60 &&
-        parts[5] < 61) {
-        const year_month_day date =
-            year(static_cast<int>(parts[0])) / static_cast<int>(parts[1]) / static_cast<int>(parts[2]);
-        if (date.ok()) {
-            return {.mjd = (sys_days(date) - mjd_zero).count(), .seconds = parts[3] * 3600 + parts[4] * 60 + parts[5]};
-        }
-    }
-    refuse(name, "UTC_START is '{}', not a time as YYYY-MM-DD-hh:mm:ss. Correct it.", printable(text));
-}
 
 /// UTC_START often has only whole seconds. The fraction is then in PICOSECONDS, or in an MJD_START of many digits.
 Epoch read_origin(std::string_view name, const Keys& keys) {
@@ -134,7 +116,7 @@ void read_packing(std::string_view name, const Keys& keys, DadaHeader& out) {
 }
 
 DadaHeader read_header(const File& file) {
-    const std::int64_t size = Keys(file.name(), file.head(usual_header_bytes)).header_size();
+    const std::int64_t size = dada_header_size(file.name(), file.head(usual_dada_bytes));
     if (file.size() < size) {
         refuse(file.name(), "the DADA header is cut short at byte {} of {}. Copy the file again.", file.size(), size);
     }
@@ -145,7 +127,6 @@ double seconds_per_byte(const DadaHeader& parsed) {
     return 8 * parsed.header.tsamp / static_cast<double>(parsed.packing.bytes(8, parsed.header.channels()));
 }
 
-/// Reorders whole spectra from [time][channel][product] to [time][product][channel].
 template <std::size_t Bytes>
 void separate(std::span<std::byte> spectra, std::size_t channels, std::size_t products) {
     std::vector<std::byte> stored(channels * products * Bytes);
@@ -157,11 +138,6 @@ void separate(std::span<std::byte> spectra, std::size_t channels, std::size_t pr
                 out = std::copy_n(&stored[(c * products + p) * Bytes], Bytes, out);
         }
     }
-}
-
-void separate_products(std::span<std::byte> spectra, const Header& header, const Packing& packing) {
-    const auto reorder = packing.bits == 8 ? separate<1> : (packing.bits == 16 ? separate<2> : separate<4>);
-    reorder(spectra, header.channels(), packing.products);
 }
 
 class InterleavedSource final : public DescribedSource {
@@ -180,9 +156,45 @@ private:
 
 }  // namespace
 
+void separate_products(std::span<std::byte> spectra, const Header& header, const Packing& packing) {
+    const auto reorder = packing.bits == 8 ? separate<1> : (packing.bits == 16 ? separate<2> : separate<4>);
+    reorder(spectra, header.channels(), packing.products);
+}
+
+Epoch parse_utc(std::string_view name, std::string_view text) {
+    using namespace std::chrono;
+    constexpr sys_days mjd_zero = 1858y / November / 17;
+    std::vector<double> parts;
+    for (const auto word : words(text, "-:TZ ")) parts.push_back(to_number(word).value_or(-1));
+    if (parts.size() == 6 && std::ranges::min(parts) >= 0 && std::all_of(parts.begin(), parts.end() - 1, is_whole) &&
+        parts[0] >= 1859 && parts[0] < 4000 && parts[1] <= 12 && parts[2] <= 31 && parts[3] < 24 && parts[4] < 60 &&
+        parts[5] < 61) {
+        const year_month_day date =
+            year(static_cast<int>(parts[0])) / static_cast<int>(parts[1]) / static_cast<int>(parts[2]);
+        if (date.ok()) {
+            return {.mjd = (sys_days(date) - mjd_zero).count(), .seconds = parts[3] * 3600 + parts[4] * 60 + parts[5]};
+        }
+    }
+    refuse(name, "UTC_START is '{}', not a time as YYYY-MM-DD-hh:mm:ss. Correct it.", printable(text));
+}
+
 bool is_dada(std::string_view bytes) {
-    const Keys keys("", bytes.substr(0, usual_header_bytes));
+    const Keys keys("", bytes.substr(0, usual_dada_bytes));
     return keys.has("HDR_SIZE") || keys.has("HDR_VERSION") || (keys.has("NBIT") && keys.has("TSAMP"));
+}
+
+std::int64_t dada_header_size(std::string_view name, std::string_view start) { return Keys(name, start).header_size(); }
+
+std::string dada_header_after(std::string_view block, std::int64_t skipped) {
+    const std::string_view text = block.substr(0, block.find('\0'));
+    const std::size_t size = text.size() + usual_dada_bytes;
+    // The first of a key counts. An offset that is no number is left to be refused.
+    std::string header = std::format("HDR_SIZE {}\n", size);
+    const Keys keys("", text);
+    const auto offset = keys.has("OBS_OFFSET") ? to_number(keys.text("OBS_OFFSET")) : 0;
+    if (offset && skipped > 0) header += std::format("OBS_OFFSET {}\n", *offset + static_cast<double>(skipped));
+    header.append(text).resize(size);
+    return header;
 }
 
 DadaHeader parse_dada(std::string_view name, std::string_view text) {

@@ -10,6 +10,8 @@
 
 namespace hd::input {
 
+inline constexpr std::int64_t usual_dada_bytes = 4096;
+
 /// What a PSRDADA header says.
 struct DadaHeader {
     Header header;    ///< all but `samples`; `start` is that of the first whole spectrum after `lead`
@@ -25,8 +27,20 @@ struct DadaHeader {
 /// Whether `bytes` begin with a PSRDADA header.
 bool is_dada(std::string_view bytes);
 
+/// Reads YYYY-MM-DD-hh:mm:ss, with or without a fraction. Throws InputError.
+Epoch parse_utc(std::string_view name, std::string_view text);
+
+/// The size of the header whose first usual_dada_bytes are `start`. Throws InputError.
+std::int64_t dada_header_size(std::string_view name, std::string_view start);
+
+/// The header of a file that would hold what follows a ring's header `block`, less the first `skipped` bytes.
+std::string dada_header_after(std::string_view block, std::int64_t skipped);
+
 /// Parses the text of a header of detected power. Throws InputError.
 DadaHeader parse_dada(std::string_view name, std::string_view text);
+
+/// Reorders whole spectra from [time][channel][product] to [time][product][channel].
+void separate_products(std::span<std::byte> spectra, const Header& header, const Packing& packing);
 
 Piece dada_piece(const File& file);
 

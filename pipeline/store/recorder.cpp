@@ -10,7 +10,8 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::seconds commit_interval(1);
 constexpr std::size_t most_queued_bytes = 64 << 20;
 
-/// Roughly.
+}  // namespace
+
 std::size_t bytes_of(const Entry& entry) {
     std::size_t bytes = sizeof(Entry) + (entry.hits.size() + entry.masks.size()) * sizeof(Hit);
     for (const Measurement& measurement : entry.measurements) {
@@ -18,8 +19,6 @@ std::size_t bytes_of(const Entry& entry) {
     }
     return bytes;
 }
-
-}  // namespace
 
 void Recorder::begin(const Extent& extent) {
     origin_.extent = extent;

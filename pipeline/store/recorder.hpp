@@ -11,6 +11,9 @@
 
 namespace hd {
 
+/// Roughly how much memory an entry holds.
+std::size_t bytes_of(const Entry& entry);
+
 /// Writes a search into a new store from a thread of its own, and commits what it has about once a second.
 class Recorder final : public Journal {
 public:

@@ -279,6 +279,13 @@ void Store::add(std::span<const Kinship> families) {
 
 void Store::set(const Settings& settings) { write_settings(*database_, "run", settings); }
 
+void Store::set_length(std::int64_t samples) {
+    origin_.extent.samples = samples;
+    origin_.header.samples = origin_.extent.first_sample + samples;
+    database_->each("UPDATE search SET samples = ?", [](Row&) {}, samples);
+    database_->each("UPDATE header SET samples = ?", [](Row&) {}, origin_.header.samples);
+}
+
 void Store::commit(const Summary& summary, bool complete) {
     insert(*database_, "run", summary, 1, version, complete);
     database_->script("COMMIT; BEGIN");

@@ -59,6 +59,8 @@ public:
     void add(std::span<const Kinship> families);
     void add(std::span<const Identity> identities);
     void set(const Settings& settings);
+    /// Says that a stream has been searched for this many samples from the first, and has no more so far.
+    void set_length(std::int64_t samples);
     /// `complete` says that the search reached its end.
     void commit(const Summary& summary, bool complete);
 

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "hd/settings.hpp"
+#include "hd/source.hpp"
+
+namespace hd {
+
+/// Waits for the next observation from "dada:KEY", "tcp://HOST:PORT", "-", a pipe or a growing file, and presents it
+/// as an `endless` source for a Searcher with these settings. The spectra end with the observation, or when `stop` is
+/// asked. Null if none came before that, or before the source ended. Throws ConfigError and InputError.
+std::unique_ptr<Source> open_stream(const std::string& name, const Settings& settings, const std::stop_token& stop);
+
+}  // namespace hd
