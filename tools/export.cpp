@@ -65,7 +65,19 @@ ExportSelection selection_of(const Arguments& arguments) {
     return selection;
 }
 
+void check_options_apply(const Arguments& arguments) {
+    const std::string format = input::lower_case(arguments.text("to"));
+    for (const auto& [option, formats] :
+         {std::pair{"margin", "fil or your"}, {"cuts", "your"}, {"no-mask", "fetch or your"}, {"voevent", "voevent"}}) {
+        if (arguments.has(option) && std::ranges::count(input::words(formats), format) == 0) {
+            throw ConfigError(
+                fmt::format("--{} does nothing for --to {}. Use it with --to {}.", option, format, formats));
+        }
+    }
+}
+
 int export_candidates(const Arguments& arguments) {
+    check_options_apply(arguments);
     const auto runs = arguments.files();
     const Destination destination{.folder = arguments.text("output"), .overwrite = arguments.has("overwrite")};
     std::optional<Progress> bar(std::in_place);
@@ -115,7 +127,7 @@ Command command() {
                     {"no-mask", "", "fetch, your: keep the channels that were masked"},
                     {"voevent", "key=value",
                      "what the data cannot tell, such as role=observation or tsys=28 (may be repeated)", true},
-                    setting_option(find_setting("device")),
+                    {"device", "auto|cpu|cuda[:N]", "where FETCH's images are computed (default: auto)"},
                     setting_option(find_setting("threads"))},
         .run = export_candidates};
 }

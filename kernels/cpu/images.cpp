@@ -15,6 +15,7 @@ namespace hd::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int breadth = 32;
+constexpr int ahead = 32;
 
 /// Unless `Bits` is 0 the values are plain ones of that size, and the compiler drops all other unpacking.
 template <int Lanes, int Bits>
@@ -23,7 +24,15 @@ HWY_NOINLINE void sum_steps(const ImageWindow window, ImagePiece piece, int chan
         piece.spectra.packing = {.bits = Bits,
                                  .kind = Bits == 32 ? SampleKind::floating : SampleKind::unsigned_integer};
     }
-    for (int i = 0; i < piece.steps; ++i) sum_step<Lanes>(window, piece, i, channel, steps + std::ptrdiff_t{i} * Lanes);
+    const Spectra& in = piece.spectra;
+    for (int i = 0, fetched = 0; i < piece.steps; ++i) {
+        // Spectra lie too far apart for the processor to see them coming.
+        for (const int end = std::min(piece.origin + (i + 1) * window.step + ahead, in.samples); fetched < end;
+             ++fetched) {
+            __builtin_prefetch(in.data + (in.index(fetched, 0) + channel) * in.packing.bits / 8, 0, 2);
+        }
+        sum_step<Lanes>(window, piece, i, channel, steps + std::ptrdiff_t{i} * Lanes);
+    }
 }
 
 void sum_broad_steps(const ImageWindow& window, const ImagePiece& piece, int channel, float* steps) {

@@ -1,6 +1,10 @@
 // The three sums of kernels/images.hpp, with a thread for each value. Each host thread has a stream of its own, so
 // one candidate's copies overlap the others' sums.
 
+#include <array>
+#include <atomic>
+#include <mutex>
+
 #include "kernels/cuda/runner.cuh"
 #include "kernels/images.hpp"
 
@@ -76,6 +80,10 @@ void add_piece(Runner& run, const ImageWindow& window, ImagePiece piece, float* 
 }  // namespace
 
 void sum_images(int index, const ImageWindow& window, const kernels::ImagePieces& next, float* rows) {
+    // A candidate takes up to 300 MB, so only a few may be on the GPU at once, however many cores there are.
+    static std::array<std::mutex, 8> turns;
+    static std::atomic<std::size_t> calls;
+    const std::scoped_lock turn(turns[calls++ % turns.size()]);
     Runner run(index);
     ImageWindow there = window;
     const std::size_t channels = window.channels;

@@ -7,6 +7,7 @@
 
 #include "pipeline/export/formats.hpp"
 #include "pipeline/export/heimdall.hpp"
+#include "pipeline/export/utc.hpp"
 #include "pipeline/export/voevent.hpp"
 #include "pipeline/input/checks.hpp"
 #include "pipeline/output/tables.hpp"
@@ -22,6 +23,11 @@ void require_tsamp(const ExportJob& job) {
                   "this format counts in samples, and their length is not known. Replay the table with --tsamp.");
 }
 
+/// The spectrum after the last that was read.
+std::int64_t end_of_search(const ExportJob& job) {
+    return job.observation.origin.extent.first_sample + std::llround(job.observation.seconds_read / job.header().tsamp);
+}
+
 /// "hh:mm:ss.ssss" or "dd:mm:ss.ssss".
 std::string sexagesimal(double whole) {
     const std::int64_t ticks = std::llround(std::abs(whole) * 3600e4);
@@ -33,7 +39,8 @@ std::string sexagesimal(double whole) {
 std::string long_mjd(const Epoch& epoch, double seconds = 0) { return format_mjd(epoch, seconds) + "00"; }
 
 /// The .inf of the time series that PRESTO would have searched. It has no way to say that a number is unknown.
-std::string presto_info(const Header& header, const std::string& base, const std::string& dm) {
+std::string presto_info(const ExportJob& job, const std::string& base, const std::string& dm) {
+    const Header& header = job.header();
     std::string text;
     const auto line = [&](std::string_view label, const auto& value) {
         text += std::format(" {:<39}=  {}\n", label, value);
@@ -48,7 +55,7 @@ std::string presto_info(const Header& header, const std::string& base, const std
     line("Data observed by", "Unknown");
     line("Epoch of observation (MJD)", long_mjd(header.start));
     line("Barycentered?           (1 yes, 0 no)", 0);
-    line("Number of bins in the time series", header.samples);
+    line("Number of bins in the time series", header.samples == endless ? end_of_search(job) : header.samples);
     line("Width of each time series bin (sec)", header.tsamp);
     line("Any breaks in the data? (1 yes, 0 no)", 0);
     line("Type of observation (EM band)", "Radio");
@@ -76,7 +83,7 @@ std::string to_heimdall(const ExportJob& job) {
     };
     // A block that was searched has a file, even if that is empty.
     const std::int64_t first = origin.extent.first_sample;
-    const std::int64_t end = first + std::max(std::llround(job.observation.seconds_read / header.tsamp), 1LL);
+    const std::int64_t end = std::max(end_of_search(job), first + 1);
     for (std::int64_t sample = first - first % heimdall_gulp; sample < end; sample += heimdall_gulp) file_of(sample);
     for (const Candidate& candidate : job.observation.candidates) {
         const HeimdallRow row = heimdall_row(candidate, header, dms);
@@ -103,7 +110,7 @@ std::string to_presto(const ExportJob& job) {
         write_file(job.add(base + ".singlepulse").draft,
                    rows.empty() ? "" : "# DM      Sigma      Time (s)     Sample    Downfact\n" + rows);
         if (!job.one_file && header.channels() > 0)
-            write_file(job.add(base + ".inf").draft, presto_info(header, base, dm));
+            write_file(job.add(base + ".inf").draft, presto_info(job, base, dm));
     }
     return {};
 }
@@ -115,8 +122,8 @@ std::string to_transientx(const ExportJob& job) {
     if (!job.options.data_folder.empty()) data = fs::absolute(job.options.data_folder / data.filename());
     const std::string file = one_line(data.string());
     const std::string beam = std::format("cfbf{:05}", header.beam);
-    const double start = static_cast<double>(header.start.mjd) + header.start.seconds / input::seconds_per_day;
-    const std::string base = std::format("{}_{:.10f}_{}", job.observation.stem, start, beam);
+
+    const std::string base = std::format("{}_{:.10f}_{}", job.observation.stem, mjd_of(header.start), beam);
     std::string rows;
     for (const Candidate& c : job.observation.candidates) {
         rows += std::format("{}\t{}\t{}\t{:.2f}\t{:.2f}\t{:.1f}\t{:.0f}\t{:.0f}\t{}_{}.png\t1\t{}\n", beam, c.id,

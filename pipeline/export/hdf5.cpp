@@ -3,7 +3,7 @@
 #include <format>
 
 #include "hd/error.hpp"
-#include "pipeline/input/checks.hpp"
+#include "pipeline/export/utc.hpp"
 
 #ifdef HODR_WITH_HDF5
 #include <hdf5.h>
@@ -17,17 +17,10 @@
 #endif
 
 namespace hd {
-namespace {
-
-double start_mjd(const Header& header) {
-    return static_cast<double>(header.start.mjd) + header.start.seconds / input::seconds_per_day;
-}
-
-}  // namespace
 
 std::string fetch_name(const HeimdallRow& row, const Header& header) {
-    return std::format("cand_tstart_{:.12f}_tcand_{:.7f}_dm_{:.5f}_snr_{:.5f}", start_mjd(header), row.time_s, row.dm,
-                       row.snr);
+    return std::format("cand_tstart_{:.12f}_tcand_{:.7f}_dm_{:.5f}_snr_{:.5f}", mjd_of(header.start), row.time_s,
+                       row.dm, row.snr);
 }
 
 #ifdef HODR_WITH_HDF5
@@ -74,7 +67,7 @@ void add_attributes(HighFive::File& file, const Candidate& candidate, const Sour
     file.createAttribute("filelist", std::vector{header.file});
     file.createAttribute("basename", std::filesystem::path(header.file).stem().string());
     file.createAttribute("source_name", header.source_name);
-    real("tstart", start_mjd(header));
+    real("tstart", mjd_of(header.start));
     real("tsamp", header.tsamp);
     real("fch1", high);
     real("foff", -header.channel_mhz);

@@ -183,8 +183,9 @@ void add_search(Node group, const Candidate& candidate, const Header& header) {
 void add_place(Node where, Instant arrival, const Header& header, const VoeventOptions& options) {
     constexpr std::string_view system = "UTC-FK5-GEO";
     Node data = where.append_child("ObsDataLocation");
-    with(data.append_child("ObservatoryLocation"), "id",
-         options.observatory.empty() ? header.telescope : options.observatory);
+    // A SIGPROC header gives its telescope as a number, which many writers borrow from another.
+    const bool named = options.observatory.empty() && header.format != "sigproc";
+    with(data.append_child("ObservatoryLocation"), "id", named ? header.telescope : options.observatory);
     Node location = data.append_child("ObservationLocation");
     with(location.append_child("AstroCoordSystem"), "id", system);
     Node coordinates = with(location.append_child("AstroCoords"), "coord_system_id", system);

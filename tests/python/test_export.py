@@ -136,6 +136,7 @@ def test_voevent_says_what_is_known_and_no_more(run, export):
     assert root.get("role") == "test"
     assert not {"tsys", "gain", "flux", "backend", "npol", "beam_semi-major_axis"} & set(given)
     assert root.find(".//Author") is None
+    assert root.find(".//ObservatoryLocation").get("id") is None
     assert root.findtext(".//Error2Radius") == "NaN"
     assert given["source_name"] == ODD_SOURCE
     assert [float(given[key]) for key in ("gl", "gb")] == pytest.approx([184.5575, -5.7843], abs=2e-4)
@@ -228,6 +229,7 @@ def test_selection(run, export):
         ("--to sigproc", "Use one of: heimdall"),
         ("--to fil --id 999", "No candidate has the id 999"),
         ("--to fil --id 1-3", "is not an id"),
+        ("--to heimdall --cuts", "--cuts does nothing"),
         ("--to fil --top 0", "selects nothing"),
         ("--to fil --margin=-1", "Give 0 or more"),
         ("--to fil --at 1,2", "is not an event"),
