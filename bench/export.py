@@ -1,7 +1,10 @@
 """Makes FETCH's files for a run's candidates with hodr and with your_candmaker.py, each on one core, and compares.
 
 Usage: python bench/export.py HODR CANDMAKER RUN [options of hodr export that select]
+The data must state a sky position, or your_candmaker.py fails.
 """
+
+# mypy: disable-error-code="import-not-found, import-untyped"
 
 import resource
 import subprocess

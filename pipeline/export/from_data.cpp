@@ -99,6 +99,29 @@ bool your_reads(const Source& source, const std::vector<DataFile>& files) {
     return header.format == "sigproc" && ending == ".fil" && packing.bits >= 8 && packing.products == 1;
 }
 
+/// your_candmaker.py 0.6.7 fails on a coordinate that is missing or 0.
+bool your_knows(std::optional<double> degrees) { return degrees.value_or(0) != 0; }
+
+/// The same data, with a hair more than 0 for such a coordinate.
+class Positioned final : public Source {
+public:
+    explicit Positioned(const Source& data) : data_(data), header_(data.header()) {
+        for (auto* degrees : {&header_.ra_deg, &header_.dec_deg}) {
+            if (!your_knows(*degrees)) *degrees = 1e-8;
+        }
+    }
+    [[nodiscard]] const Header& header() const override { return header_; }
+    [[nodiscard]] const Packing& packing() const override { return data_.packing(); }
+    void read(std::int64_t first, std::int64_t count, std::byte* out) const override { data_.read(first, count, out); }
+    void read_scales(std::int64_t row, std::span<float> scale, std::span<float> offset) const override {
+        data_.read_scales(row, scale, offset);
+    }
+
+private:
+    const Source& data_;
+    Header header_;
+};
+
 /// The cell that names a file of the channels that the user masked, counted from the highest; empty if there are none.
 std::string your_mask(const ExportJob& job) {
     const Header& header = job.header();
@@ -153,7 +176,12 @@ std::string to_your(const ExportJob& job) {
                            std::clamp(window.end + 1, least.end, header.samples)};
     };
     std::vector<ExportFolder::Place> cuts;
-    if (job.options.cuts || !readable) cuts = write_cuts(job, *source, range);
+    if (job.options.cuts || !readable) {
+        cuts = write_cuts(job, Positioned(*source), range);
+    } else if (!your_knows(header.ra_deg) || !your_knows(header.dec_deg)) {
+        spdlog::warn("{}: your_candmaker.py 0.6.7 fails on data without a sky position. With --cuts it works.",
+                     header.file);
+    }
     const std::string mask = your_mask(job);
     std::string rows;
     for (std::size_t i = 0; i < candidates.size(); ++i) {

@@ -55,7 +55,8 @@ CASES = [
 
 def case_file(folder, kind, channels, step, spectra):
     data = noise((spectra, channels), kind)
-    return data, write_fil(folder / "noise.fil", data, foff=float(step), src_raj=10.0, src_dej=10.0)
+    position = {"src_raj": 10.0, "src_dej": 10.0} if step < 0 else {}
+    return data, write_fil(folder / "noise.fil", data, foff=float(step), **position)
 
 
 @pytest.mark.parametrize("case", CASES)
