@@ -61,7 +61,7 @@ def case_file(folder, kind, channels, step, spectra):
 
 @pytest.mark.parametrize("case", CASES)
 def test_images_match_the_reference(command, tmp_path, case):
-    kind, channels, step, spectra, sample, dm, width, least = case
+    _, channels, step, _, sample, dm, width, least = case
     data, path = case_file(tmp_path, *case[:4])
     at = f"{(sample + 0.25) * 1e-3},{dm},{width * 1e-3}"
     made = images(fetch(command, tmp_path, path, at, "--device", "cpu"))
