@@ -34,7 +34,8 @@ ingest::Options options_of(const Arguments& arguments) {
     o.report = !arguments.has("no-report");
     o.buffer_s = arguments.number("buffer", o.buffer_s);
     o.drop = arguments.has("drop");
-    o.cut_gibibytes = arguments.number("cut-space", o.cut_gibibytes);
+    o.cut_space_gibibytes = arguments.number("cut-space", o.cut_space_gibibytes);
+    o.cut_memory_gibibytes = arguments.number("cut-memory", o.cut_memory_gibibytes);
     o.observations = arguments.whole("observations", o.observations);
     o.idle_s = arguments.number("idle", o.idle_s);
     o.stall_s = arguments.number("stall", o.stall_s);
@@ -77,7 +78,10 @@ Command command() {
         {"first-beam", "number", "number the sources' beams from this, whatever their headers say"},
         {"buffer", "s", with_default("data that may wait for the search", o.buffer_s)},
         {"drop", "", "when the buffer is full, drop data and do not make the sender wait"},
-        {"cut-space", "GiB", with_default("room for cuts of the data around triggers; 0 for none", o.cut_gibibytes)},
+        {"cut-space", "GiB",
+         with_default("room for cuts of the data around triggers; 0 for none", o.cut_space_gibibytes)},
+        {"cut-memory", "GiB",
+         with_default("for all beams, to keep data for the cuts of late triggers", o.cut_memory_gibibytes)},
         {"metrics", "[host:]port", "serve /metrics and /health; on loopback unless a host is given"},
         {"stall", "s", with_default("silence within an observation that fails the health check", o.stall_s)}};
     std::ranges::move(trigger_options(), std::back_inserter(options));

@@ -21,6 +21,17 @@ constexpr double run_up_s = 120;
 constexpr double recent_s = 5;
 constexpr std::chrono::seconds drop_remembered(10);
 
+/// The most spectra that are kept for cuts: what a prompt trigger needs, or else a beam's share of the memory.
+std::int64_t most_kept(const Options& options, const stream::Arrival& arrival) {
+    constexpr double prompt_s = 2;
+    const Header& header = arrival.header;
+    const auto [low, high] = std::ranges::minmax(header.freq_mhz);
+    const double needed = (options.settings.dm_max * delay_per_dm(low, high) + prompt_s) / header.tsamp;
+    const double share = options.cut_memory_gibibytes * (1 << 30) / static_cast<double>(options.sources.size());
+    const double fitting = 8 * share / static_cast<double>(arrival.packing.bytes(8, header.channels()));
+    return static_cast<std::int64_t>(std::min(std::max(needed, fitting), static_cast<double>(endless)));
+}
+
 }  // namespace
 
 /// One unbroken search, from the inlet's position to the end of the observation or to a drop.
@@ -35,9 +46,10 @@ public:
           observation_(*observation),
           offset_(offset),
           first_s_(earlier.sample > 0 ? observation_.seconds(earlier.sample - offset) : -HUGE_VAL),
+          most_kept_(most_kept(beam.options_, arrival)),
           chronicle_(services.archive, std::move(observation), offset, earlier, beam.options_.rotate_s),
           spool_(beam.inlet_, arrival, beam.options_.settings, {beam.options_.buffer_s, beam.options_.drop}, stop) {
-        if (cuts_.wanted()) spool_.keep(0);
+        if (cuts_.wanted()) spool_.keep(0, most_kept_);
         const std::scoped_lock lock(beam_.mutex_);
         beam_.spool_ = &spool_;
         beam_.done_ = 0;
@@ -102,7 +114,7 @@ public:
             auto needed = static_cast<std::int64_t>(
                 std::clamp(needed_s / observation_.header.tsamp, 0.0, static_cast<double>(endless)));
             for (const Cuts::Cut& cut : awaited_) needed = std::min(needed, cut.range.first);
-            spool_.keep(needed);
+            spool_.keep(needed, most_kept_);
         }
         const std::scoped_lock lock(beam_.mutex_);
         beam_.done_ = done;
@@ -125,7 +137,12 @@ private:
         const auto ripe = std::ranges::stable_partition(
             awaited_, [&](const Cuts::Cut& cut) { return !state.ended && cut.range.end > state.received; });
         for (Cuts::Cut& cut : ripe) {
+            const std::int64_t wanted = cut.range.first;
             cut.spectra = spool_.excerpt(cut.range.first, cut.range.end);
+            if (cut.spectra && cut.range.first > wanted) {
+                spdlog::warn("{} lacks its first {:.3f} s. Raise --cut-memory.", cut.name,
+                             observation_.seconds(cut.range.first - wanted));
+            }
             cuts_.add(std::move(cut));
         }
         awaited_.erase(ripe.begin(), ripe.end());
@@ -159,6 +176,7 @@ private:
     const Observation& observation_;
     std::int64_t offset_;
     double first_s_;  ///< of the spool's time; what lies before it is already stored
+    std::int64_t most_kept_;
     Chronicle chronicle_;
     stream::Spool spool_;
     std::vector<Cuts::Cut> awaited_;
@@ -226,11 +244,11 @@ void Beam::observe(Machine& machine, const Services& services, const stream::Arr
         status_.*total += seconds;
     };
     Dispatcher::Beam triggers(services.dispatcher, header);
-    for (Bookmark earlier = reached;;) {
+    while (true) {
         bool overflowed = false;
         bool succeeded = false;
         {
-            Search search(*this, services, observation, arrival, position(), earlier, triggers, stop);
+            Search search(*this, services, observation, arrival, position(), reached, triggers, stop);
             succeeded = search.run(machine, reached);
             overflowed = search.overflowed();
         }
@@ -239,11 +257,12 @@ void Beam::observe(Machine& machine, const Services& services, const stream::Arr
             return lose("failed", &Status::failed_s);
         }
         if (!overflowed) break;
+        {
+            const std::scoped_lock lock(mutex_);
+            dropped_at_ = Clock::now();
+        }
         const bool more = inlet_.skip_to((inlet_.position() + octet - 1) / octet * octet, stop);
         lose("dropped", &Status::dropped_s);
-        earlier = reached;
-        const std::scoped_lock lock(mutex_);
-        dropped_at_ = Clock::now();
         if (!more || stop.stop_requested()) return;
     }
     const std::int64_t extra = inlet_.position() - arrival.packing.bytes(position(), header.channels());

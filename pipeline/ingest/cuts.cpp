@@ -33,7 +33,7 @@ Cuts::Cuts(fs::path folder, double allowance)
 
 void Cuts::add(Cut cut) {
     const std::string name = cut.name;
-    if (!cut.spectra) return miss(name, "its spectra are no longer held");
+    if (!cut.spectra) return miss(name, "its spectra are no longer held. Raise --cut-memory");
     const Source& spectra = *cut.spectra;
     const std::int64_t bytes = spectra.packing().bytes(cut.range.end - cut.range.first, spectra.header().channels());
     if (!worker_.offer(std::move(cut), bytes)) miss(name, "the disk is behind");

@@ -31,7 +31,8 @@ void check(const Options& options) {
     }
     check_range("rotate", options.rotate_s, 1, 1e9);
     check_range("buffer", options.buffer_s, 0, 1e5);
-    check_range("cut-space", options.cut_gibibytes, 0, 1e9);
+    check_range("cut-space", options.cut_space_gibibytes, 0, 1e9);
+    check_range("cut-memory", options.cut_memory_gibibytes, 0, 1e9);
     check_range("observations", static_cast<double>(options.observations), 0, 1e15);
     check_range("idle", options.idle_s, 0, 1e9);
     check_range("stall", options.stall_s, 0, 1e9);
@@ -98,7 +99,7 @@ std::int64_t run(const Options& options, const std::stop_token& stop, const std:
                     [&](const std::exception_ptr& failure) { alarm.raise(failure); });
     ready();
     Dispatcher dispatcher(options.triggers);
-    Cuts cuts(options.folder / "cuts", options.cut_gibibytes * (1 << 30));
+    Cuts cuts(options.folder / "cuts", options.cut_space_gibibytes * (1 << 30));
     const auto overview = [&] {
         Overview now{{}, dispatcher.counts(), cuts.written(), cuts.missed()};
         for (const Beam& beam : beams) now.beams.push_back(beam.status());

@@ -21,7 +21,16 @@ const std::string ledger_columns =
     "source,beam,start_mjd,end_mjd,seconds,searched_s,masked_s,lost_s,why_lost,masked_share,observation,first_sample,"
     "end_sample,last_id,folder";
 /// The places of those that are read again.
-enum Column : std::uint8_t { source_at = 0, end_mjd_at = 3, observation_at = 10, first_at, end_at, id_at, folder_at };
+enum Column : std::uint8_t {
+    source_at = 0,
+    end_mjd_at = 3,
+    why_at = 8,
+    observation_at = 10,
+    first_at,
+    end_at,
+    id_at,
+    folder_at
+};
 
 /// The bytes of a file up to its last line end.
 off_t whole_lines(int file) {
@@ -93,7 +102,10 @@ Logbook::Logbook(const fs::path& folder, std::set<std::string>& folders)
         const Epoch end{whole(mjd.substr(0, point)),
                         number("0" + std::string(mjd.substr(point))) * input::seconds_per_day};
         note(static_cast<int>(whole(cells[source_at])), end, cells[observation_at],
-             {.first = whole(cells[first_at]), .end = whole(cells[end_at]), .last_id = whole(cells[id_at])});
+             {.first = whole(cells[first_at]),
+              .end = whole(cells[end_at]),
+              .why_lost = cells[why_at],
+              .last_id = whole(cells[id_at])});
         folders.erase(std::string(cells[folder_at]));
     });
 }
@@ -101,7 +113,8 @@ Logbook::Logbook(const fs::path& folder, std::set<std::string>& folders)
 void Logbook::note(int source, const Epoch& end, std::string_view fingerprint, const Account& account) {
     End& last = ends_[source];
     const std::int64_t earlier_id = account.first > 0 && last.fingerprint == fingerprint ? last.bookmark.last_id : 0;
-    last = {end, std::string(fingerprint), {account.end, std::max(account.last_id, earlier_id)}};
+    const std::int64_t searched = account.why_lost.empty() ? account.end : account.first;
+    last = {end, std::string(fingerprint), {searched, std::max(account.last_id, earlier_id)}};
 }
 
 void Logbook::enter(const Observation& observation, const Account& account) {

@@ -16,7 +16,7 @@ struct Observation {
     [[nodiscard]] double seconds(std::int64_t samples) const { return static_cast<double>(samples) * header.tsamp; }
 };
 
-/// How far an observation has been accounted for.
+/// How far an observation has been searched and stored.
 struct Bookmark {
     std::int64_t sample = 0;
     std::int64_t last_id = 0;  ///< of its candidates

@@ -23,10 +23,11 @@ struct Options {
     bool report = true;
     double buffer_s = 8;
     bool drop = false;
-    double cut_gibibytes = 10;
-    std::int64_t observations = 0;  ///< from each source; 0 is no limit
-    double idle_s = 0;              ///< of silence that ends a source; 0 is no limit
-    double stall_s = 10;            ///< of silence within an observation that is unhealthy
+    double cut_space_gibibytes = 10;
+    double cut_memory_gibibytes = 8;  ///< for all the beams, to serve late triggers
+    std::int64_t observations = 0;    ///< from each source; 0 is no limit
+    double idle_s = 0;                ///< of silence that ends a source; 0 is no limit
+    double stall_s = 10;              ///< of silence within an observation that is unhealthy
 };
 
 }  // namespace hd::ingest

@@ -60,6 +60,23 @@ private:
     std::map<std::string_view, std::string_view> values_;
 };
 
+Epoch parse_utc(std::string_view name, std::string_view text) {
+    using namespace std::chrono;
+    constexpr sys_days mjd_zero = 1858y / November / 17;
+    std::vector<double> parts;
+    for (const auto word : words(text, "-:TZ ")) parts.push_back(to_number(word).value_or(-1));
+    if (parts.size() == 6 && std::ranges::min(parts) >= 0 && std::all_of(parts.begin(), parts.end() - 1, is_whole) &&
+        parts[0] >= 1859 && parts[0] < 4000 && parts[1] <= 12 && parts[2] <= 31 && parts[3] < 24 && parts[4] < 60 &&
+        parts[5] < 61) {
+        const year_month_day date =
+            year(static_cast<int>(parts[0])) / static_cast<int>(parts[1]) / static_cast<int>(parts[2]);
+        if (date.ok()) {
+            return {.mjd = (sys_days(date) - mjd_zero).count(), .seconds = parts[3] * 3600 + parts[4] * 60 + parts[5]};
+        }
+    }
+    refuse(name, "UTC_START is '{}', not a time as YYYY-MM-DD-hh:mm:ss. Correct it.", printable(text));
+}
+
 /// UTC_START often has only whole seconds. The fraction is then in PICOSECONDS, or in an MJD_START of many digits.
 Epoch read_origin(std::string_view name, const Keys& keys) {
     if (!keys.has("UTC_START")) {
@@ -159,23 +176,6 @@ private:
 void separate_products(std::span<std::byte> spectra, const Header& header, const Packing& packing) {
     const auto reorder = packing.bits == 8 ? separate<1> : (packing.bits == 16 ? separate<2> : separate<4>);
     reorder(spectra, header.channels(), packing.products);
-}
-
-Epoch parse_utc(std::string_view name, std::string_view text) {
-    using namespace std::chrono;
-    constexpr sys_days mjd_zero = 1858y / November / 17;
-    std::vector<double> parts;
-    for (const auto word : words(text, "-:TZ ")) parts.push_back(to_number(word).value_or(-1));
-    if (parts.size() == 6 && std::ranges::min(parts) >= 0 && std::all_of(parts.begin(), parts.end() - 1, is_whole) &&
-        parts[0] >= 1859 && parts[0] < 4000 && parts[1] <= 12 && parts[2] <= 31 && parts[3] < 24 && parts[4] < 60 &&
-        parts[5] < 61) {
-        const year_month_day date =
-            year(static_cast<int>(parts[0])) / static_cast<int>(parts[1]) / static_cast<int>(parts[2]);
-        if (date.ok()) {
-            return {.mjd = (sys_days(date) - mjd_zero).count(), .seconds = parts[3] * 3600 + parts[4] * 60 + parts[5]};
-        }
-    }
-    refuse(name, "UTC_START is '{}', not a time as YYYY-MM-DD-hh:mm:ss. Correct it.", printable(text));
 }
 
 bool is_dada(std::string_view bytes) {

@@ -27,9 +27,6 @@ struct DadaHeader {
 /// Whether `bytes` begin with a PSRDADA header.
 bool is_dada(std::string_view bytes);
 
-/// Reads YYYY-MM-DD-hh:mm:ss, with or without a fraction. Throws InputError.
-Epoch parse_utc(std::string_view name, std::string_view text);
-
 /// The size of the header whose first usual_dada_bytes are `start`. Throws InputError.
 std::int64_t dada_header_size(std::string_view name, std::string_view start);
 

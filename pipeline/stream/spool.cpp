@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include "hd/ingest.hpp"
-#include "hd/run.hpp"
 #include "pipeline/input/checks.hpp"
 #include "pipeline/input/dada.hpp"
 #include "pipeline/search/searcher.hpp"
@@ -163,7 +162,10 @@ void Spool::read(std::int64_t first, std::int64_t count, std::byte* out) const {
     copy_spectra(blocks, *this, interleaved_, first, count, out);
 }
 
-void Spool::forget() const { blocks_.forget(bytes(std::min({released_, kept_, state_.received}) / 8 * 8)); }
+void Spool::forget() const {
+    const std::int64_t first = std::min({released_, std::max(kept_, released_ - most_kept_), state_.received});
+    blocks_.forget(bytes(first / 8 * 8));
+}
 
 void Spool::release(std::int64_t before) const {
     const std::scoped_lock lock(mutex_);
@@ -172,9 +174,10 @@ void Spool::release(std::int64_t before) const {
     room_.notify_all();
 }
 
-void Spool::keep(std::int64_t first) {
+void Spool::keep(std::int64_t first, std::int64_t most) {
     const std::scoped_lock lock(mutex_);
-    kept_ = std::max<std::int64_t>(first, 0);
+    kept_ = first;
+    most_kept_ = most;
     forget();
 }
 
@@ -196,10 +199,13 @@ Spool::State Spool::state() const {
 
 namespace hd {
 
-std::unique_ptr<Source> open_stream(const std::string& name, const Settings& settings, const std::stop_token& stop) {
-    auto inlet = std::make_unique<stream::Inlet>(name, stream::open_feed(name), input_options(settings));
+std::unique_ptr<Source> open_stream(const std::string& name, const InputOptions& options,
+                                    const std::function<Settings(const Header&)>& settings_for,
+                                    const std::stop_token& stop) {
+    auto inlet = std::make_unique<stream::Inlet>(name, stream::open_feed(name), options);
     const auto arrival = inlet->next(stop);
-    return arrival ? std::make_unique<stream::Stream>(std::move(inlet), *arrival, settings, stop) : nullptr;
+    return arrival ? std::make_unique<stream::Stream>(std::move(inlet), *arrival, settings_for(arrival->header), stop)
+                   : nullptr;
 }
 
 }  // namespace hd

@@ -56,8 +56,8 @@ public:
     [[nodiscard]] std::int64_t await(std::int64_t samples) const override;
     void release(std::int64_t before) const override;
 
-    /// Keeps the spectra from `first` on even when they are released, until it is called again.
-    void keep(std::int64_t first);
+    /// Keeps released spectra from `first` on, but at most the last `most` of them, until it is called again.
+    void keep(std::int64_t first, std::int64_t most);
     /// A source that can read what is now held of spectra [first, end), for as long as it lives. Narrows them to that.
     /// Null if none is.
     std::unique_ptr<Source> excerpt(std::int64_t& first, std::int64_t& end) const;
@@ -85,7 +85,7 @@ private:
     std::int64_t received_bytes_ = 0;
     mutable State state_;
     mutable std::int64_t released_ = 0;
-    std::int64_t kept_ = endless;
+    std::int64_t kept_ = 0, most_kept_ = 0;
     mutable std::int64_t soonest_ = endless;  ///< the fewest spectra that a thread waits for
     mutable int waiters_ = 0, most_waiters_ = 1;
     mutable Clock::time_point counted_ = Clock::now();  ///< up to which busy_s counts

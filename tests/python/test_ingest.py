@@ -84,9 +84,33 @@ def test_rotation_leaves_the_search_unbroken_and_makes_ordinary_runs(ingest, com
             leads = [lead - 10 * index for (lead,) in store.execute(pictures)]
         assert len(leads) == len(table(part / "candidates.csv"))
         assert all(0 < lead < 1 for lead in leads)
-    command("replay", out, "-o", tmp_path / "again", "--group", "min-label")
-    again = [float(row["time_s"]) for row in table(tmp_path / "again/candidates.csv")]
-    assert again == pytest.approx(sky.times, abs=0.01)
+    command("replay", out, "-o", tmp_path / "again")
+    assert [row[1:] for row in essence(table(tmp_path / "again/candidates.csv"))] == [row[1:] for row in sky.found]
+    command("export", out, "--to", "heimdall", "-o", tmp_path / "cands")
+    lines = [line for path in (tmp_path / "cands").rglob("*.cand") for line in path.read_text().splitlines()]
+    assert sorted(int(line.split()[1]) * TSAMP for line in lines) == pytest.approx(sky.times, abs=0.01)
+
+
+def test_a_run_has_its_report_and_a_long_log_is_set_aside(ingest, other_sky, tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    (out / "ingest.log").write_bytes(b"\n" * (10 << 20))
+    running = ingest("-", "-o", out, report=True)
+    running.write(other_sky.data)
+    running.ends()
+    assert (parts(out)[0] / "report.html").exists()
+    assert (out / "ingest.log").stat().st_size < 10_000 < (out / "ingest.1.log").stat().st_size
+
+
+def test_the_cut_of_a_late_trigger_is_made_if_the_memory_allows(ingest, program, tmp_path):
+    words = [*SET_UP, "--channels", 128, "--foff", -2, "--seconds", 30, "--pulse", "time=2,dm=350,width=0.15,snr=30"]
+    data = subprocess.run([program, "simulate", "-o", "-", *map(str, words)], capture_output=True, check=True).stdout
+    for memory in (1, 0):
+        running = ingest("-", "-o", tmp_path / f"{memory}", "--width-max", 0.25, "--cut-memory", memory)
+        running.write(data)
+        running.ends()
+        assert ("--cut-memory" in running.log.read_text()) == (memory == 0)
+    assert len(list((tmp_path / "1/cuts").iterdir())) == 1
 
 
 def test_masks_and_blank_stretches_are_shared_out_among_the_folders(ingest, sky, tmp_path):

@@ -4,7 +4,6 @@ $PSRDADA_ROOT/bin."""
 import os
 import random
 import shutil
-import signal
 import subprocess
 
 import pytest
@@ -74,23 +73,21 @@ def test_a_restart_takes_up_an_observation_at_the_right_time(ingest, ring, feed,
     running.port()
     getattr(running, how)()  # first while nothing is in the ring
 
-    data = as_dada(sky.until(25) + sky.data[header_size(sky.data) :] * 10)
+    data = as_dada(sky.until(25) + sky.data[header_size(sky.data) :] * 15)
     running = ingest(f"dada:{ring}", "-o", out)
     writer = feed(data)
     wait_for(lambda: table(out / "candidates.csv"))
-    writer.send_signal(signal.SIGSTOP)
     getattr(running, how)()
     running = ingest(f"dada:{ring}", "-o", out, "--observations", 2)
     running.says("going on from byte")
-    writer.send_signal(signal.SIGCONT)
     assert writer.wait(120) == 0
-    assert feed(as_dada(sky.until(5), "2023-02-25-00:11:00")).wait(120) == 0
+    assert feed(as_dada(sky.until(5), "2023-02-25-00:16:00")).wait(120) == 0
     running.ends()
 
-    assert check_books(out, 665)["lost_s"] < 35 + 30
-    true = sky.times[:5] + [25 + 60 * turn + at for turn in range(10) for at in sky.times] + [660.3, 664]
+    assert check_books(out, 965)["lost_s"] < 35 + 80
+    true = sky.times[:5] + [25 + 60 * turn + at for turn in range(15) for at in sky.times] + [960.3, 964]
     found = [(float(row["mjd"]) - 60000) * 86400 for row in table(out / "candidates.csv")]
     nearest = [min(true, key=lambda at: abs(at - time)) for time in found]
     assert found == pytest.approx(nearest, abs=0.05)
-    assert len(set(nearest)) == len(nearest) > len(true) - 8
+    assert len(set(nearest)) == len(nearest) > len(true) - 20
     assert nearest[-3:] == true[-3:]

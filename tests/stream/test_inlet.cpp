@@ -187,7 +187,7 @@ TEST_CASE("A spool delivers what was sent, with a channel's products apart, and 
         source.read(first, end - first, reinterpret_cast<std::byte*>(got.data()));
         return got == wanted.substr(first * channels * 2, got.size());
     };
-    spool.keep(20'000);
+    spool.keep(10'000, 20'000);
     for (std::int64_t first = 0, end = 0; first < samples; first = end) {
         end = spool.await(first + 8 * static_cast<std::int64_t>(1 + below(random, 100)));
         REQUIRE(spool.state().received < first + 10'000);
@@ -198,7 +198,7 @@ TEST_CASE("A spool delivers what was sent, with a channel's products apart, and 
     std::int64_t first = 0;
     std::int64_t end = endless;
     const auto excerpt = spool.excerpt(first, end);
-    spool.keep(endless);
+    spool.keep(0, 0);
     CHECK((first > 15'000 && first <= 20'000 && end == samples));
     CHECK(holds(*excerpt, first, end));
 }
