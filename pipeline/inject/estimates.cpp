@@ -118,8 +118,10 @@ Estimate snr_at(double share, std::span<const Injection> injections) {
     const auto gap = best - likelihood.begin();
     const auto lowest = std::ranges::find_if(likelihood, plausible) - likelihood.begin();
     const auto highest = likelihood.rend() - std::ranges::find_if(std::views::reverse(likelihood), plausible) - 1;
-    const double low = lowest > 0 ? snr[lowest - 1] : unknown;
-    const double high = highest < std::ssize(snr) ? snr[highest] : unknown;
+    // Near an end of the range a few chance outcomes would set a limit, so enough pulses must lie beyond it.
+    const auto enough = std::lround(3 / std::min(share, 1 - share));
+    const double low = lowest >= enough ? snr[lowest - 1] : unknown;
+    const double high = std::ssize(snr) - highest >= enough ? snr[highest] : unknown;
     return {std::isnan(low + high) ? unknown : std::sqrt(snr[gap - 1] * snr[gap]), low, high};
 }
 

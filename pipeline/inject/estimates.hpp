@@ -32,7 +32,7 @@ inline bool is_bright(const Injection& injection, double threshold) { return inj
 std::vector<Bin> bins_of(const Property& property, const Completeness& completeness, double threshold);
 
 /// The S/N at which `share` of the pulses are found, assuming only that the share does not fall as the S/N rises.
-/// A limit that lies outside the S/Ns tried is NaN, and then so is the value.
+/// A limit that is not well inside the S/Ns tried is NaN, and then so is the value.
 Estimate snr_at(double share, std::span<const Injection> injections);
 
 }  // namespace hd::inject

@@ -250,8 +250,9 @@ TEST_CASE("A completeness that is never reached, or always, has only a limit") {
     const Estimate never = inject::snr_at(0.9, injections);
     CHECK((std::isnan(never.value) && never.low > 25 && std::isnan(never.high)));
     for (Injection& injection : injections) injection.fate = Fate::found;
+    std::ranges::min_element(injections, {}, [](const Injection& one) { return one.pulse.snr; })->fate = Fate::missed;
     const Estimate always = inject::snr_at(0.9, injections);
-    CHECK((std::isnan(always.value) && std::isnan(always.low) && always.high < 4.2));
+    CHECK((std::isnan(always.value) && std::isnan(always.low) && always.high < 4.3));
     CHECK(std::isnan(inject::snr_at(0.9, {}).value));
 }
 

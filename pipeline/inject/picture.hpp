@@ -1,0 +1,12 @@
+#pragma once
+
+#include <filesystem>
+
+#include "hd/inject.hpp"
+
+namespace hd::inject {
+
+/// Draws the share found and the S/N recovered against each property that varies. It needs plot::can_draw().
+void draw_picture(const Completeness& completeness, double threshold, const std::filesystem::path& path);
+
+}  // namespace hd::inject
