@@ -1,7 +1,5 @@
 #include "pipeline/output/summary.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <format>
 #include <fstream>
@@ -13,6 +11,7 @@
 #include "pipeline/output/folder.hpp"
 #include "pipeline/output/tables.hpp"
 #include "pipeline/settings/words.hpp"
+#include "pipeline/store/store.hpp"
 
 namespace hd {
 namespace {
@@ -34,19 +33,10 @@ Json version_and(const Settings& settings) {
     return {{"version", version}, {"settings", values}};
 }
 
-Json file_json(const fs::path& path) {
-    struct stat status = {};
-    ::stat(path.c_str(), &status);
-    const double modified =
-        static_cast<double>(status.st_mtim.tv_sec) + 1e-9 * static_cast<double>(status.st_mtim.tv_nsec);
-    return {{"path", path.string()}, {"bytes", status.st_size}, {"modified", modified}};
-}
-
 Json to_json(const Provenance& provenance) {
     Json json = version_and(provenance.settings);
-    for (const fs::path& path : provenance.files) json["inputs"].push_back(file_json(path));
-    for (const std::string& item : provenance.settings.mask) json["inputs"].push_back(file_json(mask_path(item)));
-    for (const std::string& item : provenance.settings.catalogue) json["inputs"].push_back(file_json(item));
+    for (const auto& [path, bytes, modified] : provenance.inputs)
+        json["inputs"].push_back({{"path", path}, {"bytes", bytes}, {"modified", modified}});
     return json;
 }
 
@@ -88,6 +78,18 @@ std::string settings_difference(Json& stored, const Settings& settings) {
 }
 
 }  // namespace
+
+std::vector<InputFile> inputs_of(const Settings& settings, std::span<const fs::path> files) {
+    std::vector<InputFile> inputs;
+    const auto add = [&](const fs::path& path) {
+        const DataFile file = DataFile::at(path);
+        inputs.push_back({path.string(), file.bytes, static_cast<double>(file.modified_ns) / 1e9});
+    };
+    std::ranges::for_each(files, add);
+    for (const std::string& item : settings.mask) add(mask_path(item));
+    std::ranges::for_each(settings.catalogue, add);
+    return inputs;
+}
 
 std::string settings_json(const Settings& settings) { return text_of(version_and(settings)["settings"]); }
 

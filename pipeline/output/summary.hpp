@@ -10,10 +10,22 @@
 
 namespace hd {
 
+/// A data, mask or catalogue file.
+struct InputFile {
+    std::string path;
+    std::int64_t bytes = 0;
+    double modified = 0;  ///< Unix time
+};
+
+/// As they are now.
+std::vector<InputFile> inputs_of(const Settings& settings, std::span<const std::filesystem::path> files);
+
 /// What an observation's results were made from.
 struct Provenance {
     const Settings& settings;
     std::span<const std::filesystem::path> files;
+    /// Noted before the search, so that one of a file that was still being copied does not pass for finished.
+    std::vector<InputFile> inputs = inputs_of(settings, files);
 };
 
 /// The text of one observation's summary.json.

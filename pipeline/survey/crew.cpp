@@ -92,9 +92,9 @@ Crew::Crew(const Settings& settings, Machine& own, const Observations& observati
     : settings_(settings),
       own_(own),
       jobs_(search_jobs(observations, settings, [this](std::size_t job, const Slot& slot) {
-          const auto files = jobs_[job].files;
+          const Provenance provenance{settings_, jobs_[job].files};
           Machine& machine = hired_.empty() ? own_ : *hired_[slot.worker];
-          search_into(slot, machine, *open_in_turn(files, settings_), {settings_, files});
+          search_into(slot, machine, *open_in_turn(provenance.files, settings_), provenance);
       })) {}
 
 std::int64_t Crew::memory_for(std::vector<std::size_t> jobs, const std::vector<std::int64_t>& bytes) const {

@@ -53,10 +53,10 @@ bool is_searched(const Assignment& assignment, const Item& item) {
 std::string search_part(const Assignment& assignment, const Item& item, Watcher& watcher) try {
     if (is_searched(assignment, item)) return {};
     const Settings settings = item.part->applied_to(assignment.settings);
-    const auto& files = assignment.observations[item.observation];
+    const Provenance provenance{settings, assignment.observations[item.observation]};
     Machine machine(settings);
     search_into({{part_folder(assignment, item), true, false}, watcher}, machine,
-                *open_observation(files, input_options(settings)), {settings, files});
+                *open_observation(provenance.files, input_options(settings)), provenance);
     return {};
 } catch (const InputError& error) {
     return std::format("{} This was its part from {:.0f} s; `hodr search` takes it whole.", error.what(),
