@@ -1,6 +1,9 @@
 #include "pipeline/survey/merge.hpp"
 
+#include <spdlog/spdlog.h>
+
 #include "hd/error.hpp"
+#include "hd/report.hpp"
 #include "hd/version.hpp"
 #include "pipeline/output/summary.hpp"
 #include "pipeline/output/tables.hpp"
@@ -30,6 +33,17 @@ std::string changed_settings(const Settings& settings) {
 bool is_accepted(const Candidate& candidate) { return candidate.reason.empty(); }
 
 }  // namespace
+
+void draft_report(std::span<const fs::path> stores, const ResultFolder& folder) {
+    const fs::path page = folder.draft(report_name);
+    try {
+        write_report(stores, page);
+    } catch (const Error& error) {
+        std::error_code ignored;
+        fs::remove(page, ignored);
+        spdlog::warn("There is no {}; `hodr report` makes it. {}", report_name, error.what());
+    }
+}
 
 // The stores are read twice, so that only a few numbers of each candidate are held: whether a row repeats is known
 // only when all have been seen.
@@ -66,6 +80,7 @@ void merge(const Destination& destination, std::span<const Outcome> outcomes, co
         }
     }
     table.close();
+    if (destination.report) draft_report(stores, top);
     write_file(top.draft(summary_name), batch_json(destination.folder, outcomes));
 }
 

@@ -21,7 +21,7 @@ void check_ends(const Ended& ended, int status, const std::string& message) {
 
 TEST_CASE("Help and the version go to standard output") {
     CHECK(hodr("--version").out == "hodr " + std::string(version) + "\n");
-    const std::string command = GENERATE("search", "replay", "info", "plan", "simulate");
+    const std::string command = GENERATE("search", "submit", "replay", "info", "plan", "simulate");
     CHECK_THAT(hodr("--help").out, ContainsSubstring("  " + command));
     const Ended help = hodr(command + " --help");
     CHECK(help.status == 0);
@@ -46,6 +46,8 @@ TEST_CASE("Bad usage ends with status 2, names the cause and writes nothing") {
         {"search a.fil -o out --clean --no-clean", "contradict"},
         {"search a.fil -o out --config none.toml", "none.toml"},
         {"search a.fil -o out --zap some", "some"},
+        {"submit a.fil -o out --tasks=-1", "--tasks"},
+        {"submit a.fil -o out --sbatch time=60", "no option of sbatch"},
         {"replay a.cand -o out --band 1400", "1182-1582"},
         {"replay a.cand -o out --band 1400-1400", "two different edges"},
         {"simulate -o out --pulse dm:5", "dm:5"},
@@ -83,7 +85,7 @@ TEST_CASE("A simulated pulse is described, planned for and found, in any time zo
     CHECK(std::abs(std::stod(rows[0].at("dm")) - 300) < 3);
     CHECK(std::abs((std::stold(rows[0].at("mjd")) - 60000) * 86400 - time_s) < 1e-6);
     CHECK_THAT(ended.out, ContainsSubstring("S/N") && ContainsSubstring(rows[0].at("time_s").substr(0, 4)));
-    CHECK(contents("out").size() == 6);
+    CHECK(contents("out").size() == 7);
 }
 
 TEST_CASE("A terminal gets a progress bar") {
@@ -139,7 +141,9 @@ TEST_CASE("A full disk is a failure that leaves earlier results as they were") {
     CHECK_FALSE(fs::exists("out"));
     REQUIRE(hodr(search + files).status == 0);
     const auto before = contents("out");
-    check_ends(hodr(search + files), 1, "--overwrite");
+    check_ends(hodr(search + files + " --threshold 11"), 1, "--overwrite");
+    CHECK(contents("out") == before);
+    check_ends(hodr(search + files), 0, "searched already");
     check_ends(hodr(search + files + " --overwrite", full), 1, "Make room");
     CHECK(contents("out") == before);
     CHECK(hodr(search + files + " --overwrite").status == 0);
@@ -183,7 +187,7 @@ TEST_CASE("Ctrl-C and kill leave nothing that looks whole, lose nothing, and do 
     CHECK(after == before);
 
     CHECK(hodr(search + (earlier ? "a.fil --overwrite" : "a.fil")).status == 0);
-    CHECK(contents("out").size() == 6);
+    CHECK(contents("out").size() == 7);
 }
 
 }  // namespace

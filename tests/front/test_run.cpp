@@ -3,6 +3,7 @@
 
 #include "hd/error.hpp"
 #include "hd/run.hpp"
+#include "hd/version.hpp"
 #include "tests/front/helpers.hpp"
 
 namespace hd::front {
@@ -48,14 +49,19 @@ TEST_CASE("Observations get a folder each, whatever their names, and their rows 
     REQUIRE(all.size() == files.size());
     for (std::size_t i = 0; i < files.size(); ++i) {
         CHECK(outcomes.at(i).folder == folders[i]);
-        CHECK(read_table("out/" + folders[i] + "/candidates.csv") == std::vector{all[i]});
+        Row own = read_table("out/" + folders[i] + "/candidates.csv").at(0);
+        CHECK(own.at("repeater").empty());
+        own["repeater"] = all[i].at("repeater");
+        own.insert(
+            {{"folder", folders[i]}, {"version", std::string(version)}, {"settings", "dm_max=500 threshold=10"}});
+        CHECK(own == all[i]);
         CHECK(all[i].at("file") == files[i].string());
         CHECK(std::abs(std::stod(all[i].at("time_s")) - time_s(i)) < 0.005);
     }
     const auto summary = nlohmann::json::parse(read_text("out/summary.json"));
     CHECK(summary["accepted"].get<int>() == 6);
     CHECK(std::abs(summary["seconds_read"].get<double>() - 24) < 1e-9);
-    CHECK(contents("out").size() == 2 + 6 * files.size());
+    CHECK(contents("out").size() == 3 + 6 * files.size());
 }
 
 TEST_CASE("A bad file is recorded and the rest go on") {
@@ -85,7 +91,9 @@ TEST_CASE("An interrupted run of several observations goes on where it stopped, 
     const Workplace here;
     const std::vector<fs::path> files = {"a.fil", "b.fil", "c.fil"};
     for (const fs::path& file : files) write_observation(file);
-    Runner runner(quick());
+    Settings one_at_a_time = quick();
+    one_at_a_time.threads = 1;
+    Runner runner(one_at_a_time);
     Witness witness;
     runner.run(files, {.folder = "whole"}, witness);
     witness.stop_at = "b.fil";

@@ -109,6 +109,7 @@ def test_a_survey_with_a_requeued_task_gives_the_table_of_one_process(command, s
     assert summary(out)["failed"] == summary("alone")["failed"]
     assert [entry["file"] for entry in summary(out)["failed"]] == ["data/cut.fil", "data/text.fil"]
     assert (out / "hodr-slurm/parts").is_dir()
+    assert "beam191.fil" in (out / "report.html").read_text(errors="replace")
     assert not list(tmp_path.rglob("oops"))
     assert len(rows(out)) == 192 + len(NAMES) + 47
     for ours, alone in zip(rows(out), rows("alone"), strict=True):
