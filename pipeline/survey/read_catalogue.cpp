@@ -60,8 +60,8 @@ std::size_t rank_of(std::string_view name) {
 }
 
 bool is_absent(std::string_view text) {
-    const std::string word = plain(text);
-    return word.empty() || word == "nan" || word == "na" || word == "none" || word == "null";
+    constexpr auto marks = std::to_array<std::string_view>({"", "*", "-", "--", "nan", "na", "n/a", "none", "null"});
+    return std::ranges::count(marks, lower_case(text)) > 0;
 }
 
 /// Turns 5h34m32s, 22°00'52" and the like into parts between colons.
@@ -152,6 +152,8 @@ private:
     }
 
     void add_row(std::string_view line) {
+        if (std::ranges::count(line, '"') % 2 != 0)
+            refuse(place(line_), "a double quote is not closed. Keep each row on one line, and angles like 22:00:52.");
         split_fields(line, separator_, cells_);
         if (cells_.size() > columns_.size() || (separator_ == ' ' && cells_.size() < columns_.size())) {
             refuse(place(line_), "the row has {} fields, but {} columns are named. Correct it, or quote a field.",

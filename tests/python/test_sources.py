@@ -86,6 +86,8 @@ def test_tables_are_read_as_people_write_them(command, run, text, name):
         ("name,raj,decj,dm\nA,5.57,2,3\n", "ra_deg"),
         ("name,ra,dec,dm\nA,1,2,lots\n", "dm is 'lots'"),
         ("name,ra,dec,dm\nA,1,2,3,4\n", "5 fields"),
+        ("name,ra,dec,dm\nA,1,2,?\n", "dm is '?'"),
+        ('name,ra,dec,dm\n"A\nB",1,2,3\n', "not closed"),
         ("PSRJ A\nDM 3\nPSRJ B\n", "known.csv:3"),
     ],
 )
