@@ -39,12 +39,12 @@ void add_tick(std::vector<Tick>& ticks, const Axis& axis, double value, const st
 
 /// At multiples of 1, 2 or 5 times a power of ten.
 std::vector<Tick> even_ticks(const Axis& axis, double most) {
-    const double rough = (axis.high - axis.low) / std::max(most, 2.5);
+    const double rough = (axis.high - axis.low) / std::max(most, 4.0);
     const double power = std::pow(10, std::floor(std::log10(rough)));
     const double step = power * (rough <= power ? 1 : rough <= 2 * power ? 2 : rough <= 5 * power ? 5 : 10);
     const int decimals = std::max(static_cast<int>(-std::floor(std::log10(step) + 1e-9)), 0);
     std::vector<Tick> ticks;
-    for (int i = 0; i < most + 5; ++i) {
+    for (int i = 0; i < most + 6; ++i) {
         const double value = (std::floor(axis.low / step) + i) * step;
         const bool is_long = decimals > 5 || step >= 1e6;
         add_tick(ticks, axis, value, is_long ? fmt::format("{:.6g}", value) : fmt::format("{:.{}f}", value, decimals));

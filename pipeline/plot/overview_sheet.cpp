@@ -43,7 +43,7 @@ void scatter(Axes& axes, const Digest& digest, const auto& point_of, const auto&
     }
     for (const Row* row : std::views::reverse(drawn)) {
         const std::array point = {point_of(*row)};
-        const double radius = std::min(1.8 + 0.9 * std::log2(std::max(row->candidate.snr / 7.0, 1.0)), 5.5);
+        const double radius = std::min(1.6 + 0.7 * std::log2(std::max(row->candidate.snr / 7.0, 1.0)), 5.5);
         if (row->accepted()) {
             axes.points(point, radius + 0.3, report::ink);
             axes.points(point, radius, colour_of(*row));

@@ -111,6 +111,7 @@ std::vector<std::int32_t> Digest::main_families() const {
     for (const auto& [family, size] : sizes) families.push_back(family);
     std::ranges::stable_sort(families, std::greater(), [&](std::int32_t family) { return sizes[family]; });
     families.resize(std::min(families.size(), categories.size()));
+    std::ranges::sort(families);
     return families;
 }
 

@@ -12,7 +12,7 @@ namespace hd::report {
 namespace {
 
 /// Odd, so that the candidate's own DM is one of them.
-constexpr int dm_trials = 49;
+constexpr int dm_trials = 37;
 
 /// One band of a cut-out.
 struct Strip {
@@ -82,6 +82,7 @@ private:
         for (const Strip& strip : strips) std::ranges::transform(all, strip.values, all.begin(), std::plus());
         const float scale = 1 / (noise_ * std::sqrt(std::max(static_cast<float>(strips.size() * step), 1.0F)));
         std::vector<float> sums;
+        sums.reserve(bins_ / step);
         for (int i = first; i + step <= bins_; i += step) sums.push_back(scale * std::reduce(&all[i], &all[i] + step));
         return sums;
     }
@@ -126,18 +127,22 @@ private:
         if (own_.size() < 2 || own_.front().delay <= own_.back().delay) return {};
         const double pivot = (own_.front().delay + own_.back().delay) / 2;
         // The outermost DMs smear the pulse over many widths, but keep it within the cut-out.
-        const double smear = std::min(20.0 * width_, 0.6 * bins_);
+        const double smear = std::min(16.0 * width_, 0.6 * bins_);
         const double dm_step = smear * bin_s_ / (own_.front().delay - own_.back().delay) / (dm_trials / 2.0);
         const auto extra = [&](int trial) { return (trial - (dm_trials - 1) / 2.0) * dm_step; };
         const int step = std::max(width_ / 4, 1);
-        Image image = grid((width_ - step) / 2.0, step, (bins_ - width_) / step + 1);
+        // The outer boxcars hang over the ends, so that the picture is as wide as the spectrum.
+        const int first = -(width_ / 2 / step + 1) * step;
+        Image image = grid(first + (width_ - step) / 2.0, step, (bins_ - width_ - 2 * first) / step + 1);
         const float scale = 1 / (noise_ * std::sqrt(static_cast<float>(own_.size() * width_)));
-        std::vector<float> plane;
+        std::vector<float> plane(static_cast<std::size_t>(dm_trials) * image.columns);
+        auto cell = plane.begin();
         std::vector<float> running(bins_ + 1);
         for (int trial = 0; trial < dm_trials; ++trial) {
             const std::vector<float> sums = series(extra(trial), pivot);
             std::partial_sum(sums.begin(), sums.end(), running.begin() + 1);
-            for (int i = 0; i + width_ <= bins_; i += step) plane.push_back(scale * (running[i + width_] - running[i]));
+            for (int column = 0, i = first; column < image.columns; ++column, i += step)
+                *cell++ = scale * (running[std::clamp(i + width_, 0, bins_)] - running[std::clamp(i, 0, bins_)]);
         }
         image.low = -1.5F;
         image.high = std::max(std::ranges::max(plane), 4.0F);

@@ -30,11 +30,12 @@ function draw(target, traces, layout, tools = []) {
   });
 }
 
-/** Colours by a number, on a scale that stays the same whatever is shown. */
+/** Colours by a number, on a scale that spans the rows shown. */
 function byValue(name, value, logarithmic = false) {
   const scaled = logarithmic ? (row) => Math.log10(Math.max(value(row), 1e-3)) : value;
   const groups = (drawn) => {
-    const [cmin, cmax] = extremes(everyRow, scaled);
+    const [low, high] = extremes(state.shown, scaled);
+    const [cmin, cmax] = low < high ? [low, high] : [low - 0.5, high + 0.5];
     const ticks = [0, 1, 2, 3, 4].map((step) => cmin + ((cmax - cmin) * step) / 4);
     const ticktext = ticks.map((tick) => figures(10 ** tick, cmax - cmin > 0.3 ? 2 : 3));
     const colorbar = colourBar(name, logarithmic ? { tickvals: ticks, ticktext } : {});
@@ -92,8 +93,9 @@ function insideOutline(x, y, outline) {
 /** A chart of all candidates. Those that are shown have colours, and the others are faint. */
 class Scatter {
   /** Beyond this many in view, only the best of each cell of a grid is drawn. Selecting takes in the rest too. */
-  static most = 1500;
-  static cells = [56, 28];
+  static most = 1000;
+  static columns = 44;
+  static lines = 22;
 
   constructor(id, colouring, margin, x, y) {
     Object.assign(this, { id, margin, x, y, target: byId(id), ranges: [x.whole, y.whole] });
@@ -119,24 +121,34 @@ class Scatter {
     return ((dimension ? this.y : this.x).position(row) - low) / (high - low);
   }
 
-  inView(row) {
-    return Math.abs(this.share(row, 0) - 0.5) <= 0.5 && Math.abs(this.share(row, 1) - 0.5) <= 0.5;
+  /** The cell of the grid that a row is in, or -1 if it is out of view. */
+  cellOf(row) {
+    const column = Math.floor(this.share(row, 0) * Scatter.columns);
+    const line = Math.floor(this.share(row, 1) * Scatter.lines);
+    const inView = column >= 0 && column < Scatter.columns && line >= 0 && line < Scatter.lines;
+    return inView ? column * Scatter.lines + line : -1;
   }
 
-  /** Of rows in view, with the best first, those to draw, with the best last and so on top. */
-  thin(candidates) {
-    if (candidates.length <= Scatter.most) return candidates.toReversed();
-    const [columns, lines] = Scatter.cells;
-    const taken = new Set();
-    const isFirstInCell = (row) => {
-      const cell = Math.floor(this.share(row, 0) * columns) * (lines + 1) + Math.floor(this.share(row, 1) * lines);
-      return !taken.has(cell) && taken.add(cell);
-    };
-    return candidates.filter(isFirstInCell).reverse();
+  /** The rows to draw, with the best last and so on top: `faint`, `shown`, and whether any shown were left out. */
+  thin() {
+    const isShown = new Uint8Array(everyRow.length);
+    for (const row of state.shown) isShown[row] = 1;
+    const kinds = [0, 1].map(() => ({ all: [], best: [], taken: new Uint8Array(Scatter.columns * Scatter.lines) }));
+    for (let row = 0; row < isShown.length; ++row) {
+      const cell = this.cellOf(row);
+      if (cell < 0) continue;
+      const { all, best, taken } = kinds[isShown[row]];
+      if (all.length <= Scatter.most) all.push(row);
+      if (!taken[cell]) best.push(row);
+      taken[cell] = 1;
+    }
+    const [faint, shown] = kinds.map(({ all, best }) => (all.length > Scatter.most ? best : all).reverse());
+    const thinned = kinds[1].all.length > Scatter.most;
+    return { faint: thinned ? faint.filter((row) => !kinds[1].taken[this.cellOf(row)]) : faint, shown, thinned };
   }
 
   trace({ drawn, marker, ...more }) {
-    const size = (row) => Math.min(6 + 3 * Math.log2(Math.max(rows.snr[row] / 7, 1)), 18);
+    const size = (row) => Math.min(6 + 2.2 * Math.log2(Math.max(rows.snr[row] / 7, 1)), 18);
     const about = (row) => `id ${rows.id[row]}: S/N ${fixed(rows.snr[row], 1)}, DM ${fixed(rows.dm[row], 1)}`;
     return {
       type: "scatter",
@@ -153,15 +165,10 @@ class Scatter {
   }
 
   draw() {
-    const isShown = new Uint8Array(everyRow.length);
-    for (const row of state.shown) isShown[row] = 1;
-    const visible = everyRow.filter((row) => this.inView(row));
-    const shown = visible.filter((row) => isShown[row]);
-    const drawn = this.thin(shown);
-    const faint = { drawn: this.thin(visible.filter((row) => !isShown[row])), showlegend: false,
-                    marker: { color: "#c9ced5", size: 6, line: { width: 0 } } };
-    const groups = [faint, ...colourings[this.colouring.value].groups(drawn)].filter((group) => group.drawn.length);
-    byId(`${this.id}-note`).textContent = drawn.length < shown.length ? "Thinned: zoom for more" : "";
+    const { faint, shown, thinned } = this.thin();
+    const others = { drawn: faint, showlegend: false, marker: { color: "#c0c6ce", size: 6, line: { width: 0 } } };
+    const groups = [others, ...colourings[this.colouring.value].groups(shown)].filter((group) => group.drawn.length);
+    byId(`${this.id}-note`).textContent = thinned ? "Thinned" : "";
 
     draw(this.target, groups.map((group) => this.trace(group)), {
       margin: { ...this.margin, autoexpand: false },
@@ -170,7 +177,8 @@ class Scatter {
       dragmode: this.target.layout?.dragmode ?? "select",
       hovermode: "closest",
       showlegend: true,
-      legend: { x: 1, itemsizing: "constant", itemclick: false, itemdoubleclick: false, font: { size: 10 } },
+      legend: { x: 1, bgcolor: "rgba(0,0,0,0)", itemsizing: "constant", itemclick: false, itemdoubleclick: false,
+                font: { size: 10 } },
       annotations: everyRow.length ? [] : [{ text: "No candidates", xref: "paper", yref: "paper", showarrow: false }],
     }, ["select2d", "lasso2d"]);
     if (!this.listening) this.listen();
@@ -199,7 +207,7 @@ class Scatter {
   }
 
   placeRing() {
-    this.ring.hidden = state.current === undefined || !this.inView(state.current);
+    this.ring.hidden = state.current === undefined || this.cellOf(state.current) < 0;
     if (this.ring.hidden) return;
     const { l, r, t, b } = this.margin;
     this.ring.style.left = `calc(${l}px + (100% - ${l + r}px) * ${this.share(state.current, 0)})`;
@@ -220,7 +228,7 @@ function makeCharts() {
     spare: 0.05,
     ...(run.log_dm && { minorloglabels: "complete", labelalias: floor === 1 ? { 1: "≤1" } : {} }),
   });
-  const overview = new Scatter("overview", "width", { l: 58, r: 84, t: 6, b: 42 }, across.Time(), dm);
+  const overview = new Scatter("overview", "width", { l: 62, r: 84, t: 6, b: 42 }, across.Time(), dm);
   for (const name of Object.keys(across)) byId("across").add(new Option(name));
   byId("across").onchange = ({ target }) => overview.setAcross(across[target.value]());
   byId("across-choice").hidden = !several;

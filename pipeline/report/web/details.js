@@ -113,7 +113,9 @@ function showCandidate() {
   const none = row === undefined;
   const reason = rows.reason[row];
   byId("candidate-title").textContent = none ? "Candidate" : `Candidate ${rows.id[row]}`;
-  const verdict = reason ? `${reason}: ${explanations[reason] ?? "rejected"}` : rows.source[row] || "accepted";
+  const verdict = reason
+    ? `${reason}: ${explanations[reason] ?? "rejected"}`
+    : ["accepted", rows.source[row]].filter((part) => part).join(": ");
   Object.assign(byId("verdict"), { textContent: none ? "" : verdict, className: reason ? "rejected" : "" });
   listFacts("values", none ? [] : [...fittedValues(row), several && ["File", observationOf(row).file, "whole"]]);
   if (none) return excuse("portrait", whyNoCandidate());
@@ -136,7 +138,7 @@ function drawConditions(observation, { mask, freq_mhz, level }) {
     traces.push({ x: level, y: freq_mhz, xaxis: "x2", mode: "lines", line: { width: 1.2, color: ink }, hoverinfo: "x+y" });
   }
   draw(byId("band"), traces, {
-    margin: { l: 58, r: 70, t: 6, b: 48, autoexpand: false },
+    margin: { l: 62, r: 70, t: 6, b: 48, autoexpand: false },
     xaxis: axis("Time from the start of the file (s)", { domain: [hasBandpass ? 0.22 : 0, 1], showgrid: false }),
     ...(hasBandpass && { xaxis2: axis("Bandpass (units of the data)", { domain: [0, 0.2], nticks: 4, exponentformat: "e" }) }),
     yaxis: axis("Frequency (MHz)", { range: [...observation.band], anchor: hasBandpass ? "x2" : "x", mirror: "all" }),
@@ -144,10 +146,18 @@ function drawConditions(observation, { mask, freq_mhz, level }) {
 }
 
 let observationShown;
+let waiting = null; // draws the mask, which is put off while it is below the window
+
+function drawIfSeen() {
+  if (!waiting || byId("band").getBoundingClientRect().top > innerHeight) return;
+  waiting();
+  waiting = null;
+}
 
 function showObservation(index) {
   if (index === observationShown) return;
   observationShown = index;
+  waiting = null;
   byId("observation").selectedIndex = index;
   const o = observations[index];
   listFacts("set-up", [
@@ -175,7 +185,8 @@ function showObservation(index) {
   if (!conditions) return excuse("band", "“hodr report” on this observation alone shows its bandpass and mask.");
   if (!conditions.mask) return excuse("band", "The search ended before it had stored any data.");
   excuse("band", "");
-  drawConditions(o, conditions);
+  waiting = () => drawConditions(o, conditions);
+  drawIfSeen();
 }
 
 function showHeading() {
@@ -214,5 +225,7 @@ function makeDetails() {
   choice.append(...observations.map((observation, index) => new Option(`${index + 1}: ${nameOf(observation)}`)));
   choice.onchange = () => showObservation(choice.selectedIndex);
   changes.addEventListener("current", showCandidate);
+  for (const event of ["scroll", "resize"]) addEventListener(event, drawIfSeen);
+  addEventListener("beforeprint", () => waiting?.());
   showObservation(rows.observation[0] ?? 0);
 }

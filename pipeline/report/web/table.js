@@ -5,7 +5,7 @@ const rowHeight = parseFloat(getComputedStyle(document.documentElement).getPrope
 
 /** `value` is what a column sorts by, and is its text unless it has a `text`. Numbers have a `width`, in pixels. */
 const columns = [
-  { name: "id", width: 58, value: (row) => rows.id[row] },
+  { name: "id", width: 68, value: (row) => rows.id[row] },
   { name: "S/N", width: 62, value: (row) => rows.snr[row], text: (snr) => fixed(snr, 1), falling: true },
   { name: "Time (s)", width: 88, value: (row) => rows.time_s[row], text: (time) => fixed(time, 4) },
   { name: "DM (pc cm⁻³)", width: 112, value: (row) => rows.dm[row], text: (dm) => fixed(dm, 2) },
