@@ -20,6 +20,11 @@ namespace {
 namespace fs = std::filesystem;
 
 std::unique_ptr<Source> data_of(const ExportJob& job) {
+    if (job.observation.origin.files.empty()) {
+        input::refuse(
+            job.observation.store.string(),
+            "this format needs the data, and they were not in a file. Use heimdall, presto, transientx or voevent.");
+    }
     try {
         return open_data(job.observation.origin, job.options.data_folder);
     } catch (const InputError& error) {

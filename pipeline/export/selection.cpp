@@ -73,8 +73,9 @@ void name_stems(std::vector<Selected>& observations) {
     std::set<std::string> taken;
     std::map<std::string, int> uses;
     for (Selected& observation : observations) {
-        std::string stem = fs::path(observation.origin.header.file).stem().string();
-        if (stem.empty()) stem = stem_of_store(observation.store);
+        const Origin& origin = observation.origin;
+        std::string stem =
+            origin.files.empty() ? stem_of_store(observation.store) : origin.files.front().path.stem().string();
         stem = one_line(stem.substr(0, max_stem));
         // Such names would be hidden, or be taken for an option or a formula.
         if (stem.empty() || stem.find_first_of(".=+-@ ") == 0) stem.insert(0, "_");

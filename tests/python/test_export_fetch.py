@@ -85,6 +85,18 @@ def test_the_gpu_writes_the_same_file(command, program, tmp_path, case):
     assert on_cpu.read_bytes() == on_gpu.read_bytes()
 
 
+@pytest.mark.parametrize("bits", [1, 2, 4])
+def test_packed_values_give_the_images_of_whole_bytes(command, tmp_path, bits):
+    data = np.random.default_rng(bits).integers(0, 2**bits, (2000, 72), np.uint8)
+    packed = (data.reshape(2000, -1, 8 // bits) << np.arange(0, 8, bits)).sum(axis=2).astype(np.uint8)
+    made = []
+    for values, fields in ((data, {}), (packed, {"nbits": bits, "nchans": 72})):
+        folder = tmp_path / str(len(made))
+        folder.mkdir()
+        made.append(images(fetch(command, folder, write_fil(folder / "a.fil", values, **fields), "1.003,900,0.004")))
+    assert np.array_equal(*made)
+
+
 def test_masked_and_broken_channels_carry_nothing(command, tmp_path):
     data = noise((1000, 256), np.float32)
     data[:, 7] *= 1000
