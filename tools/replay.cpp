@@ -4,9 +4,9 @@
 #include <tuple>
 
 #include "hd/error.hpp"
-#include "pipeline/input/text.hpp"
 #include "pipeline/output/batch.hpp"
 #include "pipeline/replay/rehearsal.hpp"
+#include "tools/band.hpp"
 #include "tools/command.hpp"
 #include "tools/display.hpp"
 #include "tools/process.hpp"
@@ -14,17 +14,6 @@
 
 namespace hd::cli {
 namespace {
-
-std::pair<double, double> parse_band(const std::string& text) {
-    std::string range = input::lower_case(text);
-    if (range.ends_with("mhz")) range.resize(range.size() - 3);
-    const auto edges = input::words(range, " -:,");
-    const auto edge = [&](std::size_t i) { return edges.size() == 2 ? input::to_number(edges[i]).value_or(0) : 0; };
-    if (edge(0) <= 0 || edge(1) <= 0) {
-        throw ConfigError("--band = '" + text + "' is not a band. Give its edges in MHz, as in 1182-1582.");
-    }
-    return {std::min(edge(0), edge(1)), std::max(edge(0), edge(1))};
-}
 
 double speed_of(const Arguments& arguments) {
     const double speed = arguments.number("speed", arguments.has("pace") ? 1 : HUGE_VAL);
@@ -49,9 +38,7 @@ int replay(const Arguments& arguments) {
     }
     const double speed = speed_of(arguments);
     check_destination(destination);
-    TriggerOptions triggers = triggers_of(arguments, destination.folder);
-    triggers.rehearsal = true;
-    Dispatcher dispatcher(triggers);
+    Dispatcher dispatcher(triggers_of(arguments, destination.folder));
     return show_run(destination, [&](Watcher& shown) {
         Rehearsal rehearsal(shown);
         std::vector<Outcome> outcomes = hd::replay(inputs, destination, options, rehearsal);

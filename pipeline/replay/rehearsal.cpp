@@ -15,6 +15,8 @@ using Observation = Rehearsal::Observation;
 constexpr auto poll_pause = std::chrono::milliseconds(20);
 /// Messages that may wait for a working receiver before the rehearsal waits for it.
 constexpr std::int64_t most_waiting = 1024;
+/// A table's times may be counted from 1970.
+constexpr double most_steps = 1e6;
 
 double sweep_end_s(const Candidate& c, double top_mhz) {
     const bool has_band = c.freq_low_mhz > 0 && top_mhz > 0;
@@ -45,12 +47,12 @@ public:
         const Header& header = observation_.header;
         if (!beam_) beam_ = std::make_unique<Dispatcher::Beam>(dispatcher, header);
         if (candidate_s() <= second_) {
-            beam_->send(observation_.candidates[sent_++]);
+            beam_->send(observation_.candidates[sent_++], true);
             return true;
         }
         const double reached_s = std::min(second_, length_s_);
         if (header.tsamp > 0) beam_->progress(static_cast<std::int64_t>(std::ceil(reached_s / header.tsamp)));
-        second_ += 1;
+        second_ += std::ceil(length_s_ / most_steps);
         if (reached_s >= length_s_) beam_.reset();
         return beam_ != nullptr;
     }

@@ -73,6 +73,11 @@ bool obeys(const TriggerRules& rules, const Candidate& c) {
            c.width_s >= single(rules.width_min) && c.width_s <= single(rules.width_max);
 }
 
+std::string voevent_of(const Candidate& candidate, const Header& header, VoeventOptions options, bool rehearsal) {
+    if (rehearsal) options.role = "test";
+    return format_voevent(candidate, header, options);
+}
+
 }  // namespace
 
 struct Dispatcher::Route {
@@ -82,7 +87,6 @@ struct Dispatcher::Route {
 
 Dispatcher::Dispatcher(TriggerOptions options) : options_(std::move(options)) {
     check(options_);
-    if (options_.rehearsal) options_.voevent.role = "test";
     record_ = std::make_unique<Courier>(options_.undelivered.string(), file_link(options_.undelivered, false),
                                         record_queue, record_expiry_s, [](const Message&, const std::string&) {});
     for (auto name = options_.receivers.begin(); name != options_.receivers.end(); ++name) {
@@ -165,14 +169,14 @@ bool Dispatcher::Beam::within_rate(double time_s) {
     return true;
 }
 
-bool Dispatcher::Beam::send(const Candidate& candidate) {
+bool Dispatcher::Beam::send(const Candidate& candidate, bool rehearsal) {
     const TriggerOptions& options = dispatcher_.options_;
     if (!candidate.reason.empty()) return false;
     if (!obeys(options.rules, candidate)) {
         ++dispatcher_.filtered_;
         return false;
     }
-    const std::string json = trigger_json(header_, candidate, options.rehearsal);
+    const std::string json = trigger_json(header_, candidate, rehearsal);
     if (!within_rate(candidate.time_s)) {
         ++dispatcher_.limited_;
         dispatcher_.record(json, "", "Over the rate limit");
@@ -183,7 +187,7 @@ bool Dispatcher::Beam::send(const Candidate& candidate) {
     for (const Route& route : dispatcher_.routes_) {
         if (route.form == Form::coincidencer) continue;
         if (route.form == Form::voevent && voevent.empty())
-            voevent = format_voevent(candidate, header_, options.voevent);
+            voevent = voevent_of(candidate, header_, options.voevent, rehearsal);
         route.courier->post({.body = route.form == Form::json ? json + "\n" : voevent, .triggers = {json}});
     }
     if (blocks_) {

@@ -33,7 +33,6 @@ struct TriggerOptions {
     std::size_t queue = 4096;           ///< messages that may wait for each receiver
     double expiry_s = 10;               ///< how long a message is tried
     double flush_s = 2;                 ///< how long finish() waits for the receivers
-    bool rehearsal = false;             ///< marks the triggers as no news
 };
 
 /// Totals since the start. For each receiver, passed = delivered + undelivered + waiting.
@@ -99,8 +98,8 @@ public:
     ~Beam();
 
     /// Returns whether the candidate passed the rules and the rate limit, even if there is no receiver.
-    /// A rejected candidate never does.
-    bool send(const Candidate& candidate);
+    /// A rejected candidate never does. `rehearsal` marks this one trigger as no news.
+    bool send(const Candidate& candidate, bool rehearsal = false);
 
     /// Says that the search has come to this spectrum. A coincidencer expects a message from each beam for each
     /// block of data, with or without candidates, so it gets nothing until this is called or the Beam goes.
