@@ -1,6 +1,7 @@
 #include "pipeline/ingest/archive.hpp"
 
 #include <spdlog/spdlog.h>
+#include <tbb/task_arena.h>
 
 #include <algorithm>
 #include <format>
@@ -38,6 +39,14 @@ void remove_store(const fs::path& path) {
     std::error_code ignored;
     fs::remove(path, ignored);
     fs::remove(path.string() + "-journal", ignored);
+}
+
+/// A store that cannot be read must not keep every later process from starting.
+void set_aside(const fs::path& path, const Error& error) {
+    std::error_code ignored;
+    if (fs::file_size(path, ignored) == 0) return;  // the process was killed while it made the store
+    fs::rename(path, path.string() + ".unread", ignored);
+    spdlog::error("{} cannot be completed, and is kept with the ending .unread: {}", path.string(), error.what());
 }
 
 void add_rows(std::span<const Candidate> candidates, const Header& header, const KnownSources& known,
@@ -79,7 +88,10 @@ Archive::Archive(const fs::path& folder, Settings settings, bool report,
       finisher_(
           most_queued_parts,
           [this](std::vector<Closed>& parts) {
-              for (const Closed& part : parts) complete(part);
+              // One thread, so that a part with many candidates leaves the cores to the search.
+              tbb::task_arena(1).execute([&] {
+                  for (const Closed& part : parts) complete(part);
+              });
           },
           failed),
       scribe_(most_queued_bytes, [this](std::vector<Record>& records) { write(records); }, failed) {
@@ -103,35 +115,29 @@ Archive::Archive(const fs::path& folder, Settings settings, bool report,
 
 void Archive::recover(const Draft& draft, bool entered) {
     const fs::path path = path_of(draft);
-    std::error_code ignored;
-    std::optional<Store> store;
-    Summary summary;
-    std::vector<Candidate> candidates;
     try {
-        store.emplace(path);
-        candidates = store->candidates();
-        summary = store->summary();
-    } catch (const InputError& error) {
-        if (fs::file_size(path, ignored) > 0) {  // or it was killed while the store was being made
-            fs::rename(path, path.string() + ".damaged", ignored);
-            spdlog::error("{} It is kept with the ending .damaged.", error.what());
+        const Store store(path);
+        const Summary summary = store.summary();
+        if (summary.seconds_read > 0) {
+            spdlog::info("Completing {}, of which {:.1f} s were stored.", draft.folder, summary.seconds_read);
+            if (!entered) {
+                const Header& header = store.origin().header;
+                const std::vector<Candidate> candidates = store.candidates();
+                std::vector<std::string> rows;
+                add_rows(candidates, header, KnownSources(header, store.settings()), rows);
+                logbook_->list(rows, true);
+                logbook_->enter(
+                    {draft.source, draft.fingerprint, header},
+                    account_of(store, summary, candidates.empty() ? 0 : candidates.back().id, draft.folder));
+            }
+            return finisher_.post({draft, {}}, 1);
         }
+    } catch (const InputError& error) {
+        set_aside(path, error);
     }
-    if (summary.seconds_read == 0) {
-        fs::remove(folder_ / draft.folder, ignored);
-        return remove_store(path);
-    }
-    spdlog::info("Completing {}, of which {:.1f} s were stored.", draft.folder, summary.seconds_read);
-    if (!entered) {
-        const Header& header = store->origin().header;
-        std::vector<std::string> rows;
-        add_rows(candidates, header, KnownSources(header, store->settings()), rows);
-        logbook_->list(rows, true);
-        logbook_->enter({draft.source, draft.fingerprint, header},
-                        account_of(*store, summary, candidates.empty() ? 0 : candidates.back().id, draft.folder));
-    }
-    store.reset();
-    finisher_.post({draft, {}}, 1);
+    std::error_code not_empty;
+    fs::remove(folder_ / draft.folder, not_empty);
+    remove_store(path);
 }
 
 Bookmark Archive::bookmark(const std::string& fingerprint) const {
@@ -197,7 +203,7 @@ void Archive::write(std::vector<Record>& records) {
     if (!open_.empty()) std::this_thread::sleep_until(next);
 }
 
-void Archive::complete(const Closed& part) const {
+void Archive::complete(const Closed& part) const try {
     const fs::path folder = folder_ / part.draft.folder;
     if (!present(folder / summary_name)) {
         Store from(path_of(part.draft));
@@ -224,6 +230,8 @@ void Archive::complete(const Closed& part) const {
                      summary.rejected, summary.seconds_read, 100 * summary.masked_share, folder.string());
     }
     remove_store(path_of(part.draft));
+} catch (const InputError& error) {
+    set_aside(path_of(part.draft), error);
 }
 
 void Archive::finish() {

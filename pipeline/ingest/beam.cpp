@@ -67,7 +67,8 @@ public:
         try {
             machine.search(spool_, *this, this);
         } catch (const InputError& error) {
-            failure = error.what();
+            // If all before a drop was blank, what follows may not be.
+            if (!overflowed() || !chronicle_.begun()) failure = error.what();
         } catch (const ConfigError& error) {  // a setting that does not suit this observation
             failure = error.what();
         } catch (const DeviceError& error) {

@@ -1,4 +1,4 @@
-"""A pretend telescope, and a running `hodr ingest`, for the tests of streams."""
+"""A pretend telescope, and a running `hodr ingest`, for the tests of streams. PYTEST_DONT_REWRITE"""
 
 import csv
 import json

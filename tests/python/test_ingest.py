@@ -11,6 +11,7 @@ import pytest
 from streams import (
     SECOND,
     SET_UP,
+    SETTINGS,
     TSAMP,
     Telescope,
     as_dada,
@@ -171,18 +172,26 @@ def test_a_growing_file_is_followed_until_another_takes_its_name(ingest, sky, ot
     assert essence(table(out / "candidates.csv")) == sky.found + other_sky.found
 
 
-def test_many_beams_share_a_process(ingest, other_sky, tmp_path):
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_many_beams_share_a_device(ingest, program, other_sky, tmp_path, device):
+    words = ["search", other_sky.path, "-o", tmp_path / "file", *SETTINGS, "--device", device]
+    alone = subprocess.run([program, *map(str, words)], capture_output=True, text=True, check=False)
+    if device == "cuda" and alone.returncode != 0:
+        pytest.skip(alone.stderr)
+    wanted = essence(table(tmp_path / "file/candidates.csv"))
+    assert len(wanted) == len(other_sky.times)
     beams = 40
-    for beam in range(beams):
-        os.mkfifo(tmp_path / f"{beam}")
     out = tmp_path / "out"
-    running = ingest(*[tmp_path / f"{b}" for b in range(beams)], "-o", out, "--observations", 1, "--first-beam", 100)
-    for beam in range(beams):
-        (tmp_path / f"{beam}").write_bytes(other_sky.data)
+    pipes = [tmp_path / f"{beam}" for beam in range(beams)]
+    for pipe in pipes:
+        os.mkfifo(pipe)
+    running = ingest(*pipes, "-o", out, "--observations", 1, "--first-beam", 100, "--device", device)
+    for pipe in pipes:
+        pipe.write_bytes(other_sky.data)
     running.ends()
     rows = table(out / "candidates.csv")
     for beam in range(beams):
-        assert essence(row for row in rows if row["beam"] == str(100 + beam)) == other_sky.found
+        assert essence(row for row in rows if row["beam"] == str(100 + beam)) == wanted
     assert len(parts(out)) == beams
 
 

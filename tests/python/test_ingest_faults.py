@@ -131,6 +131,19 @@ def test_after_a_kill_what_was_stored_is_completed_and_the_gap_is_entered(ingest
     assert check_books(out, 87)["lost_s"] == pytest.approx(75 - stored_s, abs=1e-5)
 
 
+def test_a_store_that_a_power_cut_spoiled_is_set_aside(ingest, other_sky, tmp_path):
+    live = tmp_path / "out/.live"
+    live.mkdir(parents=True)
+    (live / "a.1.00000000.sqlite").write_bytes(bytes(range(256)) * 64)
+    (live / "b.2.00000000.sqlite").touch()
+    running = ingest("-", "-o", tmp_path / "out")
+    running.write(other_sky.data)
+    running.ends()
+    running.says("cannot be completed")
+    assert [path.name for path in live.iterdir()] == ["a.1.00000000.sqlite.unread"]
+    assert essence(table(tmp_path / "out/candidates.csv")) == other_sky.found
+
+
 def test_kills_at_random_moments_of_a_file_change_nothing(ingest, sky, tmp_path):
     out = tmp_path / "out"
     words = ["-", "-o", out, "--rotate", 4]

@@ -139,7 +139,7 @@ TEST_CASE("Observations come out whole, however their bytes are cut and whatever
 
 TEST_CASE("A damaged header is read or refused alike however it is cut, and spoils no later transfer") {
     spdlog::set_level(spdlog::level::off);
-    int refused = 0;
+    unsigned refused = 0;
     constexpr unsigned trials = 4000;
     for (unsigned seed = 0; seed < trials; ++seed) {
         CAPTURE(seed);
