@@ -11,6 +11,8 @@ namespace hd {
 namespace {
 
 constexpr double gibibyte = 1 << 30;
+/// Two passes that clean differently give a hit different S/N. With this much less, the alerts' pass has the other's.
+constexpr double alert_margin = 0.25;
 
 /// A GPU's memory is also wanted for grouping, pictures and the runtime.
 double usable_bytes(const Settings& settings, bool gpu, double free) {
@@ -67,7 +69,8 @@ void Rig::prepare(const Stretch& stretch, std::span<const MaskedRegion> mask, Du
         plan_->chunk != chunk_for(header.tsamp, stretch.samples, settings_)) {
         engine_.reset();
         plan_ = std::make_unique<Plan>(header, std::move(band), packing, stretch.samples, settings_);
-    }
+ if (duty == Duty::alerts) plan_->trigger -= alert_margin;
+ }
     if (!engine_ || engine_->sizes().longest < stretch.samples || engine_->sizes().duty != duty) {
         build_engine(stretch, duty, wanted_.get());
     }

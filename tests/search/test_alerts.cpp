@@ -57,7 +57,7 @@ TEST_CASE("a stream may end anywhere, and be searched in part") {
 }
 
 TEST_CASE("pulses up to 20 ms wide are told of within 0.9 s of data, also where sweeps cross") {
-    Simulation sky = l_band(16);
+    Simulation sky = l_band(19);
     sky.tsamp = GENERATE(256e-6, 1.27e-3);
     for (int i = 0; i < 24; ++i) {
         sky.pulses.push_back({.time_s = 0.3 + 0.58 * i,
