@@ -124,6 +124,15 @@ Fitter::Freedom Measurer::freedom() const {
             fit_share * static_cast<float>(plan_.settings.threshold)};
 }
 
+/// Whether a faint hit has led to something far brighter. Noise on a bright pulse's smeared-out sweep does so by the
+/// hundred, and that pulse has a group of its own, unless it lies outside the widths or DMs searched.
+bool Measurer::has_strayed(const Job& job, float snr) const {
+    const Guess& guess = job.guess;
+    const float hit = job.group.best.snr;
+    return hit < 20 && snr > 3 * hit + 5 && guess.width < plan_.group_limits().width_max &&
+           guess.dm >= plan_.settings.dm_min && guess.dm < 0.98 * plan_.settings.dm_max;
+}
+
 void Measurer::take_look(Job& job, const Data& data) const {
     Guess& guess = job.guess;
     Patch picture = patch(job, 0, data);
@@ -134,7 +143,7 @@ void Measurer::take_look(Job& job, const Data& data) const {
     const bool settled = look(picture, {whole ? 1 : bands_, dm_max_, freedom().width_max}, guess);
     const bool stalled = job.looks > 0 && guess.snr <= before;
     const float needed = look_share * static_cast<float>(plan_.settings.threshold);
-    if (guess.snr < (settled || job.looks > 0 ? needed : 0.93F * needed)) {
+    if (guess.snr < (settled || job.looks > 0 ? needed : 0.93F * needed) || has_strayed(job, guess.snr)) {
         job.stage = Job::Stage::done;
     } else if (++job.looks == most_looks || settled || stalled) {
         job.stage = Job::Stage::fit;
@@ -167,6 +176,7 @@ void Measurer::take_fit(Job& job, const Data& data) const {
     const float snr = std::max(job.fit.snr, boxcar.snr) - (job.fit.full_band ? 0 : sub_band_margin);
     job.stage = std::max(snr, job.fit.flat_snr) >= needed ? Job::Stage::final : Job::Stage::done;
     job.guess = {job.fit.shape.time, job.fit.shape.dm, boxcar.width, job.fit.band.first, job.fit.band.end};
+    if (has_strayed(job, job.fit.snr)) job.stage = Job::Stage::done;
 }
 
 /// The S/N of the best template at DM 0 where the sweep passes the middle of its band.

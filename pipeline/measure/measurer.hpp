@@ -44,6 +44,7 @@ private:
 
     void run(std::vector<Job>& jobs, const Data& data);
     void order(Job& job, const Data& data);
+    [[nodiscard]] bool has_strayed(const Job& job, float snr) const;
     void take_look(Job& job, const Data& data) const;
     void take_fit(Job& job, const Data& data) const;
     void take_final(Job& job, const Data& data) const;

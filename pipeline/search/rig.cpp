@@ -56,12 +56,13 @@ Sizes fit_sizes(const Plan& plan, Duty duty, std::int64_t samples, bool gpu, dou
     return sizes;
 }
 
-Rig::Rig(Settings settings, std::shared_future<Device> wanted)
-    : settings_(std::move(settings)), workers_(thread_count(settings_)), wanted_(std::move(wanted)) {}
+Rig::Rig(Settings settings, Chooser& chooser)
+    : settings_(std::move(settings)), workers_(thread_count(settings_)), chooser_(chooser) {}
 
 void Rig::prepare(const Stretch& stretch, std::span<const MaskedRegion> mask, Duty duty) {
     const Header& header = stretch.source->header();
     const Packing& packing = stretch.source->packing();
+    const std::shared_future<Device> wanted = chooser_.device_for(work_of(header, stretch.samples, settings_));
     Band band(header, mask);
     if (!plan_ || plan_->band.row_of != band.row_of || plan_->band.freq_mhz != band.freq_mhz ||
         plan_->band.delay != band.delay || plan_->band.channel_mhz != band.channel_mhz ||
@@ -69,10 +70,12 @@ void Rig::prepare(const Stretch& stretch, std::span<const MaskedRegion> mask, Du
         plan_->chunk != chunk_for(header.tsamp, stretch.samples, settings_)) {
         engine_.reset();
         plan_ = std::make_unique<Plan>(header, std::move(band), packing, stretch.samples, settings_);
- if (duty == Duty::alerts) plan_->trigger -= alert_margin;
- }
-    if (!engine_ || engine_->sizes().longest < stretch.samples || engine_->sizes().duty != duty) {
-        build_engine(stretch, duty, wanted_.get());
+        if (duty == Duty::alerts) plan_->trigger -= alert_margin;
+    }
+    if (!engine_ || engine_->sizes().longest < stretch.samples || engine_->sizes().duty != duty ||
+        wanted.get() != wanted_) {
+        wanted_ = wanted.get();
+        build_engine(stretch, duty, wanted_);
     }
 }
 

@@ -2,9 +2,9 @@
 
 #include <tbb/task_arena.h>
 
-#include <future>
 #include <memory>
 
+#include "pipeline/search/chooser.hpp"
 #include "pipeline/search/engine.hpp"
 
 namespace hd {
@@ -22,8 +22,8 @@ Engine dry_engine(const Plan& plan, const Sizes& sizes);
 /// Threads, a plan and an engine, kept from one observation to the next while they suit.
 class Rig {
 public:
-    /// A GPU's context takes long to create, so `wanted` is not asked until the plan is made.
-    Rig(Settings settings, std::shared_future<Device> wanted);
+    /// `chooser` must outlive it.
+    Rig(Settings settings, Chooser& chooser);
 
     /// Readies the engine for a stretch. Throws DeviceError if it cannot fit.
     void prepare(const Stretch& stretch, std::span<const MaskedRegion> mask, Duty duty);
@@ -44,8 +44,8 @@ private:
 
     Settings settings_;
     tbb::task_arena workers_;
-    std::shared_future<Device> wanted_;
-    Device device_;
+    Chooser& chooser_;
+    Device wanted_, device_;  ///< they differ if a GPU was too small
     std::unique_ptr<Plan> plan_;
     std::unique_ptr<Engine> engine_;
 };

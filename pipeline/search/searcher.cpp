@@ -100,11 +100,9 @@ std::int64_t stream_window(const Header& header, const Settings& settings) {
 
 struct Machine::State {
     explicit State(Settings settings)
-        : device(std::async(std::launch::async, choose_device, settings.device)),
-          alerts(for_alerts(settings), device),
-          main(std::move(settings), device) {}
+        : chooser(settings), alerts(for_alerts(settings), chooser), main(std::move(settings), chooser) {}
 
-    std::shared_future<Device> device;
+    Chooser chooser;
     Rig alerts, main;
 };
 
@@ -164,7 +162,9 @@ Forecast forecast(const Header& header, const Packing& packing, const Settings& 
     const std::int64_t samples = choose_stretch(header, settings, nullptr).samples;
     const Band band(header, user_mask(header, settings.zap, settings.mask));
     // A GPU that is named is planned for even where there is none, as on a cluster's login node.
-    const bool gpu = settings.device == "auto" ? why_unusable(Device::cuda()).empty() : settings.device != "cpu";
+    const bool gpu = settings.device == "auto" ? !is_small(work_of(header, samples, settings), settings) &&
+                                                     why_unusable(Device::cuda()).empty()
+                                               : settings.device != "cpu";
     const Plan plan(header, band, packing, samples, settings);
     Forecast result = describe_plan(plan);
     const auto count = [&](const Plan& pass, Duty duty) {
