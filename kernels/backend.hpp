@@ -25,7 +25,8 @@ public:
 /// The search's kernels on one device. Pointers inside the arguments are to that device's memory.
 ///
 /// Calls take effect in order, though a GPU may return before they have; a call that gives results to the host waits.
-/// A backend serves one thread at a time, and two on the same device run side by side. Failures throw DeviceError.
+/// A GPU's backend serves one thread at a time, and two on the same device run side by side. Failures throw
+/// DeviceError.
 class Backend {
 public:
     virtual ~Backend() = default;
@@ -47,8 +48,9 @@ public:
     /// Runs judge_channel, and sets means[chunk][level_slices].
     virtual void judge(const ChunkTables& chunks, int channels, int count, bool clean, SliceMeans* means) = 0;
     /// Writes channel c, in counts, to row row_of[c] of `out` unless that is negative. Missing spectra, and the rest
-    /// of the last chunk, are zeros.
-    virtual void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out) = 0;
+    /// of the last chunk, are zeros. It also makes the `groups` of these rows, as sum_rows would.
+    virtual void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
+                           const RowSums& groups) = 0;
 
     /// out[r] = gain * the sum of the r-th `per` of the `rows` of `in`; with a gain of 0, just the sum.
     virtual void sum_rows(const Rows& in, int rows, int per, std::int16_t gain, const Rows& out, int samples) = 0;

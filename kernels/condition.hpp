@@ -170,20 +170,34 @@ HD_BOTH bool is_measured(float variance) {
                              static_cast<int>(variance < std::numeric_limits<float>::max()));
 }
 
-/// Of channel `c` up to chunk `k`, which goes to `slot`. The history must hold the chunks before the tables' first.
-/// Neither this nor track_channel() branches by channel, so that a loop over channels vectorises.
-HD_BOTH Usual usual_at(const Tracker& state, const ChunkTables& chunks, int k, int slot, int c) {
-    const std::int64_t at = static_cast<std::int64_t>(k) * state.channels + c;
-    Nine means{};
-    Nine variances{};
+/// The moments of a chunk and of every third before it, each [channel].
+struct Past {
+    std::array<const float*, 9> mean, variance;
+};
+
+/// Of chunk `k`, which goes to `slot`. The history must hold the chunks before the tables' first.
+HD_BOTH Past past_of(const Tracker& state, const ChunkTables& chunks, int k, int slot) {
+    Past past{};
     HD_UNROLL
     for (int j = 0; j < 9; ++j) {
         const bool recent = k >= 3 * j;
         const std::int64_t row = recent ? k - 3 * j : (slot + Tracker::history - 3 * j) % Tracker::history;
-        const float mean = (recent ? chunks.mean : state.past_mean)[row * state.channels + c];
-        const float variance = (recent ? chunks.variance : state.past_variance)[row * state.channels + c];
-        const float own_mean = chunks.mean[at];
-        const float own_variance = chunks.variance[at];
+        past.mean[j] = (recent ? chunks.mean : state.past_mean) + row * state.channels;
+        past.variance[j] = (recent ? chunks.variance : state.past_variance) + row * state.channels;
+    }
+    return past;
+}
+
+/// Neither this nor track_channel() has branches, so that a loop over channels vectorises.
+HD_BOTH Usual usual_at(const Past& past, int c) {
+    const float own_mean = past.mean[0][c];
+    const float own_variance = past.variance[0][c];
+    Nine means{};
+    Nine variances{};
+    HD_UNROLL
+    for (int j = 0; j < 9; ++j) {
+        const float mean = past.mean[j][c];
+        const float variance = past.variance[j][c];
         means[j] = is_measured(variance) ? mean : own_mean;
         variances[j] = is_measured(variance) ? variance : own_variance;
     }

@@ -33,6 +33,13 @@ struct Rows {
     [[nodiscard]] HD_BOTH Rows from(int i) const { return {data, stride, capacity, place(i)}; }
 };
 
+/// Sums over each `per` of `rows` rows, times a gain below 1; none if `rows` is 0.
+struct RowSums {
+    Rows out;
+    int rows = 0, per = 1;
+    std::int16_t gain = 0;
+};
+
 /// Samples [first, end) of rows [first_row, end_row).
 struct Rectangle {
     int first_row, end_row, first, end;

@@ -85,9 +85,11 @@ public:
         });
     }
 
-    void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out) override {
-        each_tile(in.chunks(), in.channels,
-                  [&](const cpu::Tile& tile) { cpu::normalise_tile(in, chunks, row_of, out, tile); });
+    void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
+                   const RowSums& groups) override {
+        const int run = lesser(cpu::normalised_run, in.chunk);
+        each(in.chunks() * in.chunk / run,
+             [&](int i) { cpu::normalise_run(in, chunks, row_of, out, groups, i * run, run); });
     }
 
     void sum_rows(const Rows& in, int rows, int per, std::int16_t gain, const Rows& out, int samples) override {

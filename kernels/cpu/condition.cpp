@@ -7,6 +7,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/condition.cpp"
+#include <hwy/aligned_allocator.h>
 #include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -21,7 +22,7 @@ constexpr Floats floats;
 constexpr int lanes = static_cast<int>(hn::MaxLanes(floats));
 constexpr int strip = 16;    // spectra worked on together; the baseline is constant over them
 constexpr int breadth = 64;  // channels worked on together
-constexpr int run = 256;     // samples written to a row at a time
+constexpr int run = normalised_run;
 
 template <int Bits>
 void unpack_small(const std::uint8_t* HWY_RESTRICT bytes, bool big_endian, SampleKind kind, float* HWY_RESTRICT out) {
@@ -177,12 +178,12 @@ void track_tile(const Tracker& state_in, const ChunkTables& chunks_in, const Til
     const ChunkTables chunks = chunks_in;
     const int chunk = tile.chunk;
     const int end = tile.end;
+    const Past past = past_of(state, chunks, chunk, slot);
 #pragma GCC ivdep
     for (int c = tile.first; c < end; ++c) {
-        const std::int64_t at = static_cast<std::int64_t>(chunk) * state.channels + c;
         Running running = Running::of(state, c);
-        track_channel(state, chunks, chunk, slot, c,
-                      {chunks.mean[at], chunks.variance[at], usual_at(state, chunks, chunk, slot, c)}, running);
+        track_channel(state, chunks, chunk, slot, c, {past.mean[0][c], past.variance[0][c], usual_at(past, c)},
+                      running);
         running.store(state, c);
     }
 }
@@ -240,45 +241,62 @@ HWY_INLINE void transpose(const Counts& in, int i, int c, Turned& out, int at) {
     for (int j = 0; j < 8; ++j) hn::StoreU(v[j], shorts, &out[c + j][at]);
 }
 
-void normalise_tile(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
-                    const Tile& tile) {
+/// Scales `samples` spectra from `t` in `count` channels from `first`, and turns them into rows.
+void turn(const Spectra& in, const ChunkTables& chunks, const int* row_of, int t, int samples, int first, int count,
+          Turned& turned) {
     alignas(64) Counts counts;
+    const std::int64_t at = static_cast<std::int64_t>(t / in.chunk) * in.channels + first;
+    Scaling scaling;
+    for (int c = 0; c < count; ++c) {
+        scaling.scale[c] = chunks.scale[at + c];
+        scaling.base[c] = chunks.base[at + c];
+        scaling.slope[c] = chunks.slope[at + c];
+        scaling.sign[c] = dither_sign(row_of[first + c]);
+    }
+    for (int i = 0; i < samples; i += strip) {
+        if (in.plain()) {
+            scale_strip(Strip<true>(in, t + i, first, count), scaling, t % in.chunk + i, counts);
+        } else {
+            scale_strip(Strip<false>(in, t + i, first, count), scaling, t % in.chunk + i, counts);
+        }
+        for (int c = 0; c < count; c += 8) {
+            transpose(counts, 0, c, turned, i);
+            transpose(counts, 8, c, turned, i + 8);
+        }
+    }
+}
+
+/// The rows are next read a good second of data later, so they go past the cache, and their groups are summed here.
+void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
+                   const RowSums& groups, int t, int samples) {
+    const hn::CappedTag<std::int16_t, vector_samples> shorts;
+    constexpr int step = static_cast<int>(hn::MaxLanes(shorts));
+    thread_local hwy::AlignedVector<std::int16_t> sums;
+    const int group_count = divide_up(groups.rows, groups.per);
+    sums.assign(static_cast<std::size_t>(greater(group_count, 1)) * samples, 0);
     alignas(64) Turned turned;
-    const int length = lesser(run, in.chunk);
-    for (int start = 0; start < in.chunk; start += length) {
-        const int t = tile.chunk * in.chunk + start;
-        for (int first = tile.first; first < tile.end; first += breadth) {
-            const int count = lesser(breadth, tile.end - first);
-            const std::int64_t at = static_cast<std::int64_t>(tile.chunk) * in.channels + first;
-            Scaling scaling;
-            for (int c = 0; c < count; ++c) {
-                scaling.scale[c] = chunks.scale[at + c];
-                scaling.base[c] = chunks.base[at + c];
-                scaling.slope[c] = chunks.slope[at + c];
-                scaling.sign[c] = dither_sign(row_of[first + c]);
-            }
-            for (int i = 0; i < length; i += strip) {
-                if (in.plain()) {
-                    scale_strip(Strip<true>(in, t + i, first, count), scaling, start + i, counts);
-                } else {
-                    scale_strip(Strip<false>(in, t + i, first, count), scaling, start + i, counts);
-                }
-                for (int c = 0; c < count; c += 8) {
-                    transpose(counts, 0, c, turned, i);
-                    transpose(counts, 8, c, turned, i + 8);
+    for (int first = 0; first < in.channels; first += breadth) {
+        const int count = lesser(breadth, in.channels - first);
+        turn(in, chunks, row_of, t, samples, first, count, turned);
+        for (int c = 0; c < count; ++c) {
+            const int row = row_of[first + c];
+            if (row < 0) continue;
+            std::int16_t* sum = &sums[static_cast<std::size_t>(group_count > 0 ? row / groups.per : 0) * samples];
+            for (int i = 0; i < samples; i += vector_samples) {
+                std::int16_t* to = out.row(row) + out.place(t + i);
+                for (int j = 0; j < vector_samples; j += step) {
+                    const auto values = hn::Load(shorts, &turned[c][i + j]);
+                    hn::Stream(values, shorts, to + j);
+                    hn::Store(hn::SaturatedAdd(hn::Load(shorts, sum + i + j), values), shorts, sum + i + j);
                 }
             }
-            const hn::CappedTag<std::int16_t, vector_samples> shorts;
-            for (int c = 0; c < count; ++c) {
-                if (row_of[first + c] < 0) continue;
-                std::int16_t* row = out.row(row_of[first + c]);
-                for (int i = 0; i < length; i += vector_samples) {
-                    std::int16_t* to = row + out.place(t + i);
-                    for (int j = 0; j < vector_samples; j += static_cast<int>(hn::Lanes(shorts))) {
-                        hn::Stream(hn::Load(shorts, &turned[c][i + j]), shorts, to + j);
-                    }
-                }
-            }
+        }
+    }
+    const auto gain = hn::Set(shorts, groups.gain);
+    for (int g = 0; g < group_count; ++g) {
+        for (int i = 0; i < samples; i += step) {
+            const auto sum = hn::Load(shorts, &sums[static_cast<std::size_t>(g) * samples + i]);
+            hn::Stream(hn::MulFixedPoint15(sum, gain), shorts, groups.out.row(g) + groups.out.place(t + i));
         }
     }
     hwy::FlushStream();
@@ -293,7 +311,7 @@ namespace hd::kernels::cpu {
 
 HWY_EXPORT(measure_tile);
 HWY_EXPORT(track_tile);
-HWY_EXPORT(normalise_tile);
+HWY_EXPORT(normalise_run);
 
 void measure_tile(const Spectra& in, const ChunkTables& out, const Tile& tile) {
     HWY_DYNAMIC_DISPATCH(measure_tile)(in, out, tile);
@@ -303,9 +321,9 @@ void track_tile(const Tracker& state, const ChunkTables& chunks, const Tile& til
     HWY_DYNAMIC_DISPATCH(track_tile)(state, chunks, tile, slot);
 }
 
-void normalise_tile(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
-                    const Tile& tile) {
-    HWY_DYNAMIC_DISPATCH(normalise_tile)(in, chunks, row_of, out, tile);
+void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
+                   const RowSums& groups, int first, int samples) {
+    HWY_DYNAMIC_DISPATCH(normalise_run)(in, chunks, row_of, out, groups, first, samples);
 }
 
 }  // namespace hd::kernels::cpu

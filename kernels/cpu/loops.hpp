@@ -21,7 +21,10 @@ struct Tile {
 
 void measure_tile(const Spectra& in, const ChunkTables& out, const Tile& tile);
 void track_tile(const Tracker& state, const ChunkTables& chunks, const Tile& tile, int slot);
-void normalise_tile(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out, const Tile& tile);
+/// The most samples that normalise_run takes, and so writes to a row at a time.
+inline constexpr int normalised_run = 256;
+void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
+                   const RowSums& groups, int first, int samples);
 
 void sum_into_row(const Rows& in, int first_row, int end_row, std::int16_t gain, const Rows& out, int row, int samples);
 void halve_row(const Rows& in, const Rows& out, int row, int samples);

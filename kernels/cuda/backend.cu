@@ -134,10 +134,12 @@ public:
         launch(gpu::judge, dim3(count, blocks(channels)), block_threads, chunks, channels, clean);
         launch(gpu::find_means, blocks(count * level_slices, 32), 32, chunks, channels, count, means);
     }
-    void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out) override {
+    void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
+                   const RowSums& groups) override {
         launch(in.plain() ? gpu::normalise<true> : gpu::normalise<false>,
                dim3(in.chunks() * in.chunk / gpu::normalised_run, blocks(in.channels, 128)), 128, in, chunks, row_of,
                out);
+        sum_rows(out, groups.rows, groups.per, groups.gain, groups.out, in.chunks() * in.chunk);
     }
 
     void sum_rows(const Rows& in, int rows, int per, std::int16_t gain, const Rows& out, int samples) override {

@@ -78,7 +78,7 @@ __global__ void find_usual(const __grid_constant__ Tracker state, const __grid_c
     if (channel >= state.channels) return;
     const auto k = static_cast<int>(blockIdx.x);
     const std::int64_t at = static_cast<std::int64_t>(k) * state.channels + channel;
-    const Usual usual = usual_at(state, chunks, k, (slot + k) % Tracker::history, channel);
+    const Usual usual = usual_at(past_of(state, chunks, k, (slot + k) % Tracker::history), channel);
     chunks.base[at] = usual.mean;
     chunks.scale[at] = usual.variance;
     chunks.level[at] = usual.spread;

@@ -64,7 +64,13 @@ void Cleaner::subtract(const Ring& ring, std::int64_t first, std::vector<std::ui
     backend_->subtract(ring.from(first), ring.rows(), {levels_, shares_, plan_.chunk}, samples);
 }
 
-void Cleaner::add(const Ring& rows, const Masks& piece) {
+kernels::RowSums Cleaner::groups() const {
+    if (sweepers_.empty()) return {};
+    const double gain = kernels::group_sigma / kernels::channel_sigma / std::sqrt(plan_.band.per_group);
+    return {sweepers_[0].input().from(added_), plan_.band.rows(), plan_.band.per_group, kernels::fixed_gain(gain)};
+}
+
+void Cleaner::add(const Masks& piece) {
     finds_.holes.insert(finds_.holes.end(), piece.holes.begin(), piece.holes.end());
     added_ = piece.end;
     if (piece.first == 0) recent_levels_.fill(level_before_ = piece.chunks.front().level);
@@ -76,10 +82,6 @@ void Cleaner::add(const Ring& rows, const Masks& piece) {
         auto sorted = recent_levels_;
         chunks_.push_back({chunk.mask, median(sorted), chunk.ratio});
     }
-    if (sweepers_.empty()) return;
-    const double gain = kernels::group_sigma / kernels::channel_sigma / std::sqrt(plan_.band.per_group);
-    backend_->sum_rows(rows.from(piece.first), rows.rows(), plan_.band.per_group, kernels::fixed_gain(gain),
-                       sweepers_[0].input().from(piece.first), static_cast<int>(piece.end - piece.first));
 }
 
 /// Takes a rough drift off the new sums.

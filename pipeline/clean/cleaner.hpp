@@ -25,8 +25,10 @@ public:
     [[nodiscard]] int lag() const { return lag_; }
 
     void start();
-    /// Takes note of a piece that the conditioner has just written to `rows`.
-    void add(const Ring& rows, const Masks& piece);
+    /// The sums that it wants of the next piece.
+    [[nodiscard]] kernels::RowSums groups() const;
+    /// Takes note of a piece that the conditioner has just written.
+    void add(const Masks& piece);
     /// Cleans `rows` as far as it can, which is at most a block further, and says what is masked there.
     Masks finish(const Ring& rows);
 

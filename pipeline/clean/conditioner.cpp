@@ -141,7 +141,7 @@ void Conditioner::describe(const kernels::Spectra& spectra, Masks& masks) {
     }
 }
 
-Masks Conditioner::next(const Ring& out, std::int64_t padding) {
+Masks Conditioner::next(const Ring& out, const kernels::RowSums& groups, std::int64_t padding) {
     Masks masks;
     masks.first = position_;
     if (position_ < stretch_->samples) {
@@ -150,11 +150,13 @@ Masks Conditioner::next(const Ring& out, std::int64_t padding) {
         backend_->measure_chunks(spectra, tables_);
         track(spectra.chunks());
         backend_->judge(tables_, plan_.channels, spectra.chunks(), plan_.settings.clean, means_);
-        backend_->normalise(spectra, tables_, row_of_, out.from(position_));
+        backend_->normalise(spectra, tables_, row_of_, out.from(position_), groups);
         describe(spectra, masks);
     } else {
         masks.chunks.assign(padding / plan_.chunk, {nothing_});
         out.zero(*backend_, position_, position_ + std::ssize(masks.chunks) * plan_.chunk);
+        backend_->sum_rows(out.from(position_), groups.rows, groups.per, groups.gain, groups.out,
+                           static_cast<int>(masks.chunks.size()) * plan_.chunk);
     }
     masks.end = position_ += std::ssize(masks.chunks) * plan_.chunk;
     return masks;

@@ -26,8 +26,8 @@ public:
     void stop() { reader_.stop(); }
 
     /// Writes the next piece to `out`, and returns its chunks, with a hole wherever spectra are missing. Past the end
-    /// of the data it writes up to `padding` zeros, which are all masked.
-    Masks next(const Ring& out, std::int64_t padding);
+    /// of the data it writes up to `padding` zeros, which are all masked. `groups` begins at the same sample.
+    Masks next(const Ring& out, const kernels::RowSums& groups, std::int64_t padding);
 
     /// Each channel's level as it was learnt at the start; NaN for one that was dead.
     [[nodiscard]] const std::vector<float>& bandpass() const { return bandpass_; }

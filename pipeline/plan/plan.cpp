@@ -88,7 +88,11 @@ Sizes::Sizes(const Plan& plan, Duty purpose, std::int64_t samples, bool on_gpu, 
     };
     const std::int64_t spectrum_bytes = std::max<std::int64_t>(plan.packing.bytes(1, plan.channels), plan.channels);
     std::int64_t automatic = gpu ? std::min<std::int64_t>((128 << 20) / spectrum_bytes, 1 << 18)
-                                 : std::clamp((threads > 1 ? 16 << 20 : 32 << 20) / plan.channels, 4096, 1 << 16);
+                                 : std::clamp((threads >= 8  ? 64 << 20
+                                               : threads > 1 ? 16 << 20
+                                                             : 32 << 20) /
+                                                  plan.channels,
+                                              4096, 1 << 15);
     if (duty != Duty::file) {
         const double seconds = plan.settings.one_pass ? alert_block_s : stream_block_s;
         automatic = std::min(automatic, static_cast<std::int64_t>(seconds / plan.tsamp) / plan.chunk * plan.chunk);
@@ -102,7 +106,7 @@ Sizes::Sizes(const Plan& plan, Duty purpose, std::int64_t samples, bool on_gpu, 
     piece = gpu ? block : std::min(block, whole_chunks((std::int64_t{threads} << 20) / spectrum_bytes));
     while (block % piece != 0) piece -= plan.chunk;
     step = gpu ? std::clamp(kernels::round_up((48 << 20) / plan.band.rows(), 256), 4096, 1 << 18)
-               : std::max(1536, plan.band.rows() / 4) * std::min(threads, 8);
+               : std::clamp(3 * plan.band.rows() / 4, 2048, 4096) * std::min(threads, 4);
     step = kernels::round_up(step, 256);
 }
 

@@ -1,5 +1,7 @@
 #include "pipeline/search/dedisperser.hpp"
 
+#include <tbb/parallel_for_each.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -42,7 +44,7 @@ void thin(std::vector<kernels::Peak>& peaks, int tile) {
 }  // namespace
 
 Dedisperser::Dedisperser(const Plan& plan, const Sizes& sizes, kernels::Backend* backend, Arena& arena)
-    : plan_(plan), backend_(backend) {
+    : plan_(plan), backend_(backend), side_by_side_(!sizes.gpu) {
     const auto parts = static_cast<int>(plan.band.parts.size());
     std::array<std::int64_t, 2> scratch{};
     std::int64_t reach = 0;
@@ -149,7 +151,7 @@ void Dedisperser::sum(Level& level, const Ring& channels, std::int64_t end) {
     level.summed = end;
 }
 
-void Dedisperser::filter(Level& level, std::int64_t end, std::vector<Hit>& hits) {
+void Dedisperser::filter(Level& level, std::int64_t end) {
     if (end <= level.filtered) return;
     kernels::Filter& filter = level.filter;
     for (int part = 0; part < level.tree.parts; ++part) filter.parts[part] = level.parts[part].from(level.filtered);
@@ -164,15 +166,15 @@ void Dedisperser::filter(Level& level, std::int64_t end, std::vector<Hit>& hits)
             filter.least_variance[part] = std::min(filter.least_variance[part], table_[k][part]);
         }
     }
-    peaks_.clear();
-    backend_->find_peaks(filter, peaks_);
-    thin(peaks_, level.tile);
-    for (const kernels::Peak& peak : peaks_) {
+    std::vector<kernels::Peak> peaks;
+    backend_->find_peaks(filter, peaks);
+    thin(peaks, level.tile);
+    for (const kernels::Peak& peak : peaks) {
         const kernels::Trial& trial = level.plan->trials[peak.trial];
         const LevelPlan::Meaning& meaning = level.plan->meanings[peak.trial];
         const double middle = static_cast<double>(level.filtered + peak.sample) + 0.5;
         const Band& band = plan_.band;
-        hits.push_back(
+        level.hits.push_back(
             {.time = middle * level.plan->sample_s - meaning.lag_s,
              .dm = static_cast<float>(meaning.dm),
              .width = static_cast<float>(trial.width * level.plan->sample_s),
@@ -183,9 +185,9 @@ void Dedisperser::filter(Level& level, std::int64_t end, std::vector<Hit>& hits)
     level.filtered = end;
 }
 
-void Dedisperser::advance(Level& level, const Ring& channels, Progress& block) {
+void Dedisperser::advance(Level& level, const Ring& channels, std::int64_t available) {
     const std::int64_t needed = level.last + kernels::peak_reach;
-    const std::int64_t target = std::min(block.masks.end >> level.number, needed);
+    const std::int64_t target = std::min(available >> level.number, needed);
     if (target - level.summed < level.least_run && target < needed) return;
     while (level.summed < target) {
         const std::int64_t first = level.summed / vector_samples * vector_samples;
@@ -193,8 +195,7 @@ void Dedisperser::advance(Level& level, const Ring& channels, Progress& block) {
         const std::int64_t steps = kernels::divide_up<std::int64_t>(target - first, level.step);
         const auto length = round_up<std::int64_t>(kernels::divide_up(target - first, steps), vector_samples);
         sum(level, channels, std::min(target, first + length));
-        filter(level, std::max<std::int64_t>(level.summed - kernels::peak_reach, 0) / level.tile * level.tile,
-               block.hits);
+        filter(level, std::max<std::int64_t>(level.summed - kernels::peak_reach, 0) / level.tile * level.tile);
     }
 }
 
@@ -209,8 +210,17 @@ void Dedisperser::advance(const Pyramid& channels, Progress& block) {
     const double now = static_cast<double>(block.masks.end) * plan_.tsamp;
     block.complete_until = HUGE_VAL;
     block.narrow_until = now;
-    for (Level& level : levels_) {
-        advance(level, channels[level.number], block);
+    const auto search = [&](Level& level) {
+        level.hits.clear();
+        advance(level, channels[level.number], block.masks.end);
+    };
+    if (side_by_side_) {
+        tbb::parallel_for_each(levels_, search);
+    } else {
+        std::ranges::for_each(levels_, search);
+    }
+    for (const Level& level : levels_) {
+        block.hits.insert(block.hits.end(), level.hits.begin(), level.hits.end());
         if (level.filtered >= level.last) continue;
         const double until = static_cast<double>(level.filtered) * level.plan->sample_s - level.plan->arrival_lag_s;
         block.complete_until = std::min(block.complete_until, until);

@@ -39,14 +39,15 @@ private:
         std::array<Ring, kernels::most_parts> parts;
         std::int64_t summed = 0, filtered = 0;
         std::int64_t data_end = 0, last = 0;  ///< where the channels end, and where the last sweep through them does
+        std::vector<Hit> hits;                ///< of this block
 
         /// The most samples by which `filtered` trails what is available.
         [[nodiscard]] int slack() const { return least_run + tile + kernels::peak_reach + 1; }
     };
 
     void sum(Level& level, const Ring& channels, std::int64_t end);
-    void filter(Level& level, std::int64_t end, std::vector<Hit>& hits);
-    void advance(Level& level, const Ring& channels, Progress& block);
+    void filter(Level& level, std::int64_t end);
+    void advance(Level& level, const Ring& channels, std::int64_t available);
     void upload_variances(std::int64_t available);
     [[nodiscard]] std::int64_t first_chunk(const Level& level) const;
 
@@ -54,6 +55,7 @@ private:
     kernels::Backend* backend_;
     std::vector<Level> levels_;  ///< those with any trial
     float* variances_ = nullptr;
+    bool side_by_side_;  ///< whether levels may run at once, as they can without a shared scratch
     bool used_ = false;
 
     using Variances = std::array<float, kernels::most_parts>;
@@ -61,7 +63,6 @@ private:
     std::int64_t known_first_ = 0;
     std::vector<Variances> table_;  ///< a copy of what is on the device, for the chunks from table_first_ on
     std::int64_t table_first_ = 0;
-    std::vector<kernels::Peak> peaks_;
 };
 
 }  // namespace hd

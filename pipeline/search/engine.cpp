@@ -60,8 +60,8 @@ public:
             const std::int64_t goal = std::min(conditioned_ + block, progress.end + engine_.cleaner_.lag());
             while (conditioned_ < goal) {
                 const Stopwatch stopwatch(condition_s);
-                const Masks piece = engine_.conditioner_.next(finest, goal - conditioned_);
-                engine_.cleaner_.add(finest, piece);
+                const Masks piece = engine_.conditioner_.next(finest, engine_.cleaner_.groups(), goal - conditioned_);
+                engine_.cleaner_.add(piece);
                 conditioned_ = piece.end;
             }
             stretch_.source->release(stretch_.first + std::min(conditioned_, stretch_.samples));
@@ -141,6 +141,7 @@ Summary Engine::search(Stretch stretch, std::span<const MaskedRegion> mask, Devi
     const auto dedisperse = [&](std::optional<Progress> progress) {
         if (searched) return std::optional<Progress>();
         const Stopwatch stopwatch(dedisperse_s);
+
         front.build(*progress, *lanes_.middle);
         dedisperser_.advance(channels_, *progress);
         if (lanes_.back != lanes_.middle) lanes_.middle->wait();

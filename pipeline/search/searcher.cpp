@@ -161,12 +161,12 @@ Forecast forecast(const Header& header, const Packing& packing, const Settings& 
     validate(settings);
     const std::int64_t samples = choose_stretch(header, settings, nullptr).samples;
     const Band band(header, user_mask(header, settings.zap, settings.mask));
+    const Plan plan(header, band, packing, samples, settings);
+    Forecast result = describe_plan(plan);
     // A GPU that is named is planned for even where there is none, as on a cluster's login node.
     const bool gpu = settings.device == "auto" ? !is_small(work_of(header, samples, settings), settings) &&
                                                      why_unusable(Device::cuda()).empty()
                                                : settings.device != "cpu";
-    const Plan plan(header, band, packing, samples, settings);
-    Forecast result = describe_plan(plan);
     const auto count = [&](const Plan& pass, Duty duty) {
         const Engine engine = dry_engine(pass, fit_sizes(pass, duty, samples, gpu, HUGE_VAL));
         result.device_bytes += static_cast<std::int64_t>(engine.device_bytes());

@@ -171,7 +171,11 @@ TEST_CASE("conditioning unpacks every packing, and gives each channel's moments 
         bench.backend->upload(tables.scale, scale.data(), cells * sizeof(float));
         bench.backend->upload(tables.base, base.data(), cells * sizeof(float));
         const Ring ring(bench.arena, channels, 3L * chunk);
-        bench.backend->normalise(spectra, tables, bench.arena.copy(row_of), ring.from(256));  // so that it wraps
+        const Ring groups(bench.arena, kernels::divide_up(channels, 3), 3L * chunk);
+        const std::int16_t gain = kernels::fixed_gain(0.3);
+        // From sample 256, so that the rings wrap.
+        bench.backend->normalise(spectra, tables, bench.arena.copy(row_of), ring.from(256),
+                                 {groups.from(256), channels, 3, gain});
         const Bench::Table rows = bench.read(ring, 256, 3 * chunk);
         worst = 0;
         for (int c = 0; c < channels; ++c) {
@@ -182,6 +186,12 @@ TEST_CASE("conditioning unpacks every packing, and gives each channel's moments 
             }
         }
         CHECK(worst < 0.88);  // rounding and dither
+        Bench::Table sums(groups.rows(), Bench::Table::value_type(3 * chunk));
+        for (int t = 0; t < 3 * chunk; ++t) {
+            for (int r = 0; r < channels; ++r) sums[r / 3][t] += rows[r][t];
+            for (auto& row : sums) row[t] = kernels::apply_gain(row[t], gain);
+        }
+        CHECK(bench.read(groups, 256, 3 * chunk) == sums);
     }
 }
 
