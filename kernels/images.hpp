@@ -11,7 +11,6 @@
 // sweep. A channel's moving sums are stored by j mod bin, which puts the 256 that a trial needs side by side.
 // Both devices do the same float operations in the same order, and agree exactly.
 
-#include <bit>
 #include <cstddef>
 #include <functional>
 #include <optional>
@@ -27,6 +26,7 @@ struct ImageWindow {
     int channels = 0;
     int step = 1;                   ///< spectra in a step
     int bin = 1;                    ///< steps in a bin; a power of two
+    int bin_bits = 0;               ///< which power; nvcc accepts std::countr_zero in a kernel, but gets it wrong
     int length = 0;                 ///< steps in the window; at least image_size * bin
     const int* places = nullptr;    ///< [image_size + 1][channels]; steps, rising with d, less than twice round
     const float* levels = nullptr;  ///< [channels]; NaN leaves a channel out
@@ -76,10 +76,9 @@ HD_BOTH void sum_bin(const ImageWindow& window, const ImagePiece& piece, const f
 /// Adds a piece's share of one channel to bins [first, end) of a row that begins at `place`. out[0] is bin `first`.
 HD_BOTH void add_to_bins(const ImageWindow& window, const ImagePiece& piece, int per_phase,
                          const float* __restrict__ moving, int place, int first, int end, float* __restrict__ out) {
-    const int shift = std::countr_zero(static_cast<unsigned>(window.bin));
     for (int turn = 0; turn < 2; ++turn) {
         const int last = place - turn * window.length - piece.first + window.bin - 1;
-        const int sum = last >> shift;
+        const int sum = last >> window.bin_bits;
         const int from = first > -sum ? first : -sum;
         const int to = end < per_phase - sum ? end : per_phase - sum;
         const std::ptrdiff_t at = std::ptrdiff_t{last & (window.bin - 1)} * per_phase + sum;

@@ -2,7 +2,6 @@
 // is taken through all its stages on a stretch of time short enough to stay in the cache.
 
 #include <array>
-#include <utility>
 #include <vector>
 
 #include "kernels/cpu/loops.hpp"
@@ -29,46 +28,15 @@ using Sources = std::array<const std::int16_t*, most_terms>;
 /// Stretches to draw into the cache meanwhile.
 using Ahead = std::array<const std::int16_t*, 2>;
 
-/// Reads a source's vectors in turn. With 512 bits nearly every load straddles two cache lines and takes four times as
-/// long, so a Turned source loads whole lines and turns them into place, on units that would otherwise be idle.
-template <bool Turned>
-class Reader {
-public:
-    HWY_INLINE explicit Reader(const std::int16_t* from) : from_(from) {}
-    HWY_INLINE Vector next(std::ptrdiff_t i) { return hn::LoadU(shorts, from_ + i); }
-
-private:
-    const std::int16_t* from_;
-};
-
-template <>
-class Reader<true> {
-public:
-    HWY_INLINE explicit Reader(const std::int16_t* from)
-        : skip_(static_cast<int>(reinterpret_cast<std::uintptr_t>(from) / sizeof *from % lanes)),
-          line_(from - skip_),
-          order_(hn::IndicesFromVec(shorts, hn::And(hn::Iota(shorts, skip_), hn::Set(shorts, lanes - 1)))),
-          early_(hn::FirstN(shorts, lanes - skip_)),
-          held_(hn::TableLookupLanes(hn::Load(shorts, line_), order_)) {}
-    HWY_INLINE Vector next(std::ptrdiff_t i) {
-        const Vector before = held_;
-        held_ = hn::TableLookupLanes(hn::Load(shorts, line_ + i + lanes), order_);
-        return hn::IfThenElse(early_, before, held_);
-    }
-
-private:
-    int skip_;
-    const std::int16_t* line_;
-    decltype(hn::IndicesFromVec(shorts, Vector())) order_;
-    hn::Mask<Shorts> early_;
-    Vector held_;
-};
-
-template <class Take, class First, class... Rest>
-HWY_INLINE void sum_readers(Ahead ahead, int count, Take take, First first, Rest... rest) {
+/// Calls take(i, sum of the sources at i) for each vector of `count` samples.
+template <int Terms, class Take>
+HWY_INLINE void sum_fixed(const Sources& sources, Ahead ahead, int count, Take take) {
+    std::array<const std::int16_t*, Terms> from;  // a copy that stays in registers
+    std::copy_n(sources.begin(), Terms, from.begin());
     const auto vector = [&](std::ptrdiff_t i) HWY_ATTR {
-        Vector sum = first.next(i);
-        ((sum = hn::SaturatedAdd(sum, rest.next(i))), ...);
+        Vector sum = hn::LoadU(shorts, from[0] + i);
+        HD_UNROLL
+        for (int j = 1; j < Terms; ++j) sum = hn::SaturatedAdd(sum, hn::LoadU(shorts, from[j] + i));
         take(i, sum);
     };
     std::ptrdiff_t i = 0;
@@ -82,22 +50,6 @@ HWY_INLINE void sum_readers(Ahead ahead, int count, Take take, First first, Rest
     for (; i < count; i += lanes) vector(i);
 }
 
-#ifndef TURN
-#define TURN (lanes == vector_samples && Term % 2 == 1)
-#endif
-
-template <class Take, int... Term>
-HWY_INLINE void sum_these(const Sources& sources, Ahead ahead, int count, Take take,
-                          std::integer_sequence<int, Term...> /*terms*/) {
-    sum_readers(ahead, count, take, Reader<TURN>(sources[Term])...);
-}
-
-/// Calls take(i, sum of the sources at i) for each vector of `count` samples. It may read a vector beyond them.
-template <int Terms, class Take>
-HWY_INLINE void sum_fixed(const Sources& sources, Ahead ahead, int count, Take take) {
-    sum_these(sources, ahead, count, take, std::make_integer_sequence<int, Terms>());
-}
-
 template <int Terms = 1, int Most = most_terms, class Take>
 HWY_INLINE void sum_terms(const Sources& sources, int terms, Ahead ahead, int count, Take take) {
     if (terms == Terms) {
@@ -105,21 +57,6 @@ HWY_INLINE void sum_terms(const Sources& sources, int terms, Ahead ahead, int co
     } else if constexpr (Terms < Most) {
         sum_terms<Terms + 1, Most>(sources, terms, ahead, count, take);
     }
-}
-
-/// The samples from the second 128-bit block of `low` on, into `high`.
-HWY_INLINE Vector block_onward(Vector low, Vector high) {
-#if HWY_MAX_BYTES <= 16
-    static_cast<void>(low);
-    return high;
-#elif HWY_MAX_BYTES == 32
-    return hn::ConcatLowerUpper(shorts, high, low);
-#else
-    const hn::Repartition<std::int64_t, Shorts> longs;
-    const auto order = hn::IndicesFromVec(longs, hn::Iota(longs, 2));
-    return hn::BitCast(shorts,
-                       hn::TwoTablesLookupLanes(longs, hn::BitCast(longs, low), hn::BitCast(longs, high), order));
-#endif
 }
 
 std::int16_t* reserve(hwy::AlignedVector<std::int16_t>& buffer, std::int64_t size) {
@@ -130,7 +67,8 @@ std::int16_t* reserve(hwy::AlignedVector<std::int16_t>& buffer, std::int64_t siz
 void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Rows& out, int samples) {
     thread_local std::array<hwy::AlignedVector<std::int16_t>, 3> buffers;
     const int longest = scratch_stride(samples, tree.stages[0].most_extra);
-    std::int16_t* spare = reserve(buffers[2], std::int64_t{most_terms} * longest);
+    std::int16_t* sums = reserve(buffers[2], std::int64_t{most_terms + 1} * longest);
+    std::int16_t* spare = sums + longest;
     Rows in = channels;
     int coming = 0;  // the next channel to draw into the cache
     for (int s = 0; s < tree.stage_count; ++s) {
@@ -144,8 +82,7 @@ void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Row
 
         for (int r = 0; r < rows; ++r) {
             const SumRow& row = stage.rows[stage.first_row[part] + r];
-            const bool last = s + 1 == tree.stage_count;  // its boxcar reaches into one more vector
-            const int count = last ? round_up(samples, lanes) + lanes : round_up(samples + row.extra, lanes);
+            const int count = round_up(samples + row.extra, lanes);
             Sources sources{};
             for (int j = 0; j < row.terms; ++j) {
                 const Term& term = stage.terms[row.first_term + j];
@@ -164,22 +101,13 @@ void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Row
                     if (coming < next + 8) later = in.row(coming++) + in.origin;
                 }
             }
-            if (!last) {
+            if (s + 1 < tree.stage_count) {
                 sum_terms(sources, row.terms, ahead, count, store);
             } else {
                 ahead[0] = result + to.stride;
-                Vector held = hn::Zero(shorts);
-                const Vector second = hn::Set(shorts, row.extra > 0 ? -1 : 0);
-                const Vector third = hn::Set(shorts, row.extra > 1 ? -1 : 0);
-                sum_terms(sources, row.terms, ahead, count, [&](std::ptrdiff_t i, Vector sum) HWY_ATTR {
-                    const Vector onward = block_onward(held, sum);
-                    const Vector pair =
-                        hn::SaturatedAdd(held, hn::And(second, hn::CombineShiftRightLanes<1>(shorts, onward, held)));
-                    if (i > 0)
-                        store(i - lanes, hn::SaturatedAdd(pair, hn::And(third, hn::CombineShiftRightLanes<2>(
-                                                                                   shorts, onward, held))));
-                    held = sum;
-                });
+                sum_terms(sources, row.terms, ahead, count,
+                          [=](std::ptrdiff_t i, Vector sum) HWY_ATTR { hn::Store(sum, shorts, sums + i); });
+                sum_terms<1, widest_boxcar>({sums, sums + 1, sums + 2}, 1 + row.extra, {}, samples, store);
             }
         }
         in = to;
@@ -209,9 +137,10 @@ HWY_INLINE bool any_passes(const Filter& filter, const Trial& trial, const std::
         const int whole = count / lanes * lanes;
         sum_fixed<Terms>(sources, {later}, whole,
                          [&](std::ptrdiff_t, Vector sum) HWY_ATTR { highest = hn::Max(highest, sum); });
-        Vector rest = hn::Zero(shorts);  // a row has a spare vector after its ring
-        for (int j = 0; j < Terms; ++j) rest = hn::SaturatedAdd(rest, hn::LoadU(shorts, sources[j] + whole));
-        highest = hn::Max(highest, hn::IfThenElseZero(hn::FirstN(shorts, count - whole), rest));
+        for (int j = 0; j < Terms; ++j) sources[j] += whole;  // a row has a spare vector after its ring
+        sum_fixed<Terms>(sources, {}, 1, [&](std::ptrdiff_t, Vector sum) HWY_ATTR {
+            highest = hn::Max(highest, hn::IfThenElseZero(hn::FirstN(shorts, count - whole), sum));
+        });
     }
     return !hn::AllFalse(shorts, hn::Gt(highest, hn::Set(shorts, static_cast<std::int16_t>(gate))));
 }
@@ -220,8 +149,8 @@ constexpr int filter_run = 2048;
 
 /// Finds the peaks among `count` sums of a trial, from its sample `first`.
 HWY_NOINLINE void list_peaks(const Filter& filter, int index, int first, int count, std::vector<Peak>& found) {
-    using Buffer = std::array<std::int16_t, filter_run + 3 * vector_samples>;
-    alignas(64) std::array<Buffer, most_parts> spare;  // written before it is read
+    using Buffer = std::array<std::int16_t, filter_run + 2 * vector_samples>;
+    std::array<Buffer, most_parts> spare;  // written before it is read
     Buffer sums;
     const Trial& trial = filter.trials[index];
     const int needed = round_up(round_up(count, lanes) + 2 * peak_reach, lanes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <span>
 
@@ -201,6 +202,7 @@ FetchImages fetch_images(const Source& source, const HeimdallRow& row, const std
     const kernels::ImageWindow window{.channels = header.channels(),
                                       .step = static_cast<int>(step),
                                       .bin = static_cast<int>(bin / step),
+                                      .bin_bits = std::countr_zero(static_cast<std::uint64_t>(bin / step)),
                                       .length = static_cast<int>((count + step / 2) / step),
                                       .places = places.data(),
                                       .levels = levels.data()};
