@@ -1,13 +1,10 @@
 #include "pipeline/output/results.hpp"
 
-#include <spdlog/spdlog.h>
-
 #include <format>
 
-#include "hd/error.hpp"
-#include "hd/report.hpp"
 #include "pipeline/search/stopwatch.hpp"
 #include "pipeline/store/store.hpp"
+#include "pipeline/survey/merge.hpp"
 
 namespace hd {
 
@@ -51,21 +48,6 @@ void Results::conclude(Summary summary) {
     count_time("families", seconds);
 }
 
-// The page can be made again from the store, so no search is lost for want of it.
-void Results::draft_report() {
-    const std::filesystem::path page = folder_.draft(report_name);
-    double seconds = 0;
-    try {
-        const Stopwatch stopwatch(seconds);
-        write_report(std::array{folder_.draft(store_name)}, page);
-    } catch (const Error& error) {
-        std::error_code ignored;
-        std::filesystem::remove(page, ignored);
-        spdlog::warn("There is no {}; `hodr report` makes it. {}", report_name, error.what());
-    }
-    count_time("report", seconds);
-}
-
 void Results::commit(std::unique_ptr<Store> store, bool complete) {
     double seconds = 0;
     {
@@ -76,7 +58,14 @@ void Results::commit(std::unique_ptr<Store> store, bool complete) {
         store.reset();
     }
     count_time("store", seconds);
-    if (report_) draft_report();
+    if (report_) {
+        seconds = 0;
+        {
+            const Stopwatch stopwatch(seconds);
+            draft_report(std::array{folder_.draft(store_name)}, folder_);
+        }
+        count_time("report", seconds);
+    }
     write_file(folder_.draft(summary_name), summary_json(provenance_, header_, summary_));
     folder_.commit();
     watcher_.finished(summary_);

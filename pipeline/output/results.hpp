@@ -33,7 +33,6 @@ public:
 
 private:
     void count_time(const char* stage, double seconds);
-    void draft_report();
 
     Watcher& watcher_;
     const Header& header_;

@@ -29,14 +29,15 @@ void draw_caption(Figure& figure, const report::Observation& observation, const 
     const std::string verdict = !row.accepted()        ? ", rejected: " + c.reason
                                 : row.source().empty() ? ""
                                                        : ", " + row.source();
+    const std::string& source = observation.header.source_name;
     constexpr double left = 5, room = sheet_width - 2 * left;
     figure.text({left, 13}, fmt::format("{}{}candidate {}{}", file, file.empty() ? "" : ", ", c.id, verdict),
                 {.size = 9, .most_width = room});
     const std::array lines = {
         fmt::format("S/N {:.1f},  DM {} pc cm⁻³,  width {:.4g} ms", c.snr, dm_text(c), 1e3 * c.width_s),
         fmt::format("{:.5f} s,  MJD {} (highest channel)", c.time_s, format_mjd(observation.header.start, c.time_s)),
-        fmt::format("{:.1f}–{:.1f} MHz,  beam {}{}{}", c.freq_low_mhz, c.freq_high_mhz, observation.header.beam,
-                    observation.header.source_name.empty() ? "" : ",  ", observation.header.source_name)};
+        fmt::format("{}{}beam {},  {:.1f}–{:.1f} MHz", source, source.empty() ? "" : ",  ", observation.header.beam,
+                    c.freq_low_mhz, c.freq_high_mhz)};
     double baseline = 16;
     for (const std::string& line : lines)
         figure.text({left, baseline += 11.5}, line, {.size = 7.5, .most_width = room});

@@ -26,9 +26,9 @@ const std::string time_label = "Time from the start of the file (s)";
 Box key_beside(const Box& box) { return {box.right() + 5, box.top, 6, box.height}; }
 
 /// The least and the greatest of `value`; 1 if there are no rows.
-std::pair<double, double> extremes(const Digest& digest, const auto& value) {
-    if (digest.rows.empty()) return {1, 1};
-    const auto [least, greatest] = std::ranges::minmax(digest.rows | std::views::transform(value));
+std::pair<double, double> extremes(std::span<const Row> rows, const auto& value) {
+    if (rows.empty()) return {1, 1};
+    const auto [least, greatest] = std::ranges::minmax(rows | std::views::transform(value));
     return {least, greatest};
 }
 
@@ -85,7 +85,8 @@ void draw_sky(Figure& figure, const Digest& digest, const report::Limits& limits
     Axis dm = around(limits.dm_low, limits.dm_high, dm_label);
     if (limits.log_dm) dm = {limits.dm_low / 1.3, limits.dm_high * 1.3, dm_label, true};
     const auto width_ms = [](const Row& row) { return std::max(1e3 * row.candidate.width_s, 1e-3); };
-    const auto [narrowest, widest] = extremes(digest, width_ms);
+    const std::span<const Row> accepted(digest.rows.begin(), std::ranges::partition_point(digest.rows, &Row::accepted));
+    const auto [narrowest, widest] = extremes(accepted, width_ms);
     const Axis width{narrowest / 1.5, widest * 1.5, "Width (ms)", true};
     Axes axes(figure, sky_box, time, dm);
     scatter(
@@ -96,13 +97,12 @@ void draw_sky(Figure& figure, const Digest& digest, const report::Limits& limits
             return row.accepted() ? blend(report::brightness, share) : report::muted;
         });
     axes.finish("Candidates, larger for higher S/N");
-    if (!digest.rows.empty() && digest.rows.front().accepted())
-        colour_bar(figure, key_beside(sky_box), width, report::brightness);
+    if (!accepted.empty()) colour_bar(figure, key_beside(sky_box), width, report::brightness);
 }
 
 void draw_map(Figure& figure, const Digest& digest) {
     const auto side = [&](float Kinship::* field, const char* label) {
-        const auto [least, greatest] = extremes(digest, [&](const Row& row) { return row.kinship.*field; });
+        const auto [least, greatest] = extremes(digest.rows, [&](const Row& row) { return row.kinship.*field; });
         Axis axis = around(least, greatest, label);
         axis.ticked = false;
         return axis;

@@ -126,8 +126,8 @@ private:
     [[nodiscard]] Image dm_time() const {
         if (own_.size() < 2 || own_.front().delay <= own_.back().delay) return {};
         const double pivot = (own_.front().delay + own_.back().delay) / 2;
-        // The outermost DMs smear the pulse over many widths, but keep it within the cut-out.
-        const double smear = std::min(16.0 * width_, 0.6 * bins_);
+        // The outermost DMs smear the pulse over many widths, but part no two strips, and stay in the cut-out.
+        const double smear = std::min(std::min<double>(16, own_.size()) * width_, 0.6 * bins_);
         const double dm_step = smear * bin_s_ / (own_.front().delay - own_.back().delay) / (dm_trials / 2.0);
         const auto extra = [&](int trial) { return (trial - (dm_trials - 1) / 2.0) * dm_step; };
         const int step = std::max(width_ / 4, 1);

@@ -131,6 +131,11 @@ def test_a_reader_sorts_filters_selects_labels_and_saves(browser, folder):
     browser.wait(lambda: any(text.startswith("id 2:") for text in browser.each("#map .hovertext")))
     browser.drag(mark, mark)
     browser.wait(lambda: current(browser) == 2)
+    browser.each("#overview [data-title=Zoom]", "e.click()")
+    browser.drag((x - 30, y - 30), (x + 30, y + 30))
+    browser.wait(lambda: len(browser.each("#overview .trace .point")) == 1)
+    browser.each("#overview [data-title=Autoscale]", "e.click()")
+    browser.wait(lambda: len(browser.each("#overview .trace .point")) == 4)
     for colouring in browser.each("#map-colour option", "e.value"):
         browser.pick("#map-colour", colouring)
 

@@ -25,7 +25,8 @@ function draw(target, traces, layout, tools = []) {
     responsive: true,
     displaylogo: false,
     showTips: false,
-    modeBarButtons: [[...tools, "zoom2d", "pan2d", "resetScale2d", "toImage"]],
+    doubleClick: "autosize",
+    modeBarButtons: [[...tools, "zoom2d", "pan2d", "autoScale2d", "toImage"]],
     toImageButtonOptions: { filename: target.id, scale: 3 },
   });
 }
@@ -40,7 +41,7 @@ function byValue(name, value, logarithmic = false) {
     const ticktext = ticks.map((tick) => figures(10 ** tick, cmax - cmin > 0.3 ? 2 : 3));
     const colorbar = colourBar(name, logarithmic ? { tickvals: ticks, ticktext } : {});
     const marker = { color: drawn.map(scaled), colorscale: scale(run.colours.brightness), cmin, cmax, colorbar };
-    return [{ drawn, marker, showlegend: false }];
+    return [{ drawn, marker }];
   };
   return { name, groups };
 }
@@ -51,8 +52,7 @@ function byKind(name, kindOf, kinds, rest) {
     [undefined, ...kinds].map((kind, place) => ({
       drawn: drawn.filter((row) => (place === 0 ? !kinds.includes(kindOf(row)) : kindOf(row) === kind)),
       marker: { color: place === 0 ? css(run.colours.muted) : categories[(place - 1) % categories.length] },
-      name: plain(kind ?? rest),
-      legendrank: place || kinds.length + 1,
+      key: { name: plain(kind ?? rest), legendrank: place || kinds.length + 1 },
     }));
   return { name, groups };
 }
@@ -147,7 +147,7 @@ class Scatter {
     return { faint: thinned ? faint.filter((row) => !kinds[1].taken[this.cellOf(row)]) : faint, shown, thinned };
   }
 
-  trace({ drawn, marker, ...more }) {
+  trace({ drawn, marker }) {
     const size = (row) => Math.min(6 + 2.2 * Math.log2(Math.max(rows.snr[row] / 7, 1)), 18);
     const about = (row) => `id ${rows.id[row]}: S/N ${fixed(rows.snr[row], 1)}, DM ${fixed(rows.dm[row], 1)}`;
     return {
@@ -160,17 +160,20 @@ class Scatter {
       hoverinfo: "text",
       marker: { size: drawn.map(size), symbol: drawn.map((row) => (isAccepted(row) ? "circle" : "x")), opacity: 0.9,
                 line: { width: 0.5, color: "#3c4654" }, ...marker },
-      ...more,
+      showlegend: false,
     };
   }
 
   draw() {
     const { faint, shown, thinned } = this.thin();
-    const others = { drawn: faint, showlegend: false, marker: { color: "#c0c6ce", size: 6, line: { width: 0 } } };
+    const others = { drawn: faint, marker: { color: "#c0c6ce", size: 6, line: { width: 0 } } };
     const groups = [others, ...colourings[this.colouring.value].groups(shown)].filter((group) => group.drawn.length);
     byId(`${this.id}-note`).textContent = thinned ? "Thinned" : "";
 
-    draw(this.target, groups.map((group) => this.trace(group)), {
+    // The legend has traces of its own, or it would take the shape of each group's first mark.
+    const entry = ({ key, marker }) => ({ x: [null], y: [null], mode: "markers", marker, ...key });
+    const legend = groups.filter((group) => group.key).map(entry);
+    draw(this.target, [...groups.map((group) => this.trace(group)), ...legend], {
       margin: { ...this.margin, autoexpand: false },
       xaxis: { ...this.x.layout, range: [...this.ranges[0]] },
       yaxis: { ...this.y.layout, range: [...this.ranges[1]] },
@@ -193,7 +196,7 @@ class Scatter {
     this.target.on("plotly_relayout", (change) => {
       if (!Object.keys(change).some((key) => /^[xy]axis\.(auto)?range/.test(key))) return;
       const { xaxis, yaxis } = this.target.layout;
-      const reset = "xaxis.autorange" in change || "xaxis.range" in change;
+      const reset = "xaxis.autorange" in change;
       this.ranges = reset ? [this.x.whole, this.y.whole] : [xaxis.range, yaxis.range];
       setTimeout(() => this.draw());
     });

@@ -57,7 +57,7 @@ function element(tag, properties = {}, ...children) {
 const count = (number) => number.toLocaleString("en");
 const fixed = (value, decimals) => value?.toFixed(decimals) ?? "–";
 const figures = (value, digits = 3) => String(Number(value.toPrecision(digits)));
-const percent = (share) => `${figures(100 * share)} %`;
+const percent = (share) => `${figures(100 * share, share < 0.01 ? 2 : 3)} %`;
 const band = (low, high) => (high > 0 ? `${figures(low, 4)}–${figures(high, 4)}` : "–");
 
 function duration(seconds) {
