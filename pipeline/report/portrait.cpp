@@ -103,8 +103,8 @@ private:
         }
         if (all.empty()) return {};
         // A few wild cells must not darken the rest.
-        const auto bright = all.end() - 1 - std::ssize(all) / 500;
-        std::ranges::nth_element(all, bright);
+        const auto bright = all.begin() + std::ssize(all) / 500;
+        std::ranges::partial_sort(all, bright + 1, std::greater());
         Image image = grid(first, step, (bins_ - first) / step);
         image.low = -1.5F;
         image.high = std::max(*bright, 4.0F);
@@ -115,8 +115,9 @@ private:
     /// The sum over the candidate's band at a DM greater by `extra`, about the delay `pivot`.
     [[nodiscard]] std::vector<float> series(double extra, double pivot) const {
         std::vector<float> sums(bins_);
+        const double bins_per_delay = extra / bin_s_;
         for (const Strip& strip : own_) {
-            const auto shift = static_cast<int>(std::lround(extra * (strip.delay - pivot) / bin_s_));
+            const auto shift = static_cast<int>(std::lrint(bins_per_delay * (strip.delay - pivot)));
             const int end = std::min(bins_, bins_ - shift);
             for (int i = std::max(0, -shift); i < end; ++i) sums[i] += strip.values[i + shift];
         }

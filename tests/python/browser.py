@@ -1,6 +1,5 @@
 """Drives a headless Chromium through its DevTools pipe, with real keys and mouse events."""
 
-import base64
 import json
 import os
 import select
@@ -111,9 +110,6 @@ class Browser:
     def box(self, selector, index=0):
         return self.each(selector, "e.getBoundingClientRect().toJSON()")[index]
 
-    def hover(self, point):
-        self.call("Input.dispatchMouseEvent", type="mouseMoved", x=point[0], y=point[1])
-
     def drag(self, start, end):
         steps = [
             ("mouseMoved", start, 0),
@@ -140,9 +136,6 @@ class Browser:
         events = "['input', 'change'].map(name => e.dispatchEvent(new Event(name)))"
         assert self.each(selector, f"(e.value = {json.dumps(value)}, {events}, e.value)") == [value]
 
-    def screenshot(self, path):
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
-
     def complaints(self):
         """Exceptions, and all that was logged, which includes what the page's policy blocked."""
         kinds = {
@@ -156,6 +149,7 @@ class Browser:
     def requests(self):
         """The addresses asked for, other than those of the pages themselves and of what they hold."""
         sent = [event["params"] for event in self.events if event["method"] == "Network.requestWillBeSent"]
-        urls = [(one["request"]["url"], one.get("type")) for one in sent]
-        own = lambda url, kind: url.startswith(("data:", "blob:")) or (kind == "Document" and url.startswith("file:"))  # noqa: E731
-        return [url for url, kind in urls if not own(url, kind)]
+        pages = {one["request"]["url"] for one in sent if one.get("type") == "Document"}
+        urls = [one["request"]["url"] for one in sent]
+        own = {url for url in pages if url.startswith("file:")}
+        return [url for url in urls if url not in own and not url.startswith(("data:", "blob:"))]

@@ -127,8 +127,6 @@ def test_a_reader_sorts_filters_selects_labels_and_saves(browser, folder):
     browser.press("Escape")
     assert listed(browser) == [3, 2, 1]
     mark = place(browser, "map", 0)
-    browser.hover(mark)
-    browser.wait(lambda: any(text.startswith("id 2:") for text in browser.each("#map .hovertext")))
     browser.drag(mark, mark)
     browser.wait(lambda: current(browser) == 2)
     browser.each("#overview [data-title=Zoom]", "e.click()")

@@ -190,7 +190,10 @@ class Scatter {
 
   listen() {
     this.listening = true;
-    this.target.on("plotly_click", ({ points }) => setCurrent(points[0].customdata));
+    this.target.addEventListener("pointerdown", (down) => {
+      const still = (up) => Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) < 4;
+      addEventListener("pointerup", (up) => still(up) && this.pick(down), { once: true });
+    });
     // Plotly must finish with an event before its chart is drawn again.
     this.target.on("plotly_selected", (event) => (event?.range || event?.lassoPoints) && setTimeout(() => this.select(event)));
     this.target.on("plotly_relayout", (change) => {
@@ -200,6 +203,16 @@ class Scatter {
       this.ranges = reset ? [this.x.whole, this.y.whole] : [xaxis.range, yaxis.range];
       setTimeout(() => this.draw());
     });
+  }
+
+  /** Makes the nearest mark current. Plotly's own clicks are lost if they come before its hover has settled. */
+  pick({ clientX, clientY, target }) {
+    if (!target.matches(".nsewdrag")) return;
+    const { left, bottom, width, height } = target.getBoundingClientRect();
+    const distance = (row) =>
+      Math.hypot(left + width * this.share(row, 0) - clientX, bottom - height * this.share(row, 1) - clientY);
+    const near = this.target.data.flatMap((trace) => trace.customdata ?? []).filter((row) => distance(row) < 12);
+    if (near.length) setCurrent(near.sort((a, b) => distance(a) - distance(b) || a - b)[0]);
   }
 
   select({ range, lassoPoints }) {
