@@ -89,15 +89,18 @@ bool Batch::is_finished(std::size_t job) const {
 }
 
 std::vector<std::size_t> Batch::unfinished() const {
-    const Settings* settings = jobs_.front().settings;
-    if (settings == nullptr) {
-        check_free(destination_);
-    } else if (!destination_.overwrite && has_results(destination_.folder)) {
-        refuse_if(destination_.folder, batch_difference(destination_.folder, *settings, outcomes_));
-    }
     std::vector<std::size_t> which;
     for (std::size_t job = 0; job < jobs_.size(); ++job) {
         if (!is_finished(job)) which.push_back(job);
+    }
+    // A report above some finished observations was only a look at the run so far.
+    std::vector<std::string_view> names(result_names.begin(), result_names.end());
+    if (which.size() < jobs_.size()) std::erase(names, report_name);
+    const Settings* settings = jobs_.front().settings;
+    if (settings == nullptr) {
+        check_free(destination_);
+    } else if (!destination_.overwrite && has_results(destination_.folder, names)) {
+        refuse_if(destination_.folder, batch_difference(destination_.folder, *settings, outcomes_));
     }
     return which;
 }

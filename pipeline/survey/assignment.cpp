@@ -73,6 +73,7 @@ std::string text_of(std::string_view word) {
 /// Returns whether the line makes sense.
 bool read_line(Assignment& to, std::string_view key, const std::vector<std::string>& values) {
     std::vector<double> numbers;
+    numbers.reserve(values.size());
     for (const std::string& value : values) numbers.push_back(input::to_number(value).value_or(-1));
     const bool plain = std::ranges::all_of(numbers, [](double number) { return number >= 0 && number <= 1e9; });
     if (values.empty()) return false;

@@ -4,7 +4,6 @@
 #include <tbb/task_arena.h>
 
 #include <algorithm>
-#include <mutex>
 #include <numeric>
 
 #include "hd/error.hpp"
@@ -29,13 +28,6 @@ constexpr std::int64_t most_gpu_memory = std::int64_t{6} << 30;
 std::int64_t machines_per_gpu(const Settings& settings, const Workload& load) {
     if (settings.gpu_memory > 0) return 1;
     return load.cores >= 4 * std::ssize(load.gpus) && 2 * load.memory <= most_gpu_memory ? 2 : 1;
-}
-
-/// One at a time, for CFITSIO may have been built without locks.
-std::unique_ptr<Source> open_in_turn(std::span<const fs::path> files, const Settings& settings) {
-    static std::mutex mutex;
-    const std::scoped_lock lock(mutex);
-    return open_observation(files, input_options(settings));
 }
 
 }  // namespace
@@ -94,14 +86,14 @@ Crew::Crew(const Settings& settings, Machine& own, const Observations& observati
       jobs_(search_jobs(observations, settings, [this](std::size_t job, const Slot& slot) {
           const Provenance provenance{settings_, jobs_[job].files};
           Machine& machine = hired_.empty() ? own_ : *hired_[slot.worker];
-          search_into(slot, machine, *open_in_turn(provenance.files, settings_), provenance);
+          search_into(slot, machine, *open_observation(provenance.files, input_options(settings_)), provenance);
       })) {}
 
 std::int64_t Crew::memory_for(std::vector<std::size_t> jobs, const std::vector<std::int64_t>& bytes) const {
     std::ranges::stable_sort(jobs, std::greater{}, [&](std::size_t job) { return bytes[job]; });
     for (const std::size_t job : jobs) {
         try {
-            const auto source = open_in_turn(jobs_[job].files, settings_);
+            const auto source = open_observation(jobs_[job].files, input_options(settings_));
             return forecast(source->header(), source->packing(), settings_).device_bytes;
         } catch (const Error&) {
             continue;  // it fails again in its turn

@@ -87,7 +87,8 @@ public:
         from.each_stretch(true, [&](const Entry& entry) { add_stretch(entry); });
         Entry found;
         for (Group group : from.groups()) {
-            if (owns(group.best.time += shift_s_)) found.groups.push_back(group);
+            group.best.time += shift_s_;
+            if (owns(group.best.time)) found.groups.push_back(group);
         }
         summary_.groups += std::ssize(found.groups);
         to_.add(found);
@@ -110,7 +111,8 @@ private:
     void add_stretch(const Entry& entry) {
         Entry own{.complete_until = std::clamp(entry.complete_until + shift_s_, first_s_, end_s_)};
         for (Hit hit : entry.hits) {
-            if (owns(hit.time += shift_s_)) own.hits.push_back(hit);
+            hit.time += shift_s_;
+            if (owns(hit.time)) own.hits.push_back(hit);
         }
         for (const double time_s : entry.impulses) {
             if (owns(time_s + shift_s_)) own.impulses.push_back(time_s + shift_s_);
@@ -133,8 +135,8 @@ private:
         for (const Candidate& candidate : candidates) numbers[candidate.event] = 0;
         const auto is_needed = [&](const Event& event) { return numbers.contains(event.candidate.event); };
         for (auto& [hit, measurement] : from.measurements()) {
-            if (!owns(measurement.hit.time += shift_s_) && std::ranges::none_of(measurement.events, is_needed))
-                continue;
+            measurement.hit.time += shift_s_;
+            if (!owns(measurement.hit.time) && std::ranges::none_of(measurement.events, is_needed)) continue;
             for (Event& event : measurement.events) {
                 from.fill(event, groups_);
                 event.candidate.time_s += shift_s_;

@@ -122,12 +122,16 @@ def test_what_a_lost_task_left_is_reported_and_then_submitted_alone(command):
     write_plan(command, *words)
     command("submit", "--plan", "out/hodr-slurm/plan", "--task", "0")
     command("submit", "--plan", "out/hodr-slurm/plan", "--task", "2", status=2)
+    shutil.copytree("out", "by-hand")
+    command("report", "by-hand")
+    assert command("search", "data", "-o", "by-hand", *QUICK).stderr.count("accepted") == 2
     command("submit", "--plan", "out/hodr-slurm/plan", "--merge", status=1)
     assert ["task 1 ended" in entry["error"] for entry in summary("out")["failed"]] == [True, True]
     assert write_plan(command, *words).count("  task") == 2
     for job in [["--task", "0"], ["--task", "1"], ["--merge"]]:
         command("submit", "--plan", "out/hodr-slurm/plan", *job)
     assert len(rows("out")) == 4
+    assert table("out") == table("by-hand")
 
     assert "threshold" in command("submit", *words, "--threshold", "30", "--dry-run", status=1).stderr
     write_plan(command, *words, "--overwrite")
