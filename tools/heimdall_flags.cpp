@@ -99,6 +99,7 @@ double within_limits(std::string_view setting, double value) {
 
 std::vector<Option> heimdall_options() {
     std::vector<Option> options;
+    options.reserve(flags.size());
     for (const Flag& flag : flags) {
         options.push_back({.name = option_name(flag.name), .value = "x", .help = "", .repeats = true, .hidden = true});
     }

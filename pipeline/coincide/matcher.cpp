@@ -8,7 +8,7 @@ namespace hd::beams {
 namespace {
 
 // In widths of the wider sighting.
-constexpr double sweep_tolerance = 3;
+constexpr double sweep_tolerance = 3.003;  ///< Heimdall's rows may be exactly 3 apart
 constexpr double reach = 16;  ///< in the highest channel, to which an error in a low sub-band's DM carries far
 
 constexpr int width_octaves = 3;
@@ -56,7 +56,7 @@ bool coincide(const Sighting& a, const Sighting& b) {
     if (std::abs(apart_s) > reach * wide) return false;
     const Candidate& p = a.candidate;
     const Candidate& q = b.candidate;
-    const double limit_s = sweep_tolerance * wide * 1.001;  // Heimdall's rows may be exactly that far apart
+    const double limit_s = sweep_tolerance * wide;
     if (p.freq_low_mhz <= 0 || q.freq_low_mhz <= 0) {
         return std::abs(apart_s) <= limit_s && std::abs(p.dm - q.dm) <= dm_slack + dm_share * std::max(p.dm, q.dm);
     }
@@ -86,10 +86,11 @@ void Matcher::remove(const Sighting& sighting) {
 std::vector<Sighting*> Matcher::partners(const Sighting& sighting) const {
     std::vector<Sighting*> found;
     const double width = width_of(sighting);
+    const double widths = sighting.candidate.freq_low_mhz > 0 ? reach : sweep_tolerance;
     const auto last = by_octave_.upper_bound(std::ilogb(width) + width_octaves + 1);
     for (auto octave = by_octave_.lower_bound(std::ilogb(width) - width_octaves - 1); octave != last; ++octave) {
-        const double reach_s = reach * std::max(width, std::ldexp(2.0, octave->first));
-        const auto scan = [&](auto next, auto end) {
+        const double reach_s = widths * std::max(width, std::ldexp(2.0, octave->first));
+        const auto scan = [&](auto next, const auto& end) {
             for (int examined = 0; next != end && examined < most_examined; ++next, ++examined) {
                 Sighting* const other = next->second;
                 if (std::abs(other->when_s - sighting.when_s) > reach_s) return;

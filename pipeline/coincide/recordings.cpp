@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view all_ending = "_all.cand";
 
-Recording recording_of(const fs::path& input, Beam beam) {
+Recording recording_of(const fs::path& input, const Beam& beam) {
     const double begin_s = on_clock(beam, 0);
     return {.name = input.string(),
             .origin = beam.header.file,

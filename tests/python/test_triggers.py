@@ -163,6 +163,13 @@ def test_a_receiver_that_hangs_holds_up_nothing(command, tmp_path):
     assert (out / "t.jsonl").read_bytes().startswith(received)
 
 
+def test_a_broker_that_never_replies_has_taken_nothing(command, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        broker = f"voevent://127.0.0.1:{listener.getsockname()[1]}"
+        command("replay", table(tmp_path, train(3)), "-o", tmp_path / "out", "--trigger", broker, timeout=PATIENCE)
+    assert [line["trigger"]["time_s"] for line in lines(tmp_path / "out/undelivered.jsonl")] == [2, 4, 6]
+
+
 def test_a_pipe_that_is_never_read_holds_up_nothing(command, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
