@@ -18,7 +18,7 @@ constexpr double digit_width = 0.62 * number_size;
 /// The least room for each number along an axis, in points.
 constexpr double room_across = 42, room_up = 19;
 /// An image's rows may differ in height, so it is drawn in this many even lines.
-constexpr int image_lines = 1024;
+constexpr int image_lines = 384;
 
 struct Tick {
     double share = 0;  ///< of the way along its axis

@@ -29,7 +29,7 @@ constexpr double points_per_inch = 72;
 /// Of the font's size.
 constexpr double digit_height = 0.73;
 /// Many viewers blur an image in a PDF or SVG whatever it asks, so its cells are repeated to at least this many pixels.
-constexpr int least_pixels = 512;
+constexpr int least_pixels = 256;
 
 /// cairo's caches refer to the face until the process ends, so it is never freed.
 cairo_font_face_t* font() {
@@ -199,7 +199,9 @@ void Figure::text(Point at, std::string_view text, const Lettering& lettering) {
 void Figure::cells(const Box& box, std::span<const Colour> cells, int columns) {
     if (cells.empty() || !std::isnormal(box.width * box.height)) return;
     const int rows = static_cast<int>(cells.size()) / columns;
-    const auto repeats = [&](int count) { return state_->raster ? 1 : (least_pixels + count - 1) / count; };
+    const auto repeats = [&](int count) {
+        return state_->raster || count == 1 ? 1 : (least_pixels + count - 1) / count;
+    };
     const int across = repeats(columns);
     const int down = repeats(rows);
     const Surface image(cairo_image_surface_create(CAIRO_FORMAT_RGB24, columns * across, rows * down),
