@@ -110,7 +110,7 @@ Archive::Archive(const fs::path& folder, Settings settings, bool report,
     }
     logbook_.emplace(folder, unentered);
     for (const Draft& draft : drafts) recover(draft, !unentered.contains(draft.folder));
-    for (const auto& [source, end] : logbook_->ends()) bookmarks_[end.fingerprint] = end.bookmark;
+    earlier_ = logbook_->histories();
 }
 
 void Archive::recover(const Draft& draft, bool entered) {
@@ -140,9 +140,15 @@ void Archive::recover(const Draft& draft, bool entered) {
     remove_store(path);
 }
 
-Bookmark Archive::bookmark(const std::string& fingerprint) const {
-    const auto found = bookmarks_.find(fingerprint);
-    return found == bookmarks_.end() ? Bookmark{} : found->second;
+std::optional<Bookmark> Archive::bookmark(const Observation& observation) const {
+    std::optional<Bookmark> furthest;
+    const auto history = earlier_.find(observation.source);
+    if (history == earlier_.end()) return furthest;
+    for (const auto& [fingerprint, bookmark] : history->second.latest) {
+        if (fingerprint == observation.fingerprint && (!furthest || bookmark.sample > furthest->sample))
+            furthest = bookmark;
+    }
+    return furthest;
 }
 
 void Archive::add(Instalment instalment) {

@@ -41,8 +41,8 @@ public:
     Archive(const std::filesystem::path& folder, Settings settings, bool report,
             const std::function<void(std::exception_ptr)>& failed);
 
-    /// Where an earlier process left off, if this observation was the last of one of its sources.
-    [[nodiscard]] Bookmark bookmark(const std::string& fingerprint) const;
+    /// Where an earlier process left off, if this observation was among the latest from its source.
+    [[nodiscard]] std::optional<Bookmark> bookmark(const Observation& observation) const;
 
     /// These wait only if the disk is far behind. Any thread may call them.
     void add(Instalment instalment);
@@ -89,8 +89,8 @@ private:
     Settings settings_;
     bool report_;
     std::optional<Logbook> logbook_;
-    std::map<std::string, Bookmark> bookmarks_;
-    std::map<int, Open> open_;  ///< by source
+    std::map<int, Logbook::History> earlier_;  ///< as this process found them
+    std::map<int, Open> open_;                 ///< by source
     Worker<Closed> finisher_;
     Worker<Record> scribe_;
 };

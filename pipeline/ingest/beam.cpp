@@ -196,13 +196,12 @@ Beam::Beam(const Options& options, int source)
 
 void Beam::run(const Settings& settings, const Services& services, const std::stop_token& stop) {
     Machine machine(settings);
-    bool first = true;
     for (std::int64_t count = 0; options_.observations == 0 || count < options_.observations; ++count) {
         try {
             std::optional<stream::Arrival> arrival = inlet_.next(stop);
             if (!arrival) break;
             if (options_.first_beam) arrival->header.beam = *options_.first_beam + source_ - 1;
-            observe(machine, services, *arrival, std::exchange(first, false), stop);
+            observe(machine, services, *arrival, stop);
         } catch (const InputError& error) {
             fail(error.what());
         }
@@ -211,7 +210,7 @@ void Beam::run(const Settings& settings, const Services& services, const std::st
     }
 }
 
-void Beam::observe(Machine& machine, const Services& services, const stream::Arrival& arrival, bool may_resume,
+void Beam::observe(Machine& machine, const Services& services, const stream::Arrival& arrival,
                    const std::stop_token& stop) {
     const Header& header = arrival.header;
     const auto observation = std::make_shared<const Observation>(Observation{source_, arrival.fingerprint, header});
@@ -228,7 +227,9 @@ void Beam::observe(Machine& machine, const Services& services, const stream::Arr
     }
     const std::int64_t octet = arrival.packing.bytes(8, header.channels());
     const auto position = [&] { return inlet_.position() * 8 / octet; };
-    Bookmark reached = may_resume ? services.archive.bookmark(arrival.fingerprint) : Bookmark{};
+    const std::optional<Bookmark> earlier = resuming_ ? services.archive.bookmark(*observation) : std::nullopt;
+    resuming_ = earlier.has_value();
+    Bookmark reached = earlier.value_or(Bookmark{});
     if (reached.sample > 0) {
         spdlog::info("{}: its first {:.3f} s are already in {}. Going on from there.", header.file,
                      observation->seconds(reached.sample), options_.folder.string());

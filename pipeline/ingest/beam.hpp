@@ -54,13 +54,14 @@ private:
     class Search;
     using Clock = std::chrono::steady_clock;
 
-    void observe(Machine& machine, const Services& services, const stream::Arrival& arrival, bool may_resume,
+    void observe(Machine& machine, const Services& services, const stream::Arrival& arrival,
                  const std::stop_token& stop);
     void fail(const std::string& why);
 
     const Options& options_;
     int source_;
     stream::Inlet inlet_;
+    bool resuming_ = true;  ///< no observation has come that an earlier process did not see
 
     mutable std::mutex mutex_;  ///< guards all that follows
     Status status_;

@@ -111,10 +111,15 @@ Logbook::Logbook(const fs::path& folder, std::set<std::string>& folders)
 }
 
 void Logbook::note(int source, const Epoch& end, std::string_view fingerprint, const Account& account) {
-    End& last = ends_[source];
-    const std::int64_t earlier_id = account.first > 0 && last.fingerprint == fingerprint ? last.bookmark.last_id : 0;
-    const std::int64_t searched = account.why_lost.empty() ? account.end : account.first;
-    last = {end, std::string(fingerprint), {searched, std::max(account.last_id, earlier_id)}};
+    constexpr std::size_t remembered = 1000;
+    auto& [last_end, latest] = histories_[source];
+    last_end = end;
+    if (latest.empty() || latest.back().fingerprint != fingerprint || account.first == 0) {
+        latest.push_back({std::string(fingerprint), {}});
+    }
+    if (latest.size() > remembered) latest.pop_front();
+    Bookmark& bookmark = latest.back().bookmark;
+    if (account.why_lost.empty()) bookmark = {account.end, std::max(account.last_id, bookmark.last_id)};
 }
 
 void Logbook::enter(const Observation& observation, const Account& account) {
@@ -128,11 +133,11 @@ void Logbook::enter(const Observation& observation, const Account& account) {
     };
     const Epoch start = at(account.first);
     std::string rows;
-    if (const auto last = ends_.find(observation.source); last != ends_.end()) {
+    if (const auto last = histories_.find(observation.source); last != histories_.end()) {
         constexpr double blur_s = 2e-6;  // of a header's MJD
-        const double gap_s = input::seconds_between(last->second.time, start);
+        const double gap_s = input::seconds_between(last->second.end, start);
         if (gap_s > blur_s)
-            rows = std::format("{},0,0,{:.6f},no data,,,,,,\n", times(last->second.time, start, gap_s), gap_s);
+            rows = std::format("{},0,0,{:.6f},no data,,,,,,\n", times(last->second.end, start, gap_s), gap_s);
         if (gap_s < -blur_s) {
             spdlog::warn("{}: an observation began {:.6g} s before the last had ended.", header.file, -gap_s);
         }

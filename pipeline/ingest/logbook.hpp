@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -46,11 +47,14 @@ struct Account {
 /// One thread at a time may use it.
 class Logbook {
 public:
-    /// Where a source's last row ends.
-    struct End {
-        Epoch time;
-        std::string fingerprint;
-        Bookmark bookmark;
+    /// What the ledger says of a source.
+    struct History {
+        struct Searched {
+            std::string fingerprint;
+            Bookmark bookmark;
+        };
+        Epoch end;                    ///< of its last row
+        std::deque<Searched> latest;  ///< its last thousand observations
     };
 
     /// Reads the ledger, and takes out of `folders` those that it names.
@@ -61,13 +65,13 @@ public:
     /// Adds rows of candidates. With `unless_listed`, which reads the whole table, it leaves out those that it holds.
     void list(std::span<const std::string> rows, bool unless_listed = false);
 
-    [[nodiscard]] const std::map<int, End>& ends() const { return ends_; }
+    [[nodiscard]] const std::map<int, History>& histories() const { return histories_; }
 
 private:
     void note(int source, const Epoch& end, std::string_view fingerprint, const Account& account);
 
     GrowingTable ledger_, candidates_;
-    std::map<int, End> ends_;
+    std::map<int, History> histories_;
 };
 
 }  // namespace hd::ingest

@@ -1,6 +1,7 @@
 """A pretend telescope, and a running `hodr ingest`, for the tests of streams. PYTEST_DONT_REWRITE"""
 
 import csv
+import itertools
 import json
 import random
 import signal
@@ -53,7 +54,7 @@ def check_books(folder, seconds):
     totals = {name: sum(float(row[name]) for row in rows) for name in ("searched_s", "masked_s", "lost_s")}
     assert sum(totals.values()) == pytest.approx(seconds, abs=1e-4)
     assert min(float(row[name]) for row in rows for name in totals) >= 0
-    for row, after in zip(rows, rows[1:], strict=False):
+    for row, after in itertools.pairwise(rows):
         assert float(after["start_mjd"]) == pytest.approx(float(row["end_mjd"]), abs=3e-6 / 86400)
     summaries = [json.loads((part / "summary.json").read_text()) for part in parts(folder)]
     assert sum(summary["seconds_searched"] for summary in summaries) == pytest.approx(totals["searched_s"], abs=1e-4)

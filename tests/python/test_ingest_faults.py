@@ -144,7 +144,7 @@ def test_a_store_that_a_power_cut_spoiled_is_set_aside(ingest, other_sky, tmp_pa
     assert essence(table(tmp_path / "out/candidates.csv")) == other_sky.found
 
 
-def test_kills_at_random_moments_of_a_file_change_nothing(ingest, sky, tmp_path):
+def test_kills_at_random_moments_of_a_file_change_nothing(ingest, sky, other_sky, tmp_path):
     out = tmp_path / "out"
     words = ["-", "-o", out, "--rotate", 4]
     chance = random.Random(4)
@@ -157,10 +157,10 @@ def test_kills_at_random_moments_of_a_file_change_nothing(ingest, sky, tmp_path)
         running.kill()
     for _ in range(2):
         running = ingest(*words)
-        running.write(sky.data)
+        running.write(sky.data + other_sky.data)
         running.ends()
-        assert essence(table(out / "candidates.csv")) == sky.found
-        assert check_books(out, sky.seconds)["lost_s"] == 0
+        assert essence(table(out / "candidates.csv")) == sky.found + other_sky.found
+        assert check_books(out, 87)["lost_s"] == pytest.approx(15, abs=1e-5)
 
 
 def test_a_full_disk_ends_it_and_a_restart_loses_nothing(ingest, sky, tmp_path):

@@ -19,7 +19,7 @@ def resources(pid):
 
 
 def test_memory_is_flat_and_the_last_times_are_right(ingest, program, tmp_path):
-    seconds = round(3600 * float(os.environ.get("HODR_TEST_HOURS", 0.5)))
+    seconds = round(3600 * float(os.environ.get("HODR_TEST_HOURS", "0.5")))
     step = seconds // 24
     times = [step * (i + 1) - 1.234 for i in range(24)]
     words = ["--channels", 16, "--fch1", 1500, "--foff", -16, "--tsamp", 0.002, "--seconds", seconds, "--mjd", 60000.75]
