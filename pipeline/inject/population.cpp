@@ -102,15 +102,15 @@ std::vector<Injection> draw(const Population& population, const Field& field, st
     std::vector<Injection> drawn(count);
     for (std::int64_t i = 0; i < count; ++i) {
         Pulse& pulse = drawn[i].pulse;
-        const std::uint64_t own = random_word(seed, i);
-        std::int64_t used = 0;
+        const std::uint64_t own_seed = random_word(seed, i);
+        std::int64_t index = 0;
         for (const Property& property : properties) {
-            pulse.*property.value = property.at(property.range_in(population), uniform_noise(own, used++));
+            pulse.*property.value = property.at(property.range_in(population), uniform_noise(own_seed, index++));
         }
         // Each pulse has its own share of the times at which it lies wholly inside. One too long for that is centred.
         const Range passage = field.passage(pulse);
         const double room = std::max(field.seconds - (passage.high - passage.low) - 4 * field.width_s(pulse), 0.0);
-        const double share = (static_cast<double>(i) + uniform_noise(own, used)) / static_cast<double>(count);
+        const double share = (static_cast<double>(i) + uniform_noise(own_seed, index)) / static_cast<double>(count);
         pulse.time_s = field.start_s + field.seconds / 2 + (share - 0.5) * room - middle(passage);
     }
 
