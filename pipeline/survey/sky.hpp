@@ -35,7 +35,7 @@ inline std::optional<Direction> pointing_of(const Header& header) {
 /// by its error. The error's part is limited, so that an event without a DM to speak of does not match everything.
 inline double dm_tolerance(double dm, double dm_error) {
     const double size = std::abs(dm);
-    return std::max(0.5, 0.02 * size) + std::fmin(3 * dm_error, 3 + 0.1 * size);
+    return std::max(0.5, 0.02 * size) + std::fmin(3 * dm_error, 25 + 0.1 * size);
 }
 
 }  // namespace hd
