@@ -48,7 +48,7 @@ public:
           settings_(settings),
           sink_(sink),
           plan_(plan_for(origin_, settings)),
-          sifter_(make_sifter(plan_)),
+          sifter_(make_sifter(plan_, origin_.extent.first_sample)),
           summary_(from.summary()),
           measurements_(from.measurements()) {}
 

@@ -28,7 +28,7 @@ Alerter::Alerter(const Plan& plan, const Stretch& stretch, Gauge gauge, Sink& si
       start_s_(static_cast<double>(stretch.first) * plan.tsamp),
       gauge_(std::move(gauge)),
       sink_(sink),
-      sifter_(make_sifter(plan)) {}
+      sifter_(make_sifter(plan, stretch.first)) {}
 
 Alerter::Choice Alerter::choose(double until) {
     // A brighter neighbour may end a width or two later.

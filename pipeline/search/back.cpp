@@ -31,10 +31,10 @@ std::vector<Group> Grouping::close(double complete_until) {
     return groups;
 }
 
-Sifter make_sifter(const Plan& plan) {
+Sifter make_sifter(const Plan& plan, std::int64_t first_sample) {
     return {plan.band,
             {plan.sweep(plan.settings.dm_max), plan.group_limits().width_max, plan.tells_dm() ? Plan::local_dm : -1,
-             plan.settings.dm_min}};
+             plan.settings.dm_min, static_cast<double>(first_sample) * plan.tsamp}};
 }
 
 void shift(Candidate& candidate, double start_s) {
@@ -58,7 +58,7 @@ Back::Back(const Plan& plan, const Stretch& stretch, Device device, Gauge gauge,
       ledger_(plan, stretch),
       grouper_(plan, device),
       triage_(plan),
-      sifter_(make_sifter(plan)) {
+      sifter_(make_sifter(plan, stretch.first)) {
     summary_.device = describe(device);
     summary_.bandpass = std::move(bandpass);
 }
@@ -95,7 +95,7 @@ void Back::take(Progress progress) {
     measure(due, entry);
 
     const Stopwatch stopwatch(sift_s_);
-    const double measured_until = due - Triage::window_s;
+    const double measured_until = due - Triage::window_s(plan_);
     const double events_until = measured_until - gauge_.measurer().reach();
     entry.candidates = sifter_.close(events_until);
     entry.final_until = sifter_.settled(events_until);

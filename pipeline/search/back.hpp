@@ -29,7 +29,7 @@ private:
     std::optional<Grouper> sub_bands_;
 };
 
-Sifter make_sifter(const Plan& plan);
+Sifter make_sifter(const Plan& plan, std::int64_t first_sample);
 
 /// Makes a candidate's times count from the start of the file, `start_s` before that of the search.
 void shift(Candidate& candidate, double start_s);

@@ -54,7 +54,7 @@ Dedisperser::Dedisperser(const Plan& plan, const Sizes& sizes, kernels::Backend*
         Level& level = levels_.emplace_back();
         level.plan = &tables;
         level.number = number;
-        const double wait_s = plan.settings.one_pass && gives_alerts(tables) ? alert_patience : patience;
+        const double wait_s = plan.settings.one_pass ? alert_patience : patience;
         level.least_run = static_cast<int>(std::clamp(wait_s / tables.sample_s, 1.0, 512.0));
         level.tile = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(level.least_run / 2, 1, 256))));
         const int most = (sizes.block >> number) + level.least_run + vector_samples + 1;

@@ -102,7 +102,8 @@ Engine::Engine(const Plan& plan, const Sizes& sizes, int threads, Lanes lanes, A
 /// Each level keeps what the oldest group still to be measured may read, or else all the data if they are fewer.
 Pyramid Engine::make_channels() {
     const double waiting_s =
-        dedisperser_.lag() + (sizes_.duty == Duty::alerts ? Alerter::wait_s : measurer_.ahead() + Triage::window_s);
+        dedisperser_.lag() +
+        (sizes_.duty == Duty::alerts ? Alerter::wait_s : measurer_.ahead() + Triage::window_s(plan_));
     const std::int64_t in_flight = std::int64_t{in_flight_} * sizes_.block;
     std::vector<Ring> rings;
     for (int level = 0; level <= plan_.top(); ++level) {

@@ -30,12 +30,12 @@ Event unmeasured(const Plan& plan, const Group& group, std::string reason) {
 }
 
 std::vector<Group> Triage::close(double complete_until, std::vector<Event>& crowded) {
-    const auto window = [&](const Hit& hit) { return std::floor((hit.time + plan_.sweep(hit.dm)) / window_s); };
+    const auto window = [&](const Hit& hit) { return std::floor((hit.time + plan_.sweep(hit.dm)) / window_s(plan_)); };
     const auto cell = [&](const Hit& hit) {
         return std::tuple(window(hit), std::ilogb(hit.width / plan_.tsamp + 0.5), std::ilogb(1 + hit.dm / 25));
     };
     const auto due = std::ranges::partition(
-        waiting_, [&](const Group& group) { return (window(group.best) + 1) * window_s > complete_until; });
+        waiting_, [&](const Group& group) { return (window(group.best) + 1) * window_s(plan_) > complete_until; });
     std::ranges::sort(due, {}, [&](const Group& group) {
         return std::tuple(cell(group.best), -group.best.snr, group.best.time, group.best.dm);
     });

@@ -13,11 +13,12 @@ Event unmeasured(const Plan& plan, const Group& group, std::string reason);
 
 /// Chooses the groups to measure, so that no storm can make the work unbounded.
 ///
-/// Groups are sorted into cells: half a second, an octave of width and an octave of DM. Each cell has its own quota, so
+/// Groups are sorted into cells: a short time, an octave of width and an octave of DM. Each cell has its own quota, so
 /// no range of DM or width is ever crowded out by another.
 class Triage {
 public:
-    static constexpr double window_s = 0.5;
+    /// The length of a cell. A short one spares a live beam memory.
+    static double window_s(const Plan& plan) { return plan.settings.one_pass ? 0.125 : 0.5; }
 
     explicit Triage(const Plan& plan) : plan_(plan) {}
 

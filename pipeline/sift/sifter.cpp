@@ -204,15 +204,18 @@ void Sifter::settle(double end, std::vector<Candidate>& out) {
     waiting_.erase(waiting_.begin(), waiting_.begin() + static_cast<std::ptrdiff_t>(count));
 }
 
+/// When the window begins that holds `time`.
+double Sifter::window_of(double time) const {
+    return std::floor((time + rules_.start_s) / window_) * window_ - rules_.start_s;
+}
+
 /// Drops what cannot bear on an event at `before` or later.
 void Sifter::forget(double before) {
     while (!past_.empty() && time_of(past_.front().event) < before - behind_) past_.pop_front();
     while (!impulses_.empty() && impulses_.front() < before - behind_) impulses_.pop_front();
 }
 
-double Sifter::settled(double complete_until) const {
-    return std::floor((complete_until - ahead_) / window_) * window_;
-}
+double Sifter::settled(double complete_until) const { return window_of(complete_until - ahead_); }
 
 std::vector<Candidate> Sifter::hurry(std::vector<Event> events, double now) {
     std::vector<Candidate> out;
@@ -227,7 +230,7 @@ std::vector<Candidate> Sifter::close(double complete_until) {
     std::vector<Candidate> out;
     std::ranges::sort(waiting_, {}, sort_key);
     while (!waiting_.empty()) {
-        const double first = std::floor(time_of(waiting_.front()) / window_) * window_;
+        const double first = window_of(time_of(waiting_.front()));
         const double end = std::max(first + window_, std::nextafter(time_of(waiting_.front()), HUGE_VAL));
         if (end + ahead_ > complete_until) break;
         forget(first);

@@ -19,6 +19,7 @@ public:
         double width_max = 0;  ///< s
         double local_dm = 0;   ///< an event below this DM is interference; negative if DM cannot tell at all
         double dm_min = 0;     ///< an event plainly below this was not asked for
+        double start_s = 0;    ///< of the search in its file, from whose start the windows count
     };
 
     /// `band` must outlive it.
@@ -45,6 +46,7 @@ private:
         std::vector<float> own;  ///< [group]: the S/N that is its own
     };
 
+    [[nodiscard]] double window_of(double time) const;
     void forget(double before);
     void settle(double end, std::vector<Candidate>& out);
     [[nodiscard]] std::vector<std::vector<float>> find_originals(std::span<Event> events) const;
