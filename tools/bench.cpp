@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include "hd/device.hpp"
 #include "hd/error.hpp"
 #include "hd/run.hpp"
 #include "pipeline/bench/beams.hpp"
@@ -115,6 +116,8 @@ int bench(const Arguments& arguments) {
     if (simulated) base.dm_max = setup.dm_max;
     Settings settings = arguments.settings(base);
     settings.start = settings.duration = 0;
+    const Device device = choose_device(settings.device);  // or "auto" might time one device against another's limits
+    settings.device = device.is_cuda() ? "cuda:" + std::to_string(device.gpu) : "cpu";
     const bool most = arguments.has("beams") && arguments.text("beams") == "most";
     const std::int64_t beams = most ? 0 : arguments.whole("beams", 0);
     const double live_s = arguments.number("live-seconds", 30);

@@ -6,7 +6,6 @@
 #include <mutex>
 #include <thread>
 
-#include "hd/device.hpp"
 #include "pipeline/search/rig.hpp"
 #include "pipeline/search/searcher.hpp"
 
@@ -115,8 +114,6 @@ double Rehearsal::latency(double share) const {
 bool Rehearsal::holds() const { return most_behind < 1 && (latencies.empty() || latency(0.99) <= 1); }
 
 Rehearsal rehearse(const Loop& loop, Settings settings, int beams, double seconds) {
-    const Device device = choose_device(settings.device);
-    settings.device = device.is_cuda() ? "cuda:" + std::to_string(device.gpu) : "cpu";
     settings.threads = std::max(thread_count(settings) / beams, 1);
     Telescope telescope(settings.one_pass ? beams : 2 * beams, seconds);
     {

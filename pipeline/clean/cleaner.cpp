@@ -48,7 +48,8 @@ void Cleaner::start() {
     finds_ = {};
     unsettled_ = false;
     common_.emplace(plan_.chunk >> hum_level_, std::ldexp(plan_.tsamp, hum_level_),
-                    1 / std::sqrt(static_cast<float>(std::int64_t{plan_.band.rows()} << hum_level_)), common_ahead_);
+                    1 / std::sqrt(static_cast<float>(std::int64_t{plan_.band.rows()} << hum_level_)), common_ahead_,
+                    lag_ / plan_.chunk);
 }
 
 /// Takes host_levels_ off the samples of `ring` from `first` on, in the rows that are not masked.
@@ -79,6 +80,7 @@ void Cleaner::add(const Masks& piece) {
             std::shift_left(recent_levels_.begin(), recent_levels_.end(), 1);
             recent_levels_.back() = chunk.level;
         }
+        if (!sweepers_.empty()) common_->foresee(chunk.mask->total > 0 ? chunk.level : NAN);
         auto sorted = recent_levels_;
         chunks_.push_back({chunk.mask, median(sorted), chunk.ratio});
     }

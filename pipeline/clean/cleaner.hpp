@@ -17,7 +17,7 @@ namespace hd {
 ///
 /// It sweeps the sums over groups of channels twice, since one event can hide another or vouch for it, and the second
 /// sweep sees them with the first one's finds masked. Then it follows drift and hum, which any of them would bias.
-/// With one_pass it sweeps once, for shorter events, and follows drift and hum mostly from their past.
+/// With one_pass it sweeps once, for shorter events, follows hum from its past, and foresees drift in the unswept sums.
 class Cleaner {
 public:
     Cleaner(const Plan& plan, const Sizes& sizes, Arena& arena);

@@ -16,8 +16,9 @@ constexpr int reach = CommonMode::most_ahead - 1;
 
 }  // namespace
 
-CommonMode::CommonMode(int cells, double cell_s, float error, int ahead)
+CommonMode::CommonMode(int cells, double cell_s, float error, int ahead, int foreseen)
     : ahead_(ahead),
+      foreseen_(std::min(foreseen, most_ahead)),
       chunk_s_(cells * cell_s),
       chunk_error_(error / std::sqrt(static_cast<float>(cells))),
       waves_(cells) {
@@ -64,15 +65,21 @@ const CommonMode::Record* CommonMode::record(std::int64_t chunk) const {
     return std::isnan(found.level) ? nullptr : &found;
 }
 
+/// NaN if it is not known.
+float CommonMode::level_at(std::int64_t chunk) const {
+    if (chunk > next_ + ahead_ && chunk <= next_ + foreseen_) return rough_[chunk - first_];
+    const Record* found = record(chunk);
+    return found != nullptr ? found->level : NAN;
+}
+
 /// A robust straight line through the levels around `chunk`. To be called for each chunk in turn.
 float CommonMode::drift(std::int64_t chunk) {
     std::array<float, 2 * reach + 1> values{};
     std::size_t count = 0;
-    const std::int64_t latest = std::min(chunk, next_ + ahead_ - reach);
+    const std::int64_t latest = std::min(chunk, next_ + foreseen_ - reach);
     for (std::int64_t k = latest - reach; k <= latest; ++k) {
-        const Record* early = record(k);
-        const Record* late = record(k + reach);
-        if (early != nullptr && late != nullptr) values[count++] = (late->level - early->level) / reach;
+        const float rise = level_at(k + reach) - level_at(k);
+        if (!std::isnan(rise)) values[count++] = rise / reach;
     }
     // Medians of differences are blind to a step only while it is in under half of them; a step then has no slope.
     const std::span slopes(values.data(), count);
@@ -81,9 +88,10 @@ float CommonMode::drift(std::int64_t chunk) {
         std::ranges::count_if(slopes, [&](float other) { return other * slope > 0.4F * square(slope); }) + 1 >=
         std::ssize(slopes);
     count = 0;
-    for (int i = -reach; i <= reach; ++i) {
-        const Record* near = record(chunk + i);
-        if (near != nullptr) values[count++] = near->level - (steady ? slope : 0) * static_cast<float>(i);
+    const int half = foreseen_ - 1;  // as far back as ahead, or an error in the slope would move the level
+    for (int i = -half; i <= half; ++i) {
+        const float near = level_at(chunk + i);
+        if (!std::isnan(near)) values[count++] = near - (steady ? slope : 0) * static_cast<float>(i);
     }
     if (count == 0) return 0;
     const float level = median({values.data(), count});
@@ -138,7 +146,10 @@ bool CommonMode::next(std::span<float> cells) {
     const auto is_zero = [](float value) { return value == 0; };
     const bool hums = !std::ranges::all_of(tone, is_zero);
     if (hums) tone = turn(tone, next_, -1);
-    for (++next_; first_ < next_ - reach - reach && !records_.empty(); ++first_) records_.pop_front();
+    for (++next_; first_ < next_ - reach - reach && !records_.empty(); ++first_) {
+        records_.pop_front();
+        rough_.pop_front();
+    }
     if (!hums && std::ranges::all_of(drifts_, is_zero)) return false;
     for (std::size_t i = 0; i < cells.size(); ++i) {
         const float offset = (static_cast<float>(i) + 0.5F) / static_cast<float>(cells.size()) - 0.5F;

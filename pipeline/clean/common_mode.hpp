@@ -18,8 +18,11 @@ public:
     static constexpr int most_ahead = 9;
 
     /// A chunk has `cells` cells of `cell_s` seconds. `error` is the noise of one cell's level when none is masked.
-    /// `ahead` chunks, at least one, must follow a chunk before it can be modelled.
-    CommonMode(int cells, double cell_s, float error, int ahead);
+    /// Before a chunk can be modelled, `ahead` more (at least one) must have been added, and `foreseen` more foreseen.
+    CommonMode(int cells, double cell_s, float error, int ahead, int foreseen);
+
+    /// Takes the next chunk's level as it is before cleaning, which stands in for the drift until add() has come.
+    void foresee(float level) { rough_.push_back(level); }
 
     /// Takes the next chunk: its level in sigma (NaN if it is all masked), and the level of each cell, give or take
     /// anything slow.
@@ -40,16 +43,18 @@ private:
     };
 
     [[nodiscard]] const Record* record(std::int64_t chunk) const;
+    [[nodiscard]] float level_at(std::int64_t chunk) const;
     float drift(std::int64_t chunk);
     [[nodiscard]] Phasors hum(std::int64_t chunk) const;
     [[nodiscard]] Phasors turn(const Phasors& phasors, std::int64_t chunk, int direction) const;
 
-    int ahead_;
+    int ahead_, foreseen_;
     double chunk_s_;
     float chunk_error_;
     std::vector<Phasors> waves_;  ///< [cell], with phases counted from the start of a chunk
     std::deque<Record> records_;
-    std::int64_t first_ = 0;  ///< the chunk of records_.front()
+    std::deque<float> rough_;
+    std::int64_t first_ = 0;  ///< the chunk at the front of both
     std::int64_t next_ = 0;
     std::array<float, 3> drifts_{};  ///< at the middle of the chunks before, at and after next_
     float restless_ = 0;             ///< the share of recent chunks with a plain drift

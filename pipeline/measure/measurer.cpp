@@ -267,7 +267,7 @@ std::vector<std::vector<Event>> Measurer::measure(std::span<const Group> groups,
             const Hit& hit = groups[i].best;
             const auto [first, end] = plan_.band.groups_between(hit.delay_top, hit.delay_bottom);
             jobs.push_back(
-                {i, groups[i], hit.time + plan_.sweep(hit.dm), {hit.time, hit.dm, hit.width, first, end, hit.snr}});
+                {i, groups[i], plan_.sweep_end(hit.time, hit.dm), {hit.time, hit.dm, hit.width, first, end, hit.snr}});
         }
         run(jobs, data);
         for (Job& job : jobs) {

@@ -107,7 +107,7 @@ Sizes::Sizes(const Plan& plan, Duty purpose, std::int64_t samples, bool on_gpu, 
     while (block % piece != 0) piece -= plan.chunk;
     step = gpu ? std::clamp(kernels::round_up((48 << 20) / plan.band.rows(), 256), 4096, 1 << 18)
                : std::clamp(3 * plan.band.rows() / 4, 2048, 4096) * std::min(threads, 4);
-    if (duty != Duty::file) step = std::min(step, 2048);  // a GPU holds as many beams as its memory does
+    if (duty != Duty::file) step = std::min(step, 1280);  // a GPU holds as many beams as its memory does
     step = kernels::round_up(step, 256);
 }
 

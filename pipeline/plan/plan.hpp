@@ -30,6 +30,8 @@ struct Plan {
     [[nodiscard]] int chunk_bits() const { return std::countr_zero(static_cast<unsigned>(chunk)); }
     [[nodiscard]] int top() const { return static_cast<int>(levels.size()) - 1; }
     [[nodiscard]] double sweep(double dm) const { return dm * band.delay.back(); }
+    /// When the sweep that is in the highest channel at `time` leaves the lowest.
+    [[nodiscard]] double sweep_end(double time, double dm) const { return time + sweep(dm); }
     /// Whether dispersion can tell a pulse from interference at all.
     [[nodiscard]] bool tells_dm() const { return band.rows() > 1 && settings.dm_max > local_dm; }
     [[nodiscard]] Tolerances tolerances() const;

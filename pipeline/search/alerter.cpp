@@ -16,6 +16,9 @@ constexpr std::size_t most_witnesses = 12;
 /// s for which a hit is kept after its turn, so that its group's later members are known as such.
 constexpr double memory_s = 0.3;
 
+/// Hasty cleaning can leave the edge of a burst that it masked. The final search is to judge what looks like one.
+bool may_be_remnant(const Features& features) { return features.peak_share > 0.5F && features.masked_share > 0.15F; }
+
 void keep_best(std::vector<Group>& groups, std::size_t most) {
     std::ranges::sort(groups, std::greater(), [](const Group& group) { return group.best.snr; });
     groups.resize(std::min(groups.size(), most));
@@ -32,7 +35,9 @@ Alerter::Alerter(const Plan& plan, const Stretch& stretch, Gauge gauge, Sink& si
 
 Alerter::Choice Alerter::choose(double until) {
     // A brighter neighbour may end a width or two later.
-    const auto turn = [&](const Hit& hit) { return sweep_end(hit.time, hit.dm) + std::min(2.0 * hit.width, wait_s); };
+    const auto turn = [&](const Hit& hit) {
+        return plan_.sweep_end(hit.time, hit.dm) + std::min(2.0 * hit.width, wait_s);
+    };
     const auto is_due = [&](const Hit& hit) { return turn(hit) >= chosen_until_ && turn(hit) < until; };
     Choice choice;
     if (std::ranges::any_of(hits_, is_due)) {
@@ -57,7 +62,7 @@ void Alerter::measure(std::span<const Group> groups, double now, std::vector<Eve
     for (Measurement& measurement : gauge_.measure(groups)) {
         for (Event& event : measurement.events) {
             const Candidate& fit = event.candidate;
-            event.witness = sweep_end(fit.time_s, fit.dm) + fit.width_s / 2 > now;
+            event.witness = plan_.sweep_end(fit.time_s, fit.dm) + fit.width_s / 2 > now;
             events.push_back(std::move(event));
         }
     }
@@ -77,7 +82,7 @@ void Alerter::take(const Progress& progress) {
         measure(choice.early, now, events);
     }
     for (Candidate& candidate : sifter_.hurry(std::move(events), progress.narrow_until)) {
-        if (!candidate.reason.empty()) continue;
+        if (!candidate.reason.empty() || may_be_remnant(candidate.features)) continue;
         shift(candidate, start_s_);
         sink_.alert(candidate);
     }

@@ -29,7 +29,6 @@ private:
         std::vector<Group> due, early;
     };
 
-    [[nodiscard]] double sweep_end(double time, double dm) const { return time + plan_.sweep(dm); }
     Choice choose(double until);
     void measure(std::span<const Group> groups, double now, std::vector<Event>& events);
 

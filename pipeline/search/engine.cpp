@@ -171,7 +171,7 @@ Summary Engine::search(Stretch stretch, std::span<const MaskedRegion> mask, Devi
 
 void Engine::measure(Stretch stretch, std::span<const MaskedRegion> mask, std::vector<Group> groups,
                      const Measured& take) {
-    const auto sweep_end = [&](const Group& group) { return group.best.time + plan_.sweep(group.best.dm); };
+    const auto sweep_end = [&](const Group& group) { return plan_.sweep_end(group.best.time, group.best.dm); };
     std::ranges::stable_sort(groups, {}, sweep_end);
     Front front(*this, stretch);
     Gauge gauge(plan_, measurer_, *lanes_.front, channels_);

@@ -24,13 +24,19 @@ void Herald::alert(const Candidate& candidate) {
                   0,
                   delay(candidate.freq_high_mhz),
                   delay(candidate.freq_low_mhz)};
+    // A fit in a small part of the band hardly fixes its DM, and must not silence a far brighter sweep that crosses it.
+    const auto covers = [&](const auto& entry) {
+        const Told& told = entry.second;
+        const double apart_s = std::abs(hit.dm - told.hit.dm) * (hit.delay_bottom - hit.delay_top);
+        return coincide(told.hit, hit, same_pulse) &&
+               (candidate.snr < 1.5F * told.snr || apart_s < same_pulse.dm * hit.width);
+    };
     const std::scoped_lock lock(mutex_);
     told_.erase(told_.begin(), told_.lower_bound(hit.time - memory_s));
-    if (std::any_of(told_.lower_bound(hit.time - reach_s), told_.upper_bound(hit.time + reach_s),
-                    [&](const auto& told) { return coincide(told.second, hit, same_pulse); })) {
+    if (std::any_of(told_.lower_bound(hit.time - reach_s), told_.upper_bound(hit.time + reach_s), covers)) {
         return;
     }
-    told_.emplace(hit.time, hit);
+    told_.emplace(hit.time, Told{hit, candidate.snr});
     sink_.alert(candidate);
 }
 

@@ -20,10 +20,15 @@ public:
     void progress(std::int64_t done, std::int64_t total) override;
 
 private:
+    struct Told {
+        Hit hit;  ///< without S/N, which coincide() would weigh
+        float snr;
+    };
+
     Sink& sink_;
     double top_mhz_;
-    std::mutex mutex_;                 ///< guards the sink, and what follows
-    std::multimap<double, Hit> told_;  ///< by time
+    std::mutex mutex_;                  ///< guards the sink, and what follows
+    std::multimap<double, Told> told_;  ///< by time
 };
 
 }  // namespace hd

@@ -127,6 +127,10 @@ Summary Machine::search(const Source& source, Sink& sink, Journal* journal) {
     } else if (rig.settings().one_pass) {
         main(source);
     } else {
+        // What cannot fit fails here, before the other pass can be waiting for data.
+        const Stretch stretch = choose_stretch(header, rig.settings(), &source);
+        rig.execute([&] { rig.prepare(stretch, mask, Duty::stream); });
+        state_->alerts.execute([&] { state_->alerts.prepare(stretch, mask, Duty::alerts); });
         fork_stream(source, main, [&](const Source& stream) {
             search_with(state_->alerts, Duty::alerts, stream, mask, herald, nullptr);
         });

@@ -30,7 +30,7 @@ Event unmeasured(const Plan& plan, const Group& group, std::string reason) {
 }
 
 std::vector<Group> Triage::close(double complete_until, std::vector<Event>& crowded) {
-    const auto window = [&](const Hit& hit) { return std::floor((hit.time + plan_.sweep(hit.dm)) / window_s(plan_)); };
+    const auto window = [&](const Hit& hit) { return std::floor(plan_.sweep_end(hit.time, hit.dm) / window_s(plan_)); };
     const auto cell = [&](const Hit& hit) {
         return std::tuple(window(hit), std::ilogb(hit.width / plan_.tsamp + 0.5), std::ilogb(1 + hit.dm / 25));
     };

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "hd/error.hpp"
+#include "pipeline/search/herald.hpp"
 #include "tests/search/searching.hpp"
 
 using namespace hd;
@@ -73,6 +74,28 @@ TEST_CASE("pulses up to 20 ms wide are told of within 0.9 s of data, also where 
     INFO(alerts_of(live).text());
     CHECK(live.alerts.size() == sky.pulses.size());
     for (const Pulse& pulse : sky.pulses) CHECK(latency(live, pulse, source->header()) < 0.9);
+}
+
+TEST_CASE("a pulse is told of once, unless a far brighter sweep proves the first alert wrong") {
+    struct Counter : Sink {
+        int alerts = 0;
+        void alert(const Candidate& /*candidate*/) override { ++alerts; }
+        void candidate(const Candidate& /*candidate*/) override {}
+    } sink;
+    const auto pulse = [](double dm, float snr, float width_s, float low_mhz) {
+        Candidate made;
+        made.time_s = 10 - dm * delay_per_dm(1560, 1580);
+        std::tie(made.dm, made.snr, made.width_s) = std::tuple(dm, snr, width_s);
+        std::tie(made.freq_low_mhz, made.freq_high_mhz) = std::pair(low_mhz, 1580.0F);
+        return made;
+    };
+    Herald herald(sink, 1580);
+    herald.alert(pulse(100, 8, 0.03F, 1540));
+    herald.candidate(pulse(120, 8.5F, 0.02F, 1540));
+    CHECK(sink.alerts == 1);
+    herald.alert(pulse(500, 40, 0.002F, 1180));
+    herald.candidate(pulse(500.5, 70, 0.002F, 1180));
+    CHECK(sink.alerts == 2);
 }
 
 TEST_CASE("a failure in either pass over a stream ends both, and is thrown") {
