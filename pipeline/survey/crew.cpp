@@ -1,13 +1,14 @@
 #include "pipeline/survey/crew.hpp"
 
 #include <spdlog/spdlog.h>
-#include <tbb/task_arena.h>
 
 #include <algorithm>
+#include <future>
 #include <numeric>
 
 #include "hd/error.hpp"
 #include "pipeline/output/results.hpp"
+#include "pipeline/search/rig.hpp"
 #include "pipeline/store/recorder.hpp"
 #include "pipeline/survey/inputs.hpp"
 
@@ -21,13 +22,34 @@ constexpr std::int64_t short_bytes = 256 << 20;
 /// For all the searches that run at once on the CPU.
 constexpr std::int64_t most_memory = std::int64_t{2} << 30;
 
-/// For two searches on one GPU: most of what a small one has.
-constexpr std::int64_t most_gpu_memory = std::int64_t{6} << 30;
-
-/// With two, one reads, prepares and writes while the other keeps the GPU busy. Each needs a few cores.
+/// While one search reads, cleans or writes, the others keep the GPU busy. Each needs a few cores, and a third of the
+/// GPU's memory is left for a file that needs more than was foreseen.
 std::int64_t machines_per_gpu(const Settings& settings, const Workload& load) {
-    if (settings.gpu_memory > 0) return 1;
-    return load.cores >= 4 * std::ssize(load.gpus) && 2 * load.memory <= most_gpu_memory ? 2 : 1;
+    if (load.gpus.empty() || settings.gpu_memory > 0) return 1;
+    const std::int64_t by_memory = 2 * load.gpu_memory / 3 / (load.memory + (std::int64_t{256} << 20));
+    return std::clamp<std::int64_t>(std::min(load.cores / (4 * std::ssize(load.gpus)), by_memory), 1, 4);
+}
+
+/// 0 if the settings do not suit the source, which its search will report.
+std::int64_t memory_for(const Source& source, Settings settings, const char* device) try {
+    settings.device = device;
+    return forecast(source.header(), source.packing(), settings).device_bytes;
+} catch (const Error&) {
+    return 0;
+}
+
+/// No more than there are observations.
+void find_gpus(const std::string& device, Workload& load) {
+    if (device != "auto") load.gpus = {choose_device(device)};
+    if (device == "auto" || device == "cuda") {
+        for (auto next = Device::cuda(static_cast<int>(load.gpus.size()));
+             load.gpus.size() < load.bytes.size() && why_unusable(next).empty(); ++next.gpu)
+            load.gpus.push_back(next);
+    }
+    for (const Device gpu : load.gpus) {
+        const auto free = static_cast<std::int64_t>(make_backend(gpu, {})->free_bytes());
+        load.gpu_memory = gpu == load.gpus.front() ? free : std::min(load.gpu_memory, free);
+    }
 }
 
 }  // namespace
@@ -74,6 +96,8 @@ std::vector<Settings> divide(const Settings& settings, const Workload& load) {
     std::vector<Settings> all(count, settings);
     for (std::int64_t i = 0; i < count; ++i) {
         all[i].threads = std::max<std::int64_t>((load.cores + i) / count, 1);
+        // One that shares a GPU mostly waits, and then wants many threads at once.
+        if (count > std::ssize(load.gpus) && !load.gpus.empty()) all[i].threads *= 2;
         all[i].device = load.gpus.empty() ? "cpu" : "cuda:" + std::to_string(load.gpus[i % load.gpus.size()].gpu);
     }
     if (!load.gpus.empty()) all.front().device = settings.device;  // with auto, it may yet fall back to the CPU
@@ -89,33 +113,35 @@ Crew::Crew(const Settings& settings, Machine& own, const Observations& observati
           search_into(slot, machine, *open_observation(provenance.files, input_options(settings_)), provenance);
       })) {}
 
-std::int64_t Crew::memory_for(std::vector<std::size_t> jobs, const std::vector<std::int64_t>& bytes) const {
+std::unique_ptr<Source> Crew::open_largest(std::vector<std::size_t> jobs,
+                                           const std::vector<std::int64_t>& bytes) const {
     std::ranges::stable_sort(jobs, std::greater{}, [&](std::size_t job) { return bytes[job]; });
     for (const std::size_t job : jobs) {
         try {
-            const auto source = open_observation(jobs_[job].files, input_options(settings_));
-            return forecast(source->header(), source->packing(), settings_).device_bytes;
+            return open_observation(jobs_[job].files, input_options(settings_));
         } catch (const Error&) {
             continue;  // it fails again in its turn
         }
     }
-    return 0;
+    return nullptr;
 }
 
 std::size_t Crew::hire(std::span<const std::size_t> which) {
-    Workload load;
-    with_threads(settings_, [&] { load.cores = tbb::this_task_arena::max_concurrency(); });
     if (which.size() < 2) return 1;
-    const std::string& device = settings_.device;
-    if (device.starts_with("cuda")) load.gpus = {choose_device(device)};
-    if (device == "auto" || device == "cuda") {
-        for (auto next = Device::cuda(static_cast<int>(load.gpus.size()));
-             load.gpus.size() < which.size() && why_unusable(next).empty(); ++next.gpu)
-            load.gpus.push_back(next);
-    }
+    Workload load;
+    load.cores = thread_count(settings_);
     std::vector<std::int64_t> bytes(jobs_.size());
     for (const std::size_t job : which) load.bytes.push_back(bytes[job] = bytes_of(jobs_[job].files));
-    if (load.cores > 1) load.memory = memory_for({which.begin(), which.end()}, bytes);
+    const std::unique_ptr<Source> largest = open_largest({which.begin(), which.end()}, bytes);
+    if (!largest) return 1;
+    const Header& header = largest->header();
+    const double work = work_of(header, header.samples, settings_) * static_cast<double>(which.size());
+    if (settings_.device != "cpu" && (settings_.device != "auto" || !is_small(work, settings_))) {
+        auto memory = std::async(std::launch::async, [&] { return memory_for(*largest, settings_, "cuda"); });
+        find_gpus(settings_.device, load);
+        load.memory = memory.get();
+    }
+    if (load.gpus.empty() && load.cores > 1) load.memory = memory_for(*largest, settings_, "cpu");
     const std::vector<Settings> settings = divide(settings_, load);
     return settings.size() > 1 ? employ(settings) : 1;
 }

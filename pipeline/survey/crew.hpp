@@ -27,9 +27,10 @@ struct Workload {
     std::vector<Device> gpus;         ///< that the settings allow
     int cores = 1;                    ///< likewise
     std::int64_t memory = 0;          ///< that one search needs
+    std::int64_t gpu_memory = 0;      ///< that each GPU has free, at least
 };
 
-/// The settings of each machine: one or two for each GPU, or on the CPU several with few threads if the files are
+/// The settings of each machine: one to four for each GPU, or on the CPU several with few threads if the files are
 /// short.
 std::vector<Settings> divide(const Settings& settings, const Workload& load);
 
@@ -50,8 +51,9 @@ public:
     std::size_t employ(std::span<const Settings> settings);
 
 private:
-    /// What the largest of `jobs` needs, of those that can be opened.
-    [[nodiscard]] std::int64_t memory_for(std::vector<std::size_t> jobs, const std::vector<std::int64_t>& bytes) const;
+    /// Of those `jobs` that can be opened; null if none can.
+    [[nodiscard]] std::unique_ptr<Source> open_largest(std::vector<std::size_t> jobs,
+                                                       const std::vector<std::int64_t>& bytes) const;
 
     const Settings& settings_;
     Machine& own_;
