@@ -72,6 +72,7 @@ public:
     }
 
     void await_next_transfer() {
+        writer_.reset();
         if (ipcbuf_unlock_read(&ring_) < 0 || ipcbuf_lock_read(&ring_) < 0) lose();
     }
 
@@ -79,6 +80,15 @@ public:
     [[nodiscard]] bool finished() { return ipcbuf_eod(&ring_) != 0; }
     /// Bytes of this transfer that have been cleared.
     [[nodiscard]] std::int64_t position() { return ipcbuf_tell_read(&ring_); }
+
+    [[nodiscard]] bool has_writer() const { return ::semctl(ring_.semid_connect, IPCBUF_WRITE, GETVAL) <= 0; }
+
+    /// Whether another process has taken over the writing of this transfer since the first call.
+    bool writer_changed() {
+        const int writer = ::semctl(ring_.semid_connect, IPCBUF_WRITE, GETPID);
+        if (writer < 0 || ring_.sync->w_xfer != ring_.sync->r_xfers[ring_.iread]) return false;  // it has its end
+        return std::exchange(writer_, writer).value_or(writer) != writer;
+    }
 
     /// Waits a little for a full block, and leaves it there.
     bool ready() {
@@ -112,6 +122,7 @@ private:
     }
 
     ipcbuf_t ring_ = IPCBUF_INIT;
+    std::optional<int> writer_;
     bool gone_ = false;
 };
 
@@ -123,12 +134,14 @@ public:
     Delivery read(std::span<char> out) override {
         try {
             if (!data_) attach();
+            if (spoiled_) return await_destruction();
             if (given_ == block_.size()) {
                 if (const News news = advance(); news != News::bytes) return {news};
             }
         } catch (const Unavailable& problem) {
             data_.reset();
             headers_.reset();
+            spoiled_ = false;
             if (std::exchange(told_, problem.why) != problem.why) spdlog::warn("{}: {}. Waiting.", name_, problem.why);
             if (std::exchange(observing_, false)) return {News::parted};
             std::this_thread::sleep_for(patience);
@@ -158,13 +171,9 @@ private:
             observing_ = false;
             return News::parted;
         }
+        if (observing_) return next_block();
         // A header is left in the ring until its data have begun, so that it cannot be lost with this process.
-        if (!(observing_ || headers_->ready()) || !data_->ready()) return News::silence;
-        if (observing_) {
-            data_->take(block_);
-            given_ = 0;
-            return News::bytes;
-        }
+        if (!headers_->ready() || !data_->ready()) return News::silence;
         headers_->take(block_);
         const bool empty = block_.empty();  // a writer's farewell
         std::string first;
@@ -179,6 +188,30 @@ private:
         return News::bytes;
     }
 
+    /// A writer that dies marks no end, and leaves its block open. The next one's data would seem to go on from its
+    /// own, and would lie a block late for good.
+    News next_block() {
+        const bool deserted = !data_->has_writer();  // asked first, since a writer marks the end before it leaves
+        const bool ready = data_->ready();
+        if (data_->writer_changed() || (deserted && !ready)) return give_up();
+        if (!ready) return News::silence;
+        data_->take(block_);
+        given_ = 0;
+        return News::bytes;
+    }
+
+    News give_up() {
+        spdlog::error("{}: its writer died, which leaves a ring out of step. Destroy it and make it again.", name_);
+        spoiled_ = true;
+        observing_ = false;
+        return News::parted;
+    }
+
+    Delivery await_destruction() {
+        if (data_->ready()) std::this_thread::sleep_for(patience);
+        return {News::absent};
+    }
+
     void present_header(std::int64_t skipped) {
         block_ = input::dada_header_after(block_, skipped);
         given_ = 0;
@@ -191,6 +224,7 @@ private:
     std::string block_;
     std::size_t given_ = 0;  ///< of block_
     bool observing_ = false;
+    bool spoiled_ = false;
     std::string_view told_;
 };
 

@@ -19,11 +19,15 @@ def tool(name):
     return path or pytest.skip(f"{name} is not installed")
 
 
+def make_ring(key):
+    subprocess.run([tool("dada_db"), "-k", key, "-b", str(BLOCK), "-n", "4"], check=True, capture_output=True)
+
+
 @pytest.fixture
 def ring(program, tmp_path):
     """The key of a new ring, which is destroyed afterwards."""
     key = f"{random.SystemRandom().randrange(0x1000_0000, 0x7000_0000, 2):x}"
-    subprocess.run([tool("dada_db"), "-k", key, "-b", str(BLOCK), "-n", "4"], check=True, capture_output=True)
+    make_ring(key)
     try:
         words = [program, "ingest", f"dada:{key}", "-o", tmp_path / "probe", "--idle", "0.1", "--device", "cpu"]
         if "without PSRDADA" in subprocess.run(words, capture_output=True, text=True, check=False).stderr:
@@ -91,3 +95,29 @@ def test_a_restart_takes_up_an_observation_at_the_right_time(ingest, ring, feed,
     assert found == pytest.approx(nearest, abs=0.05)
     assert len(set(nearest)) == len(nearest) > len(true) - 20
     assert nearest[-3:] == true[-3:]
+
+
+@pytest.mark.parametrize("seen", [True, False], ids=["seen", "replaced at once"])
+def test_the_ring_of_a_writer_that_died_is_not_read_until_it_is_made_again(ingest, ring, feed, sky, tmp_path, seen):
+    out = tmp_path / "out"
+    running = ingest(f"dada:{ring}", "-o", out, "--metrics", 0, "--observations", 2)
+    writer = feed(as_dada(sky.data + sky.data[header_size(sky.data) :] * 15))
+    wait_for(lambda: table(out / "candidates.csv"))
+    later = as_dada(sky.until(8), "2023-02-25-01:00:00")
+    if not seen:
+        successor = feed(later)  # waits for its turn
+    writer.kill()
+    running.says("its writer died")
+    if seen:
+        successor = feed(later)
+    wait_for(lambda: running.get("/health")[0] == 503)
+    assert running.metric("observations_total") == 1
+    successor.kill()
+    successor.wait()
+
+    subprocess.run([tool("dada_db"), "-k", ring, "-d"], check=True, capture_output=True)
+    make_ring(ring)
+    assert feed(later).wait(120) == 0
+    running.ends()
+    assert (float(table(out / "candidates.csv")[-1]["mjd"]) - 60000) * 86400 == pytest.approx(3604, abs=0.01)
+    check_books(out, 3608)
