@@ -109,28 +109,38 @@ Archive::Archive(const fs::path& folder, Settings settings, bool report,
         }
     }
     logbook_.emplace(folder, unentered);
-    for (const Draft& draft : drafts) recover(draft, !unentered.contains(draft.folder));
+    recover(drafts, unentered);
     earlier_ = logbook_->histories();
 }
 
-void Archive::recover(const Draft& draft, bool entered) {
+/// The table of candidates may have grown for months, so it is read only once for all the beams.
+void Archive::recover(const std::vector<Draft>& drafts, const std::set<std::string>& unentered) {
+    Unentered missing;
+    std::vector<Draft> sound;
+    for (const Draft& draft : drafts) {
+        if (salvage(draft, unentered.contains(draft.folder) ? &missing : nullptr)) sound.push_back(draft);
+    }
+    logbook_->list(missing.rows, true);
+    for (const auto& [observation, account] : missing.accounts) logbook_->enter(observation, account);
+    for (Draft& draft : sound) finisher_.post({std::move(draft), {}}, 1);
+}
+
+/// Removes the store, and returns false, if it holds nothing or cannot be read.
+bool Archive::salvage(const Draft& draft, Unentered* missing) const {
     const fs::path path = path_of(draft);
     try {
         const Store store(path);
         const Summary summary = store.summary();
         if (summary.seconds_read > 0) {
             spdlog::info("Completing {}, of which {:.1f} s were stored.", draft.folder, summary.seconds_read);
-            if (!entered) {
-                const Header& header = store.origin().header;
-                const std::vector<Candidate> candidates = store.candidates();
-                std::vector<std::string> rows;
-                add_rows(candidates, header, KnownSources(header, store.settings()), rows);
-                logbook_->list(rows, true);
-                logbook_->enter(
-                    {draft.source, draft.fingerprint, header},
-                    account_of(store, summary, candidates.empty() ? 0 : candidates.back().id, draft.folder));
-            }
-            return finisher_.post({draft, {}}, 1);
+            if (missing == nullptr) return true;
+            const Header& header = store.origin().header;
+            const std::vector<Candidate> candidates = store.candidates();
+            add_rows(candidates, header, KnownSources(header, store.settings()), missing->rows);
+            missing->accounts.emplace_back(
+                Observation{draft.source, draft.fingerprint, header},
+                account_of(store, summary, candidates.empty() ? 0 : candidates.back().id, draft.folder));
+            return true;
         }
     } catch (const InputError& error) {
         set_aside(path, error);
@@ -138,6 +148,7 @@ void Archive::recover(const Draft& draft, bool entered) {
     std::error_code not_empty;
     fs::remove(folder_ / draft.folder, not_empty);
     remove_store(path);
+    return false;
 }
 
 std::optional<Bookmark> Archive::bookmark(const Observation& observation) const {

@@ -76,9 +76,15 @@ private:
         Draft draft;
         Summary summary;  ///< only for what a store does not keep
     };
+    /// What the logbook may lack of the parts that were open when a process ended.
+    struct Unentered {
+        std::vector<std::string> rows;
+        std::vector<std::pair<Observation, Account>> accounts;
+    };
 
     [[nodiscard]] std::filesystem::path path_of(const Draft& draft) const;
-    void recover(const Draft& draft, bool entered);
+    void recover(const std::vector<Draft>& drafts, const std::set<std::string>& unentered);
+    bool salvage(const Draft& draft, Unentered* missing) const;
     Open open(const Instalment& first) const;
     void write(std::vector<Record>& records);
     void write(Instalment& instalment);

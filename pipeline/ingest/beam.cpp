@@ -28,7 +28,7 @@ std::int64_t most_kept(const Options& options, const stream::Arrival& arrival) {
     const auto [low, high] = std::ranges::minmax(header.freq_mhz);
     const double needed = (options.settings.dm_max * delay_per_dm(low, high) + prompt_s) / header.tsamp;
     const double share = options.cut_memory_gibibytes * (1 << 30) / static_cast<double>(options.sources.size());
-    const double fitting = 8 * share / static_cast<double>(arrival.packing.bytes(8, header.channels()));
+    const double fitting = 8 * share / static_cast<double>(arrival.octet());
     return static_cast<std::int64_t>(std::min(std::max(needed, fitting), static_cast<double>(endless)));
 }
 
@@ -74,6 +74,7 @@ public:
         } catch (const DeviceError& error) {
             if (chronicle_.begun()) throw;
             failure = error.what();
+            if (!beam_.options_.settings.one_pass) failure += " --one-pass halves the memory that each beam needs.";
         }
         send_cuts();
         reached = chronicle_.close();
@@ -225,7 +226,7 @@ void Beam::observe(Machine& machine, const Services& services, const stream::Arr
         ++status_.observations;
         failure_.clear();
     }
-    const std::int64_t octet = arrival.packing.bytes(8, header.channels());
+    const std::int64_t octet = arrival.octet();
     const auto position = [&] { return inlet_.position() * 8 / octet; };
     const std::optional<Bookmark> earlier = resuming_ ? services.archive.bookmark(*observation) : std::nullopt;
     resuming_ = earlier.has_value();

@@ -40,12 +40,14 @@ void check(const Options& options) {
     if (options.metrics) check_metrics_built_in();
 }
 
-/// The beams share the threads, and look for a GPU once.
+/// The beams share the threads and one device. Left with "auto", those that found the GPU full would move to the CPU,
+/// and fall behind there.
 Settings settings_of_a_beam(const Options& options) {
     Settings settings = options.settings;
     const std::int64_t threads = settings.threads > 0 ? settings.threads : tbb::info::default_concurrency();
     settings.threads = std::max<std::int64_t>(threads / std::ssize(options.sources), 1);
-    if (!choose_device(settings.device).is_cuda()) settings.device = "cpu";
+    const Device device = choose_device(settings.device);
+    settings.device = device.is_cuda() ? std::format("cuda:{}", device.gpu) : "cpu";
     return settings;
 }
 

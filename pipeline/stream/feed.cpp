@@ -5,6 +5,8 @@
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <system_error>
 #include <thread>
@@ -60,7 +62,22 @@ private:
     bool named_;
 };
 
-/// A file is followed until another takes its name, or it is cut short.
+/// Whether two files have the same first and last few of `bytes` bytes.
+bool begin_alike(const Descriptor& one, const Descriptor& other, off_t bytes) {
+    const off_t compared = std::min<off_t>(bytes, 64 << 10);
+    const auto piece = [&](const Descriptor& file, off_t at) {
+        std::string text(compared, '\0');
+        text.resize(std::max<ssize_t>(::pread(file.get(), text.data(), text.size(), at), 0));
+        return text;
+    };
+    return std::ranges::all_of(std::array{off_t{0}, bytes - compared}, [&](off_t at) {
+        const std::string text = piece(one, at);
+        return std::ssize(text) == compared && text == piece(other, at);
+    });
+}
+
+/// A file is followed until another takes its name, or it is cut short. A later copy of it, as rsync leaves, is the
+/// same transfer.
 class FileFeed final : public Feed {
 public:
     FileFeed(std::string name, Descriptor file) : name_(std::move(name)), file_(std::move(file)) {}
@@ -74,7 +91,8 @@ public:
             return {News::bytes, static_cast<std::size_t>(got)};
         }
         if (got == 0 && last) {
-            file_ = open_path(name_);
+            const Descriptor earlier = std::exchange(file_, open_path(name_));
+            if (begin_alike(earlier, file_, position_)) return {News::silence};
             position_ = 0;
             return {News::parted};
         }

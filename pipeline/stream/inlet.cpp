@@ -168,7 +168,7 @@ std::optional<Arrival> Inlet::read_start(const std::stop_token& stop) {
     Arrival& arrival = parsed->arrival;
     Header& header = arrival.header;
     header.samples = endless;
-    const std::int64_t octet = arrival.packing.bytes(8, header.channels());
+    const std::int64_t octet = arrival.octet();
     const double octets_per_second = 1 / (8 * header.tsamp);
     if (const double rate = static_cast<double>(octet) * octets_per_second; rate > most_bytes_per_second) {
         refuse(name_, "the header promises {:.3g} bytes a second, and the limit is {:g}. Check its sample time.", rate,

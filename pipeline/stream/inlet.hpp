@@ -17,6 +17,9 @@ struct Arrival {
     Packing packing;
     bool interleaved = false;  ///< a channel's products lie together, unlike in a Packing
     std::string fingerprint;   ///< eight hexadecimal digits, the same whenever the same observation is sent
+
+    /// The bytes of 8 spectra, which are whole at any depth.
+    [[nodiscard]] std::int64_t octet() const { return packing.bytes(8, header.channels()); }
 };
 
 /// Cuts a feed into observations, the same however its bytes are cut. An observation ends with its transfer, or where

@@ -15,11 +15,9 @@ namespace {
 
 constexpr std::int64_t usual_block_bytes = 256 << 10;
 
-std::int64_t octet_of(const Arrival& arrival) { return arrival.packing.bytes(8, arrival.header.channels()); }
-
 Header header_from(const Inlet& inlet, const Arrival& arrival) {
     Header header = arrival.header;
-    const std::int64_t skipped = inlet.position() / octet_of(arrival) * 8;
+    const std::int64_t skipped = inlet.position() / arrival.octet() * 8;
     header.start.seconds += static_cast<double>(skipped) * header.tsamp;
     return header;
 }
@@ -89,7 +87,7 @@ void Blocks::copy(std::int64_t from, std::int64_t to, std::byte* out) const {
 
 Spool::Spool(Inlet& inlet, const Arrival& arrival, const Settings& settings, Slack slack, const std::stop_token& stop)
     : DescribedSource(header_from(inlet, arrival), arrival.packing),
-      octet_(octet_of(arrival)),
+      octet_(arrival.octet()),
       interleaved_(arrival.interleaved),
       drop_(slack.drop),
       capacity_(

@@ -172,6 +172,34 @@ def test_a_growing_file_is_followed_until_another_takes_its_name(ingest, sky, ot
     assert essence(table(out / "candidates.csv")) == sky.found + other_sky.found
 
 
+def test_a_longer_copy_of_a_growing_file_is_the_same_observation(ingest, sky, tmp_path):
+    out = tmp_path / "out"
+    path = tmp_path / "growing.fil"
+    path.write_bytes(sky.until(30.0001))
+    running = ingest(path, "-o", out, "--trigger", tmp_path / "triggers")
+    running.says("waiting for it to grow")
+    (tmp_path / "copy").write_bytes(sky.data + sky.until(0))  # the header ends the observation
+    (tmp_path / "copy").replace(path)
+    wait_for(lambda: sum(float(row["seconds"]) for row in table(out / "ledger.csv")) >= sky.seconds)
+    running.stop()
+    assert essence(table(out / "candidates.csv")) == sky.found
+    assert len((tmp_path / "triggers").read_text().splitlines()) == len(sky.times)
+    assert check_books(out, sky.seconds)["lost_s"] == 0
+
+
+def test_a_beam_that_does_not_fit_the_gpu_is_refused_and_not_moved_to_the_cpu(ingest, other_sky, tmp_path):
+    running = ingest("-", "-o", tmp_path / "probe", "--device", "cuda")
+    running.process.communicate(timeout=300)
+    if running.process.returncode != 0:
+        pytest.skip(running.log.read_text())
+    running = ingest("-", "-o", tmp_path / "out", "--device", "auto", "--gpu-memory", 0.1)
+    running.write(other_sky.data)
+    running.ends(1)
+    running.says("Too little memory")
+    running.says("--one-pass")
+    assert [row["why_lost"] for row in table(tmp_path / "out/ledger.csv")] == ["failed"]
+
+
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_many_beams_share_a_device(ingest, program, other_sky, tmp_path, device):
     words = ["search", other_sky.path, "-o", tmp_path / "file", *SETTINGS, "--device", device]
