@@ -234,7 +234,7 @@ private:
     template <class T>
     T* reserve(Buffer& buffer, std::size_t count) {
         if (count * sizeof(T) > buffer.bytes) {
-            const std::size_t bytes = std::max<std::size_t>(count * sizeof(T) * 2, 2 << 20);
+            const std::size_t bytes = std::max<std::size_t>(count * sizeof(T) * 2, 1 << 19);
             buffer = {};
             buffer = {allocate(bytes), bytes};
         }

@@ -14,7 +14,8 @@ namespace hd {
 namespace {
 
 /// A level serves the DMs that smear a channel over at most this many of its samples; the next resolves the rest.
-constexpr double finest_smear = 10;
+/// A live beam must save memory, which grows with it.
+double finest_smear(const Plan& plan) { return plan.settings.one_pass ? 7 : 10; }
 constexpr int most_looks = 8;
 /// What a look, and then a rough fit, must reach to go on, as shares of the threshold.
 constexpr float look_share = 0.86F;
@@ -55,7 +56,7 @@ Measurer::Measurer(const Plan& plan, double ahead, Arena& arena)
 
 std::int64_t Measurer::history(int level) const {
     double dm = dm_max_;
-    if (level < plan_.top()) dm = std::min(dm, finest_smear * plan_.levels[level].sample_s / plan_.mean_smear);
+    if (level < plan_.top()) dm = std::min(dm, finest_smear(plan_) * plan_.levels[level].sample_s / plan_.mean_smear);
     return static_cast<std::int64_t>(plan_.sweep(dm) / plan_.levels[level].sample_s) + noise_bins;
 }
 
@@ -65,7 +66,7 @@ double Measurer::reach() const { return plan_.sweep(dm_max_) + 8 * plan_.group_l
 int Measurer::level_for(double width, double least_bins, double dm) const {
     int level = 0;
     while (level < plan_.top() && (width >= least_bins * plan_.levels[level + 1].sample_s ||
-                                   dm * plan_.mean_smear > finest_smear * plan_.levels[level].sample_s)) {
+                                   dm * plan_.mean_smear > finest_smear(plan_) * plan_.levels[level].sample_s)) {
         ++level;
     }
     return level;
