@@ -86,12 +86,7 @@ inline Halving halving(std::span<const Rows> levels, int level, std::int64_t fir
 
 std::unique_ptr<Backend> cpu_backend();
 
-/// How a GPU's backend takes its turn.
-struct Queue {
-    bool urgent = false;  ///< its kernels go ahead of the others'
-    bool sleeps = false;  ///< a thread that waits for it leaves its core, and wakes some 50 microseconds late
-};
-
-std::unique_ptr<Backend> cuda_backend(int gpu, Queue queue);
+/// An `urgent` backend's kernels go ahead of the others'.
+std::unique_ptr<Backend> cuda_backend(int gpu, bool urgent);
 
 }  // namespace hd::kernels

@@ -19,18 +19,15 @@ unsigned blocks(int count, int per = block_threads) { return divide_up(count, pe
 
 class Stream {
 public:
-    Stream(int gpu, Queue queue) : gpu_(gpu) {
+    Stream(int gpu, bool urgent) : gpu_(gpu) {
         select();
-        check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, queue.urgent ? -1 : 0),
-              "creating a stream");
-        if (queue.sleeps)
-            check(cudaEventCreateWithFlags(&alarm_, cudaEventBlockingSync | cudaEventDisableTiming),
-                  "creating an event");
+        check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, urgent ? -1 : 0), "creating a stream");
+        check(cudaEventCreateWithFlags(&alarm_, cudaEventBlockingSync | cudaEventDisableTiming), "creating an event");
     }
     Stream(const Stream&) = delete;
     Stream& operator=(const Stream&) = delete;
     ~Stream() {
-        if (alarm_ != nullptr) cudaEventDestroy(alarm_);
+        cudaEventDestroy(alarm_);
         cudaStreamDestroy(stream_);
     }
 
@@ -41,12 +38,12 @@ public:
         return stream_;
     }
     [[nodiscard]] int gpu() const { return gpu_; }
+    /// Asleep, since many more threads may wait than there are cores.
     void wait() const {
-        if (alarm_ == nullptr) return check(cudaStreamSynchronize(get()), "searching");
         check(cudaEventRecord(alarm_, get()), "searching");
         check(cudaEventSynchronize(alarm_), "searching");
     }
-    [[nodiscard]] bool sleeps() const { return alarm_ != nullptr; }
+
     void copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) const {
         check(cudaMemcpyAsync(to, from, bytes, kind, get()), "copying");
     }
@@ -67,7 +64,7 @@ Pinned pin(std::size_t bytes) {
 
 class CudaCourier final : public Courier {
 public:
-    CudaCourier(int gpu, Queue queue, std::size_t bytes) : stream_(gpu, queue), buffer_(pin(bytes)) {}
+    CudaCourier(int gpu, std::size_t bytes) : stream_(gpu, false), buffer_(pin(bytes)) {}
 
     std::byte* buffer() override { return buffer_.get(); }
     void deliver(void* to, std::size_t bytes) override {
@@ -82,7 +79,7 @@ private:
 
 class CudaBackend final : public Backend {
 public:
-    CudaBackend(int gpu, Queue queue) : stream_(gpu, queue) {}
+    CudaBackend(int gpu, bool urgent) : stream_(gpu, urgent) {}
 
     std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
         stream_.select();
@@ -118,7 +115,7 @@ public:
     }
     void wait() override { stream_.wait(); }
     std::unique_ptr<Courier> courier(std::size_t bytes) override {
-        return std::make_unique<CudaCourier>(stream_.gpu(), Queue{.sleeps = stream_.sleeps()}, bytes);
+        return std::make_unique<CudaCourier>(stream_.gpu(), bytes);
     }
 
     void measure_chunks(const Spectra& in, const ChunkTables& out) override {
@@ -282,6 +279,6 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Backend> cuda_backend(int gpu, Queue queue) { return std::make_unique<CudaBackend>(gpu, queue); }
+std::unique_ptr<Backend> cuda_backend(int gpu, bool urgent) { return std::make_unique<CudaBackend>(gpu, urgent); }
 
 }  // namespace hd::kernels

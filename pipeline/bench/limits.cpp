@@ -70,7 +70,7 @@ double sum_rate(Arena& arena, const Ring& in, int rows, int terms, int samples) 
 
 Limits measure_limits(const Settings& settings) {
     const Device device = choose_device(settings.device);
-    const auto backend = make_backend(device, {});
+    const auto backend = make_backend(device);
     const int threads = std::min(thread_count(settings), 32);
     constexpr int rows = 1024;
     constexpr int samples = 1 << 17;

@@ -20,21 +20,18 @@ double usable_bytes(const Settings& settings, bool gpu, double free) {
     return (settings.gpu_memory > 0 ? std::min(free, settings.gpu_memory * gibibyte) : free) - gibibyte / 8;
 }
 
-/// A file's short kernels go ahead of its long ones. Streams may be hundreds, and sleep while they wait.
+/// A file's short kernels go ahead of its long ones, and a stream's alerts ahead of its candidates.
 Engine::Lanes make_lanes(Device device, Duty duty) {
-    if (duty == Duty::file) {
-        return {make_backend(device, {.urgent = true}), make_backend(device, {}),
-                make_backend(device, {.urgent = true})};
-    }
-    const auto lane = make_backend(device, {.urgent = duty == Duty::alerts, .sleeps = true});
+    if (duty == Duty::file) return {make_backend(device, true), make_backend(device), make_backend(device, true)};
+    const auto lane = make_backend(device, duty == Duty::alerts);
     return {lane, lane, lane};
 }
 
 }  // namespace
 
-std::shared_ptr<kernels::Backend> make_backend([[maybe_unused]] Device device, [[maybe_unused]] kernels::Queue queue) {
+std::shared_ptr<kernels::Backend> make_backend([[maybe_unused]] Device device, [[maybe_unused]] bool urgent) {
 #ifdef HODR_WITH_CUDA
-    if (device.is_cuda()) return kernels::cuda_backend(device.gpu, queue);
+    if (device.is_cuda()) return kernels::cuda_backend(device.gpu, urgent);
 #endif
     return kernels::cpu_backend();
 }

@@ -9,7 +9,7 @@
 
 namespace hd {
 
-std::shared_ptr<kernels::Backend> make_backend(Device device, kernels::Queue queue);
+std::shared_ptr<kernels::Backend> make_backend(Device device, bool urgent = false);
 
 int thread_count(const Settings& settings);
 

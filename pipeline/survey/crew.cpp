@@ -27,7 +27,7 @@ constexpr std::int64_t most_memory = std::int64_t{2} << 30;
 std::int64_t machines_per_gpu(const Settings& settings, const Workload& load) {
     if (load.gpus.empty() || settings.gpu_memory > 0) return 1;
     const std::int64_t by_memory = 2 * load.gpu_memory / 3 / (load.memory + (std::int64_t{256} << 20));
-    return std::clamp<std::int64_t>(std::min(load.cores / (4 * std::ssize(load.gpus)), by_memory), 1, 4);
+    return std::clamp<std::int64_t>(std::min(load.cores / (3 * std::ssize(load.gpus)), by_memory), 1, 6);
 }
 
 /// 0 if the settings do not suit the source, which its search will report.
@@ -47,7 +47,7 @@ void find_gpus(const std::string& device, Workload& load) {
             load.gpus.push_back(next);
     }
     for (const Device gpu : load.gpus) {
-        const auto free = static_cast<std::int64_t>(make_backend(gpu, {})->free_bytes());
+        const auto free = static_cast<std::int64_t>(make_backend(gpu)->free_bytes());
         load.gpu_memory = gpu == load.gpus.front() ? free : std::min(load.gpu_memory, free);
     }
 }

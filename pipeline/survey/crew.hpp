@@ -30,7 +30,7 @@ struct Workload {
     std::int64_t gpu_memory = 0;      ///< that each GPU has free, at least
 };
 
-/// The settings of each machine: one to four for each GPU, or on the CPU several with few threads if the files are
+/// The settings of each machine: one to six for each GPU, or on the CPU several with few threads if the files are
 /// short.
 std::vector<Settings> divide(const Settings& settings, const Workload& load);
 

@@ -34,7 +34,7 @@ TEST_CASE("Every GPU gets a machine, and so do cores for short files") {
     CHECK(devices_and_threads({large, gpus, 7, 1 << 30}) == "auto/2 cuda:1/2 cuda:2/3 ");
     CHECK(devices_and_threads({{5, 5}, gpus, 2, 1 << 30}) == "auto/1 cuda:1/1 ");
     CHECK(devices_and_threads({large, {gpus[2]}, 8, 1 << 30, 8LL << 30}, "cuda:2") == "cuda:2/8 cuda:2/8 ");
-    CHECK(devices_and_threads({large, {gpus[0]}, 64, 3LL << 30, 80LL << 30}) ==
+    CHECK(devices_and_threads({large, {gpus[0]}, 64, 12LL << 30, 80LL << 30}) ==
           "auto/32 cuda:0/32 cuda:0/32 cuda:0/32 ");
     CHECK(devices_and_threads({large, {gpus[0]}, 8, 20LL << 30, 40LL << 30}) == "auto/0 ");
     CHECK(devices_and_threads({small, {}, 3, 1 << 20}) == "cpu/1 cpu/1 cpu/1 ");

@@ -33,7 +33,7 @@ struct Bench {
 
     static std::unique_ptr<Backend> make(std::int64_t target) {
 #ifdef HODR_WITH_CUDA
-        if (target == 0) return kernels::cuda_backend(0, {});
+        if (target == 0) return kernels::cuda_backend(0, false);
 #endif
         hwy::SetSupportedTargetsForTest(target);
         return kernels::cpu_backend();
