@@ -11,7 +11,7 @@
 #include "hd/dbscan.hpp"
 #include "hd/kmeans.hpp"
 #include "hd/tsne.hpp"
-#include "pipeline/search/searcher.hpp"
+#include "pipeline/output/threads.hpp"
 
 namespace hd {
 namespace {
@@ -121,7 +121,7 @@ std::vector<Kinship> Families::find(const Settings& settings) const {
     // Waking other threads would cost more than a small run's whole map.
     Settings limited = settings;
     if (ids_.size() <= least_landmarks * candidates_per_landmark) limited.threads = 1;
-    with_threads(limited, [&] {
+    within_threads(limited, [&] {
         std::map<std::int32_t, std::int32_t> numbers = {{DbscanResult::noise, -1}};
         for (const std::int32_t label : cluster({values, dimensions}, settings)) {
             const auto next = static_cast<std::int32_t>(numbers.size()) - 1;

@@ -64,7 +64,6 @@ std::string Row::source() const {
 
 Digest::Digest(std::span<const std::filesystem::path> stores, std::size_t most_rows) {
     if (stores.empty()) throw ConfigError("There is nothing to show. Name at least one run.");
-    Settings first_settings;
     Sightings sightings;
     std::vector<std::vector<Identity>> identities(1);
     bool has_families = false;  // a search that was cut short has none

@@ -59,6 +59,7 @@ struct Digest {
     [[nodiscard]] std::vector<std::int32_t> main_families() const;
     [[nodiscard]] Limits limits() const;
 
+    Settings first_settings;
     std::vector<Observation> observations;
     std::vector<Row> rows;  ///< the accepted from the brightest down, then the rejected likewise
 };

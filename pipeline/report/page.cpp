@@ -3,6 +3,7 @@
 
 #include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
+#include <tbb/parallel_for.h>
 
 #include <algorithm>
 #include <boost/beast/core/detail/base64.hpp>
@@ -13,6 +14,7 @@
 #include "hd/report.hpp"
 #include "hd/version.hpp"
 #include "pipeline/output/tables.hpp"
+#include "pipeline/output/threads.hpp"
 #include "pipeline/report/assets.hpp"
 #include "pipeline/report/conditions.hpp"
 #include "pipeline/report/palette.hpp"
@@ -169,12 +171,15 @@ void write_portraits(TextFile& out, const Digest& digest) {
     rejected.resize(std::min(rejected.size(), most_portraits - rows.size()));
     rows.insert(rows.end(), rejected.begin(), rejected.end());
     const std::vector<Portrait> portraits = portray(digest, rows);
-    for (std::size_t i = 0; i < rows.size(); ++i) {
+    std::vector<std::string> blocks(rows.size());
+    tbb::parallel_for(std::size_t{0}, rows.size(), [&](std::size_t i) {
         const Portrait& portrait = portraits[i];
-        if (portrait.spectrum.levels.empty()) continue;
-        write_block(out, fmt::format("portrait-{}", rows[i]),
-                    fmt::format(R"({{"spectrum":{},"profile":{},"dm_time":{}}})", to_json(portrait.spectrum),
-                                to_json(portrait.profile, 2), to_json(portrait.dm_time)));
+        if (portrait.spectrum.levels.empty()) return;
+        blocks[i] = fmt::format(R"({{"spectrum":{},"profile":{},"dm_time":{}}})", to_json(portrait.spectrum),
+                                to_json(portrait.profile, 2), to_json(portrait.dm_time));
+    });
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+        if (!blocks[i].empty()) write_block(out, fmt::format("portrait-{}", rows[i]), blocks[i]);
     }
 }
 
@@ -222,6 +227,6 @@ void write_page(const Digest& digest, TextFile& out) {
 void hd::write_report(std::span<const std::filesystem::path> stores, const std::filesystem::path& page) {
     const report::Digest digest(stores);
     TextFile out(page);
-    report::write_page(digest, out);
+    within_threads(digest.first_settings, [&] { report::write_page(digest, out); });
     out.close();
 }

@@ -1,5 +1,7 @@
 #include "pipeline/report/portrait.hpp"
 
+#include <tbb/parallel_for.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -40,18 +42,44 @@ std::vector<Strip> strips_of(const Candidate& candidate, const Cutout& cutout, c
     return strips;
 }
 
+/// The parts of a band that were not searched, and are wide enough to be drawn.
+struct Gaps {
+    explicit Gaps(const Band& band)
+        : least_mhz((band.freq_mhz.front() - band.freq_mhz.back() + band.channel_mhz) / 64) {
+        for (int row = band.rows() - 1; row > 0; --row) {
+            const double low = band.freq_mhz[row] + band.channel_mhz / 2;
+            const double high = band.freq_mhz[row - 1] - band.channel_mhz / 2;
+            if (high - low > least_mhz) rising.emplace_back(low, high);
+        }
+    }
+
+    /// Adds a strip to a picture, less any gaps within it.
+    void add_around(Image& image, const Strip& strip, std::span<const float> values) const {
+        double bottom = strip.low_mhz;
+        for (const auto& [low, high] : rising) {
+            if (low <= bottom || high >= strip.high_mhz) continue;
+            image.add_row(bottom, low, values, least_mhz);
+            bottom = high;
+        }
+        image.add_row(bottom, strip.high_mhz, values, least_mhz);
+    }
+
+    double least_mhz;
+    std::vector<std::pair<double, double>> rising;
+};
+
 /// Draws one candidate. Times within it are in bins of the cut-out, from where the first begins.
 class Painter {
 public:
-    Painter(const Candidate& candidate, const Cutout& cutout, const Band& band, double first_s)
+    Painter(const Candidate& candidate, const Cutout& cutout, const Band& band, const Gaps& gaps, double first_s)
         : candidate_(candidate),
+          gaps_(gaps),
           strips_(strips_of(candidate, cutout, band)),
           bins_(cutout.bins),
           bin_s_(cutout.bin_s),
           centre_((candidate.time_s - first_s - cutout.first_s) / cutout.bin_s),
           width_(static_cast<int>(std::clamp<long>(std::lround(candidate.width_s / cutout.bin_s), 1, bins_ / 4))),
-          noise_(candidate.features.noise > 0 ? candidate.features.noise : 1),
-          least_gap_((strips_.back().high_mhz - strips_.front().low_mhz) / 64) {
+          noise_(candidate.features.noise > 0 ? candidate.features.noise : 1) {
         std::ranges::copy_if(strips_, std::back_inserter(own_), &Strip::in_band);
     }
 
@@ -94,7 +122,7 @@ private:
         for (std::size_t i = 0, count = 1; i < strips_.size(); i += count) {
             const bool paired = cell_snr < 2 && i + 1 < strips_.size() && !strips_[i].values.empty() &&
                                 !strips_[i + 1].values.empty() &&
-                                strips_[i + 1].low_mhz - strips_[i].high_mhz < least_gap_;
+                                strips_[i + 1].low_mhz - strips_[i].high_mhz < gaps_.least_mhz;
             count = paired ? 2 : 1;
             auto& [strip, values] = rows.emplace_back(strips_[i], std::vector<float>());
             strip.high_mhz = strips_[i + count - 1].high_mhz;
@@ -108,7 +136,7 @@ private:
         Image image = grid(first, step, (bins_ - first) / step);
         image.low = -1.5F;
         image.high = std::max(*bright, 4.0F);
-        for (const auto& [strip, values] : rows) image.add_row(strip.low_mhz, strip.high_mhz, values, least_gap_);
+        for (const auto& [strip, values] : rows) gaps_.add_around(image, strip, values);
         return image;
     }
 
@@ -156,6 +184,7 @@ private:
     }
 
     const Candidate& candidate_;
+    const Gaps& gaps_;
     std::vector<Strip> strips_;
     std::vector<Strip> own_;  ///< those in the candidate's band
     int bins_;
@@ -163,7 +192,6 @@ private:
     double centre_;
     int width_;
     float noise_;
-    double least_gap_;  ///< MHz; a narrower gap between strips is not drawn
 };
 
 }  // namespace
@@ -179,12 +207,16 @@ std::vector<Portrait> portray(const Digest& digest, std::span<const std::size_t>
     for (const auto& [observation, own] : places) {
         const Store store(digest.observations[observation].store);
         const Band band(store.origin().header, store.origin().extent.user_mask);
-        for (const std::size_t i : own) {
-            const Candidate& candidate = digest.rows[rows[i]].candidate;
-            const Cutout cutout = store.cutout(candidate);
-            if (cutout.bands < 1 || cutout.bins < 4 || !(cutout.bin_s > 0)) continue;
-            portraits[i] = Painter(candidate, cutout, band, digest.observations[observation].first_s).paint();
-        }
+        const Gaps gaps(band);
+        const double first_s = digest.observations[observation].first_s;
+        const auto candidate = [&](std::size_t i) -> const Candidate& { return digest.rows[rows[own[i]]].candidate; };
+        std::vector<Cutout> cutouts(own.size());
+        for (std::size_t i = 0; i < own.size(); ++i) cutouts[i] = store.cutout(candidate(i));
+        tbb::parallel_for(std::size_t{0}, own.size(), [&](std::size_t i) {
+            const Cutout& cutout = cutouts[i];
+            if (cutout.bands < 1 || cutout.bins < 4 || !(cutout.bin_s > 0)) return;
+            portraits[own[i]] = Painter(candidate(i), cutout, band, gaps, first_s).paint();
+        });
     }
     return portraits;
 }

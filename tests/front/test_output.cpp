@@ -187,6 +187,7 @@ TEST_CASE("The summary is JSON with every setting and figure, whatever bytes the
                           .groups = 8,
                           .accepted = 5,
                           .rejected = 3,
+                          .bandpass = {},
                           .wall_s = 1.5,
                           .stage_s = {{"read", 0.5}}};
     Json json = Json::parse(summary_json({settings, {}}, header, summary));

@@ -240,6 +240,16 @@ def test_the_pictures_show_each_pulse_where_it_is(folder):
     assert np.average(middles(spectrum["edges"]), weights=signal.clip(0) ** 2) == pytest.approx(1310, abs=8)
 
 
+def test_zapped_channels_within_a_band_of_the_picture_are_blank(command, folder, tmp_path):
+    options = ["--zap", "9-20", "--dm-max", 600, "--threshold", 9, "--device", "cpu"]
+    command("search", folder / FILE, "-o", tmp_path / "run", *options)
+    for row in range(len(PULSES)):
+        spectrum = block(tmp_path / "run/report.html", f"portrait-{row}")["spectrum"]
+        (blank,) = np.flatnonzero(np.isnan(values(spectrum)).all(axis=1))
+        assert spectrum["edges"][blank : blank + 2] == [1416, 1464]
+        assert (np.diff(spectrum["edges"]) > 0).all()
+
+
 def test_a_pulse_leans_the_right_way_at_a_wrong_dm(command, folder, tmp_path):
     shutil.copy(folder / "run/run.sqlite", tmp_path)
     with sqlite3.connect(tmp_path / "run.sqlite") as store:
