@@ -69,12 +69,11 @@ std::string candidate_row(const Candidate& candidate, const Header& header, cons
 
 Tables::Tables(const ResultFolder& folder, const Header& header, const Settings& settings)
     : header_(header),
-      source_radius_(settings.source_radius),
       known_(header, settings),
       accepted_(folder.draft(candidates_name)),
       rejected_(folder.draft(rejected_name)),
       masks_(folder.draft(masks_name)) {
-    sightings_.begin(header);
+    sightings_.begin(header, settings.source_radius);
     accepted_.write(candidate_columns() + "\n");
     rejected_.write(candidate_columns() + ",reason\n");
     masks_.write("start_s,end_s,first_sample,last_sample,first_channel,last_channel,freq_low_mhz,freq_high_mhz\n");
@@ -107,7 +106,7 @@ void Tables::masked(std::span<const MaskedRegion> regions) {
 }
 
 void Tables::close() {
-    identities_ = std::move(sightings_.identify(source_radius_).front());
+    identities_ = std::move(sightings_.identify().front());
     for (const Candidate& candidate : std::exchange(waiting_, {}))
         accepted_.write(candidate_row(candidate, header_, identity_of(identities_, candidate.id)) + "\n");
     accepted_.close();

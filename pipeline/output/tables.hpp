@@ -43,7 +43,6 @@ public:
 
 private:
     const Header& header_;
-    double source_radius_;
     KnownSources known_;
     Sightings sightings_;
     std::vector<Candidate> waiting_;  ///< the accepted, of which any may yet prove to repeat

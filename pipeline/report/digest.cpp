@@ -74,7 +74,7 @@ Digest::Digest(std::span<const std::filesystem::path> stores, std::size_t most_r
         Summary& summary = observations.emplace_back(sum_up(path, store, settings)).summary;
         std::vector<Candidate> candidates = store.candidates();
         identities.front() = store.identities();
-        if (stores.size() > 1) sightings.add(store.origin().header, candidates, identities.front());
+        if (stores.size() > 1) sightings.add(store, candidates);
         const std::vector<Kinship> kinships = stores.size() == 1 ? store.families() : std::vector<Kinship>();
         has_families = stores.size() == 1 && kinships.size() == candidates.size();
         for (std::size_t i = 0; i < candidates.size(); ++i) {
@@ -84,7 +84,7 @@ Digest::Digest(std::span<const std::filesystem::path> stores, std::size_t most_r
         }
     }
     keep_first(rows, most_rows);
-    if (stores.size() > 1) identities = sightings.identify(first_settings.source_radius);
+    if (stores.size() > 1) identities = sightings.identify();
     for (Row& row : rows) row.identity = identity_of(identities[row.observation], row.candidate.id);
     if (!has_families) find_families(rows, first_settings);
     std::ranges::sort(rows, {}, rank);

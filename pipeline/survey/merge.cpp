@@ -51,23 +51,20 @@ void merge(const Destination& destination, std::span<const Outcome> outcomes, co
     std::vector<fs::path> stores;
     std::vector<Fruitful> fruitful;
     Sightings sightings;
-    double radius = HUGE_VAL;
     for (const Outcome& outcome : outcomes) {
         if (!outcome.error.empty()) continue;
         const fs::path& path = stores.emplace_back(destination.folder / outcome.folder / store_name);
         try {
             const Store store(path);
             const std::vector<Candidate> candidates = store.candidates();
-            sightings.add(store.origin().header, candidates, store.identities());
-            if (std::ranges::none_of(candidates, is_accepted)) continue;
-            fruitful.push_back({&outcome, stores.size() - 1});
-            radius = std::min(radius, store.settings().source_radius);
+            sightings.add(store, candidates);
+            if (std::ranges::any_of(candidates, is_accepted)) fruitful.push_back({&outcome, stores.size() - 1});
         } catch (const InputError& error) {
             throw InputError(std::string(error.what()) + " Remove the folder " + path.parent_path().string() +
                              ", and the same command makes only that again.");
         }
     }
-    const auto identities = sightings.identify(radius);
+    const auto identities = sightings.identify();
     TextFile table(top.draft(candidates_name));
     table.write(candidate_columns() + ",folder,version,settings\n");
     for (const auto& [outcome, number] : fruitful) {

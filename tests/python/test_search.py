@@ -12,6 +12,7 @@ import hodr
 import numpy as np
 import pandas as pd
 import pytest
+from surveys import observe, rows
 
 ROOT = Path(__file__).parents[2]
 FREQ_MHZ = 1500 - 2.0 * np.arange(64)
@@ -62,6 +63,7 @@ def test_a_file_gives_what_its_array_gives_and_pandas_takes_the_run(spectra, tmp
     assert pd.DataFrame(array).drop(columns="file").equals(pd.DataFrame(run).drop(columns="file"))
 
     written = pd.read_csv(folder / "candidates.csv").merge(pd.read_csv(folder / "families.csv"))
+    written = written.assign(known=written["known"].astype(object).fillna(""), repeater=written["repeater"].fillna(0))
     for table in (pd.DataFrame(run), pd.DataFrame(run.candidates)):
         pd.testing.assert_frame_equal(table[written.columns], written, check_dtype=False, rtol=1e-3, atol=1e-3)
         assert np.allclose(table["mjd"], written["mjd"], rtol=0, atol=1e-10)
@@ -154,3 +156,19 @@ def test_the_stub_declares_all_of_the_extension():
     assert declared == {name for name, value in vars(hodr._core).items() if callable(value) and name[0] != "_"}
     assert (package / "py.typed").exists()
     assert hodr.default_settings()["dm_max"] == 3000
+
+
+def test_a_run_names_its_sources_as_its_table_does(tmp_path):
+    observe(tmp_path / "data/a.fil", [(1, 200, 20, 3)], raj=0, dej=100000)
+    observe(
+        tmp_path / "data/b.fil",
+        [(1, 100, 20, 3), (2, 200, 20, 3), (3, 100, 20, 3), (4, 400, 20, 3)],
+        5,
+        raj=0,
+        dej=100000,
+    )
+    (tmp_path / "known.csv").write_text("name,ra,dec,dm\nA,0,10,100\n")
+    run = hodr.search(tmp_path / "data", tmp_path / "out", catalogue=[tmp_path / "known.csv"], bands=1, **QUICK)
+    assert list(run["known"]) == ["", "A", "", "A", ""]
+    assert list(run["repeater"]) == [int(row["repeater"] or 0) for row in rows(run.path)] == [1, 2, 1, 2, 0]
+    assert list(hodr.open_run(run.path / "b")["repeater"]) == [1, 0, 1, 0]

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from surveys import QUICK, observe, rows
 
@@ -113,3 +114,25 @@ def test_repeaters_are_linked_across_observations_of_one_place(command):
     assert column("out", "repeater") == ["1", "1", "", "", "", "", "", "2", "2"]
     assert column("out", "known") == ["", "", "", "", "A", "", "", "", ""]
     assert "f-nowhere.fil gives no position" in done.stderr
+
+
+def test_a_crowd_makes_no_repeaters_by_chance_and_hides_no_real_one(command):
+    dms = [*np.random.default_rng(2).uniform(20, 280, 200), *[150] * 25]
+    observe("a.fil", [(1 + 1.5 * i, dm, 20, 3) for i, dm in enumerate(dms)], seconds=340)
+    command("search", "a.fil", "-o", "crowd", *QUICK, "--duration", "300.5")
+    assert column("crowd", "repeater") == [""] * 200
+    command("search", "a.fil", "-o", "all", *QUICK)
+    assert column("all", "repeater")[200:] == ["1"] * 25
+    assert all(abs(float(row["dm"]) - 150) < 15 for row in rows("all") if row["repeater"])
+
+
+def test_a_bright_pulsar_hides_no_pair_of_bursts_beside_it(command):
+    observe("a.fil", [(1 + i, dm, 20, 3) for i, dm in enumerate([100] * 30 + [125] * 2)], seconds=34)
+    command("search", "a.fil", "-o", "out", *QUICK)
+    assert column("out", "repeater") == ["1"] * 30 + ["2"] * 2
+
+
+def test_a_pulsar_with_poorly_measured_dms_is_one_repeater(command, recording):
+    command("search", recording("sigpyproc3/tutorial.fil"), "-o", "out", "--device", "cpu", "--dm-max", "300")
+    assert len(rows("out")) > 30
+    assert set(column("out", "repeater")) == {"1"}

@@ -21,6 +21,8 @@
 #include "hd/replay.hpp"
 #include "hd/tsne.hpp"
 #include "hd/version.hpp"
+#include "pipeline/store/store.hpp"
+#include "pipeline/survey/sightings.hpp"
 
 namespace hd::python {
 namespace {
@@ -119,6 +121,21 @@ void replay_inputs(const std::vector<fs::path>& inputs, const fs::path& data, do
     });
 }
 
+/// For each store, the repeaters' numbers by the candidates' ids, as in the table of all.
+std::vector<std::map<std::int64_t, std::int64_t>> link_repeaters(const std::vector<fs::path>& stores) {
+    Sightings sightings;
+    for (const fs::path& path : stores) {
+        const Store store(path);
+        sightings.add(store, store.candidates());
+    }
+    std::vector<std::map<std::int64_t, std::int64_t>> numbers;
+    for (const std::vector<Identity>& identities : sightings.identify()) {
+        auto& own = numbers.emplace_back();
+        for (const Identity& identity : identities) own[identity.id] = identity.repeater;
+    }
+    return numbers;
+}
+
 Points points_of(const Table<float>& table) { return {{table.data(), table.size()}, static_cast<int>(table.shape(1))}; }
 
 /// `table` has a column for each field of Hit.
@@ -201,6 +218,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
     module.def("search_array", search_array, any, any, any, any, any, any, nb::arg().none(), any);
     module.def("replay", replay_inputs, any, any, any, any, any, any, any, nb::arg().none(), any);
     module.def("find_stores", hd::find_stores, nb::call_guard<nb::gil_scoped_release>());
+    module.def("link_repeaters", link_repeaters, nb::call_guard<nb::gil_scoped_release>());
     module.def("label", label_hits);
     module.def("dbscan", cluster_by_density);
     module.def("kmeans", cluster_by_centres);

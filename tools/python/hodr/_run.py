@@ -19,12 +19,14 @@ Table: TypeAlias = NDArray[np.void]
 
 _HIT = np.dtype([("time_s", "<f8")] + [(name, "<f4") for name in ("dm", "width_s", "snr", "delay_top", "delay_bottom")])
 _MASK = np.dtype([("first_sample", "<i8"), ("end_sample", "<i8"), ("first_channel", "<i4"), ("end_channel", "<i4")])
-_WHOLE = ("id", "members", "sample", "beam", "family", "observation")
-_TYPES: dict[str, Any] = dict.fromkeys(_WHOLE, np.int64) | {"file": object, "reason": object, "measured": bool}
+_WHOLE = ("id", "members", "sample", "beam", "repeater", "family", "observation")
+_TEXT = ("file", "reason", "known")
+_TYPES: dict[str, Any] = dict.fromkeys(_WHOLE, np.int64) | dict.fromkeys(_TEXT, object) | {"measured": bool}
 
 _CANDIDATES = """
-    SELECT candidates.*, event IS NOT NULL AS measured, beam, file, family, map_x, map_y, ? AS observation
-    FROM candidates JOIN header LEFT JOIN families USING (id) ORDER BY id"""
+    SELECT candidates.*, event IS NOT NULL AS measured, beam, file, coalesce(known, '') AS known,
+        coalesce(repeater, 0) AS repeater, family, map_x, map_y, ? AS observation
+    FROM candidates JOIN header LEFT JOIN sources USING (id) LEFT JOIN families USING (id) ORDER BY id"""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,11 @@ def _read_candidates(stores: Sequence[Path]) -> Table:
     for name, column in zip(names, zip(*rows, strict=True), strict=False):
         if name != "event":
             table[name] = [-1 if value is None else value for value in column] if name in _WHOLE else column
+    if len(stores) > 1:
+        numbers = _core.link_repeaters(stores)
+        table["repeater"] = [
+            numbers[observation].get(id, 0) for observation, id in table[["observation", "id"]].tolist()
+        ]
     return table
 
 
