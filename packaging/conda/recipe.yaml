@@ -48,7 +48,6 @@ requirements:
     - sqlitecpp
     - libsqlite
     - nlohmann_json
-    - eigen
     - nanoflann 1.6.*
     - cairo
     - freetype
