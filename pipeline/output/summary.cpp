@@ -144,7 +144,7 @@ std::string batch_json(const fs::path& folder, std::span<const Outcome> outcomes
 
 void add_costs(const fs::path& folder, Summary& summary) {
     const Json own = read_summary(folder);
-    summary.device = own.at("device");
+    if (summary.device.empty()) summary.device = own.at("device");
     summary.wall_s += own.at("wall_s").get<double>();
     for (const auto& [name, seconds] : own.at("stage_s").items()) {
         auto stage = std::ranges::find(summary.stage_s, name, [](const auto& timed) { return timed.first; });

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <set>
 
 #include "pipeline/input/checks.hpp"
@@ -29,8 +30,8 @@ public:
         std::error_code unknown;
         if (fs::is_directory(path, unknown)) {
             add_folder(path);
-        } else if (!add_file(path)) {
-            spdlog::info("{} is named twice, and is searched once.", path.string());
+        } else {
+            add_file(path);
         }
     }
 
@@ -44,15 +45,16 @@ public:
     }
 
 private:
-    bool add_file(const fs::path& path) {
-        // Not normalised any further, for ".." after a link does not undo it.
-        fs::path whole;
-        for (const fs::path& part : here_ / path) {
-            if (part != ".") whole /= part;
+    void add_file(const fs::path& path) {
+        std::error_code unknown;
+        const fs::path real = fs::canonical(path, unknown);
+        const auto [first, is_new] = seen_.try_emplace((unknown ? path : real).string(), files_.size());
+        if (is_new) {
+            files_.push_back(path);
+        } else {
+            spdlog::info("{} is named twice, the second time as {}, and is searched once.",
+                         files_[first->second].string(), path.string());
         }
-        const bool is_new = seen_.insert(whole.string()).second;
-        if (is_new) files_.push_back(path);
-        return is_new;
     }
 
     void add_folder(const fs::path& folder) {
@@ -77,9 +79,9 @@ private:
         }
     }
 
-    fs::path here_ = fs::current_path(), results_;
+    fs::path results_;
     std::vector<fs::path> files_;
-    std::set<std::string> seen_;
+    std::map<std::string, std::size_t> seen_;  ///< real paths, each with its place in files_
     std::set<fs::path> folders_;
     std::size_t others_ = 0;
     fs::path other_;

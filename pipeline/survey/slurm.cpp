@@ -50,17 +50,14 @@ bool is_searched(const Assignment& assignment, const Item& item) {
 }
 
 /// Returns why it failed; empty if it did not.
-std::string search_part(const Assignment& assignment, const Item& item, Watcher& watcher) try {
+std::string try_part(const Assignment& assignment, const Item& item, Watcher& watcher) try {
     if (is_searched(assignment, item)) return {};
     const Settings settings = item.part->applied_to(assignment.settings);
-    const Provenance provenance{settings, assignment.observations[item.observation]};
-    Machine machine(settings);
-    search_into({{part_folder(assignment, item), true, false}, watcher}, machine,
-                *open_observation(provenance.files, input_options(settings)), provenance);
+    search_part({settings, assignment.observations[item.observation]},
+                {{part_folder(assignment, item), true, false}, watcher});
     return {};
 } catch (const InputError& error) {
-    return std::format("{} This was its part from {:.0f} s; `hodr search` takes it whole.", error.what(),
-                       item.part->start);
+    return std::format("{} This was in its part from {:.0f} s.", error.what(), item.part->start);
 } catch (const ConfigError& error) {
     return error.what();
 }
@@ -145,7 +142,7 @@ std::vector<Outcome> run_task(const Assignment& assignment, std::size_t task, fs
     for (const std::size_t observation : whole) note(observation, batch.outcomes()[observation]);
     for (const Item* item : parts) {
         Outcome outcome = batch.outcomes()[item->observation];
-        outcome.error = search_part(assignment, *item, watcher);
+        outcome.error = try_part(assignment, *item, watcher);
         if (!outcome.error.empty()) spdlog::error("{}", outcome.error);
         note(item->observation, std::move(outcome));
     }

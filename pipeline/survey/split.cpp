@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "pipeline/output/results.hpp"
 #include "pipeline/plan/plan.hpp"
+#include "pipeline/search/searcher.hpp"
+#include "pipeline/store/recorder.hpp"
 
 namespace hd {
 namespace {
@@ -19,6 +22,33 @@ constexpr double sifting_after_s = 30;
 constexpr std::int64_t aligned_chunks = 256;
 /// A part's own stretch is at least this many times its overlaps.
 constexpr double least_overlaps = 2;
+
+/// Passes a search on to its recorder, and keeps its latest summary.
+class Tally final : public Journal {
+public:
+    Tally(Recorder& recorder, double tsamp) : recorder_(recorder), tsamp_(tsamp) {}
+
+    void begin(const Extent& extent) override {
+        samples_ = extent.samples;
+        recorder_.begin(extent);
+    }
+    void add(Entry entry, const Summary& so_far) override {
+        summary = so_far;
+        recorder_.add(std::move(entry), so_far);
+    }
+
+    /// Whether all was read, and none of it could be searched.
+    [[nodiscard]] bool is_blank() const {
+        return std::llround(summary.seconds_read / tsamp_) == samples_ && summary.seconds_searched == 0;
+    }
+
+    Summary summary;
+
+private:
+    Recorder& recorder_;
+    double tsamp_;
+    std::int64_t samples_ = -1;
+};
 
 }  // namespace
 
@@ -47,6 +77,22 @@ std::vector<Part> split(const Header& header, const Settings& settings, std::int
         if (i + 1 < count) part.duration = boundary(i + 1) + after_s - part.start;
     }
     return parts;
+}
+
+void search_part(const Provenance& provenance, const Slot& slot) {
+    const auto source = open_observation(provenance.files, input_options(provenance.settings));
+    Origin origin{.header = source->header(), .files = {}, .searched = provenance.settings};
+    std::ranges::transform(provenance.files, std::back_inserter(origin.files), DataFile::at);
+    Results results(slot, source->header(), provenance);
+    Recorder recorder(results.folder().draft(store_name), std::move(origin));
+    Tally tally(recorder, source->header().tsamp);
+    try {
+        tally.summary = Machine(provenance.settings).search(*source, results, &tally);
+    } catch (const InputError&) {
+        if (!tally.is_blank()) throw;
+    }
+    results.conclude(tally.summary);
+    results.commit(recorder.finish(), true);
 }
 
 }  // namespace hd

@@ -24,6 +24,9 @@ struct Part {
 /// Up to `wanted` parts of equal length, or none if the observation is better searched whole.
 std::vector<Part> split(const Header& header, const Settings& settings, std::int64_t wanted);
 
+/// Searches a part, whose settings are the provenance's. Unlike a whole observation, it may be masked throughout.
+void search_part(const Provenance& provenance, const Slot& slot);
+
 /// Makes the results of the whole observation from the folders of its parts' results.
 void stitch(std::span<const Part> parts, std::span<const std::filesystem::path> folders, const Provenance& provenance,
             const Slot& slot);

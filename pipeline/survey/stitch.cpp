@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "pipeline/input/checks.hpp"
 #include "pipeline/output/results.hpp"
 #include "pipeline/search/back.hpp"
 #include "pipeline/store/store.hpp"
@@ -93,7 +94,8 @@ public:
         summary_.groups += std::ssize(found.groups);
         to_.add(found);
         add_candidates(from);
-        if (summary_.bandpass.empty()) summary_.bandpass = from.summary().bandpass;
+        const Summary own = from.summary();
+        if (summary_.bandpass.empty() && own.seconds_searched > 0) summary_.bandpass = own.bandpass;
     }
 
     Summary finish() {
@@ -187,6 +189,9 @@ void stitch(std::span<const Part> parts, std::span<const fs::path> folders, cons
         part = std::move(next);
     }
     Summary summary = stitcher.finish();
+    if (summary.seconds_searched == 0)
+        input::refuse(origin.header.file,
+                      "all its parts are masked throughout. Check it with hodr info, and any --mask.");
     for (const fs::path& folder : folders) add_costs(folder, summary);
     results.conclude(std::move(summary));
     results.commit(std::move(whole), true);

@@ -26,6 +26,7 @@ def test_a_folder_stands_for_the_data_under_it(command):
         observe(f"data/{name}")
     Path("data/notes.txt").write_text("cloudy")
     Path("data/night/loop").symlink_to("..")
+    Path("data/night/latest.fil").symlink_to("../b.fil")
     Path("data/gone.fil").symlink_to("nowhere")
     done = command("search", "data", "./data/b.fil", "-o", "data/results", *QUICK, status=1)
     assert searched("data/results") == ["data/a.FIL", "data/b.fil", "data/night/a.fil"]
@@ -163,3 +164,20 @@ def test_a_file_split_in_time_gives_the_candidates_of_the_whole(command):
     for key in ["seconds_read", "seconds_searched", "bandwidth_mhz", "masked_share", "accepted"]:
         assert summary("out/long")[key] == pytest.approx(summary("whole")[key], rel=1e-3)
     assert summary("out/long")["seconds_searched"] < 1256
+
+
+@pytest.mark.parametrize(("dropout", "found"), [((0, 470), 1), ((170, 900), 2), ((0, 900), 0)])
+def test_a_split_file_fails_only_if_every_part_is_masked(command, dropout, found):
+    observe("long.fil", [(100, 150, 20, 3), (150, 90, 20, 3), (700, 150, 20, 3)], seconds=900, dropout=dropout)
+    status = 0 if found else 1
+    command("search", "long.fil", "-o", "whole", *QUICK, status=status)
+    assert write_plan(command, "long.fil", "-o", "out", "--tasks", "2", *QUICK).count("  task") == 2
+    for task in ["0", "1"]:
+        command("submit", "--plan", "out/hodr-slurm/plan", "--task", task)
+    done = command("submit", "--plan", "out/hodr-slurm/plan", "--merge", status=status)
+    if not found:
+        assert "masked throughout" in done.stderr
+        return
+    assert len(rows("whole")) == found
+    assert [row["sample"] for row in rows("out")] == [row["sample"] for row in rows("whole")]
+    assert summary("out/long")["seconds_searched"] == pytest.approx(summary("whole")["seconds_searched"], abs=0.5)
