@@ -11,6 +11,7 @@
 #include "pipeline/export/formats.hpp"
 #include "pipeline/export/hdf5.hpp"
 #include "pipeline/input/checks.hpp"
+#include "pipeline/input/relabelled.hpp"
 #include "pipeline/output/tables.hpp"
 #include "pipeline/replay/data.hpp"
 
@@ -107,25 +108,13 @@ bool your_reads(const Source& source, const std::vector<DataFile>& files) {
 /// your_candmaker.py 0.6.7 fails on a coordinate that is missing or 0.
 bool your_knows(std::optional<double> degrees) { return degrees.value_or(0) != 0; }
 
-/// The same data, with a hair more than 0 for such a coordinate.
-class Positioned final : public Source {
-public:
-    explicit Positioned(const Source& data) : data_(data), header_(data.header()) {
-        for (auto* degrees : {&header_.ra_deg, &header_.dec_deg}) {
-            if (!your_knows(*degrees)) *degrees = 1e-8;
-        }
+/// With a hair more than 0 for such a coordinate.
+Header positioned(Header header) {
+    for (auto* degrees : {&header.ra_deg, &header.dec_deg}) {
+        if (!your_knows(*degrees)) *degrees = 1e-8;
     }
-    [[nodiscard]] const Header& header() const override { return header_; }
-    [[nodiscard]] const Packing& packing() const override { return data_.packing(); }
-    void read(std::int64_t first, std::int64_t count, std::byte* out) const override { data_.read(first, count, out); }
-    void read_scales(std::int64_t row, std::span<float> scale, std::span<float> offset) const override {
-        data_.read_scales(row, scale, offset);
-    }
-
-private:
-    const Source& data_;
-    Header header_;
-};
+    return header;
+}
 
 /// The cell that names a file of the channels that the user masked, counted from the highest; empty if there are none.
 std::string your_mask(const ExportJob& job) {
@@ -182,7 +171,7 @@ std::string to_your(const ExportJob& job) {
     };
     std::vector<ExportFolder::Place> cuts;
     if (job.options.cuts || !readable) {
-        cuts = write_cuts(job, Positioned(*source), range);
+        cuts = write_cuts(job, Relabelled(*source, positioned(source->header())), range);
     } else if (!your_knows(header.ra_deg) || !your_knows(header.dec_deg)) {
         spdlog::warn("{}: your_candmaker.py 0.6.7 fails on data without a sky position. With --cuts it works.",
                      header.file);

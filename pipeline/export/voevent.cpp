@@ -5,7 +5,6 @@
 #include <boost/nowide/utf/convert.hpp>
 #include <cmath>
 #include <format>
-#include <numbers>
 #include <pugixml.hpp>
 #include <sstream>
 
@@ -14,6 +13,7 @@
 #include "pipeline/export/utc.hpp"
 #include "pipeline/input/text.hpp"
 #include "pipeline/output/tables.hpp"
+#include "pipeline/survey/sky.hpp"
 
 namespace hd {
 namespace {
@@ -114,17 +114,16 @@ void add_number(Node group, std::string_view name, std::optional<double> value, 
 
 /// Longitude and latitude in degrees, from a J2000 position.
 std::pair<double, double> galactic(double ra_deg, double dec_deg) {
-    constexpr double radian = std::numbers::pi / 180;
-    constexpr double pole_ra = 192.85948 * radian;
-    constexpr double pole_dec = 27.12825 * radian;
+    constexpr double pole_ra = 192.85948 * radians_per_degree;
+    constexpr double pole_dec = 27.12825 * radians_per_degree;
     constexpr double celestial_pole_longitude_deg = 122.93192;
-    const double ra = ra_deg * radian - pole_ra;
-    const double dec = dec_deg * radian;
+    const double ra = ra_deg * radians_per_degree - pole_ra;
+    const double dec = dec_deg * radians_per_degree;
     const double x = std::sin(dec) * std::cos(pole_dec) - std::cos(dec) * std::sin(pole_dec) * std::cos(ra);
     const double y = std::cos(dec) * std::sin(ra);
     const double z = std::sin(dec) * std::sin(pole_dec) + std::cos(dec) * std::cos(pole_dec) * std::cos(ra);
-    return {std::fmod(celestial_pole_longitude_deg - std::atan2(y, x) / radian + 360, 360),
-            std::atan2(z, std::hypot(x, y)) / radian};
+    return {std::fmod(celestial_pole_longitude_deg - std::atan2(y, x) / radians_per_degree + 360, 360),
+            std::atan2(z, std::hypot(x, y)) / radians_per_degree};
 }
 
 /// The radiometer equation, for a burst in the middle of the beam: the mean over its boxcar and its band, in Jy.
@@ -161,7 +160,7 @@ void add_event(Node group, const Candidate& candidate, const Header& header, con
     add_number(group, "width", candidate.width_s * 1e3, "ms", "time.duration;src.var.pulse");
     add_number(group, "snr", candidate.snr, "", "stat.snr");
     add_number(group, "flux", flux(candidate, options), "Jy", "phot.flux");
-    if (!header.ra_deg || !header.dec_deg) return;
+    if (!pointing_of(header)) return;
     const auto [longitude, latitude] = galactic(*header.ra_deg, *header.dec_deg);
     add_number(group, "gl", longitude, "deg", "pos.galactic.lon");
     add_number(group, "gb", latitude, "deg", "pos.galactic.lat");
@@ -192,7 +191,7 @@ void add_place(Node where, Instant arrival, const Header& header, const VoeventO
     add_text(with(coordinates.append_child("Time"), "unit", "s").append_child("TimeInstant"), "ISOTime",
              std::format("{:%FT%T}", arrival));
     add_text(where, "Description", "The time is that of the pulse's centre at the telescope, in the highest channel.");
-    if (!header.ra_deg || !header.dec_deg) return;
+    if (!pointing_of(header)) return;
     Node position = with(coordinates.append_child("Position2D"), "unit", "deg");
     add_text(position, "Name1", "RA");
     add_text(position, "Name2", "Dec");

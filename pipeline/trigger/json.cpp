@@ -9,6 +9,7 @@
 
 #include "hd/settings.hpp"
 #include "pipeline/output/tables.hpp"
+#include "pipeline/survey/sky.hpp"
 
 namespace hd {
 namespace {
@@ -20,11 +21,6 @@ std::string text_of(const Json& json) { return json.dump(-1, ' ', false, Json::e
 
 Json number(float value) { return std::isfinite(value) ? Json(as_written(value)) : Json(); }
 
-template <class T>
-Json or_null(const std::optional<T>& value) {
-    return value ? Json(*value) : Json();
-}
-
 double unix_seconds() {
     using namespace std::chrono;
     return static_cast<double>(round<microseconds>(system_clock::now().time_since_epoch()).count()) / 1e6;
@@ -34,7 +30,9 @@ double unix_seconds() {
 
 std::string trigger_json(const Header& header, const Candidate& candidate, bool rehearsal) {
     const Candidate& c = candidate;
-    const Json json = {{"sample", or_null(sample_of(c, header))},
+    const std::optional<std::int64_t> sample = sample_of(c, header);
+    const bool has_position = pointing_of(header).has_value();
+    const Json json = {{"sample", sample ? Json(*sample) : Json()},
                        {"time_s", std::round(c.time_s * 1e9) / 1e9},
                        {"beam", header.beam},
                        {"snr", number(c.snr)},
@@ -50,8 +48,8 @@ std::string trigger_json(const Header& header, const Candidate& candidate, bool 
                        {"channel_mhz", header.channel_mhz},
                        {"tsamp", header.tsamp},
                        {"start_mjd", format_mjd(header.start)},
-                       {"ra_deg", or_null(header.ra_deg)},
-                       {"dec_deg", or_null(header.dec_deg)},
+                       {"ra_deg", has_position ? Json(*header.ra_deg) : Json()},
+                       {"dec_deg", has_position ? Json(*header.dec_deg) : Json()},
                        {"source_name", header.source_name},
                        {"file", header.file},
                        {"rehearsal", rehearsal},

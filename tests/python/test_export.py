@@ -145,6 +145,16 @@ def test_voevent_says_what_is_known_and_no_more(run, export):
     assert abs(arrival - datetime.fromisoformat("2023-02-25T12:00Z")) <= timedelta(microseconds=1)
 
 
+def test_two_zeros_are_no_position(command, run, export, tmp_path):
+    data = write_fil(tmp_path / "zeros.fil", read_fil(run.parent / "obs.fil")[1], foff=-4.0, src_raj=0.0, src_dej=0.0)
+    command("search", data, "-o", tmp_path / "run", *SEARCH)
+    path = only(export(tmp_path / "run", "voevent", "--top", 1))
+    assert etree.parse(path).find(".//Position2D") is None
+    assert "gl" not in params(path)
+    command("replay", tmp_path / "run", "-o", tmp_path / "again", "--trigger", tmp_path / "t.jsonl")
+    assert '"ra_deg":null,"dec_deg":null' in (tmp_path / "t.jsonl").read_text()
+
+
 def test_voevents_validate_against_the_schema(run, export, glance, tmp_path):
     schema = etree.XMLSchema(file=str(only(readers(), "lib/*/site-packages/comet/schema/VOEvent-v2.0.xsd")))
     items = "role=observation ivorn=ivo://example.org/dish contact_name=<&> contact_email=a@example.org backend=b"
