@@ -9,6 +9,7 @@
 #include "hd/ingest.hpp"
 #include "hd/run.hpp"
 #include "pipeline/export/folder.hpp"
+#include "pipeline/input/relabelled.hpp"
 #include "pipeline/output/text_file.hpp"
 #include "pipeline/trigger/address.hpp"
 #include "tools/heimdall_flags.hpp"
@@ -22,25 +23,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* usage = "-f FILE | -k KEY [flags]";
 constexpr const char* summary = "search with Heimdall's flags, and write its .cand files";
-
-/// A source under another header.
-class Relabelled final : public Source {
-public:
-    Relabelled(const Source& data, Header header) : data_(data), header_(std::move(header)) {}
-
-    [[nodiscard]] const Header& header() const override { return header_; }
-    [[nodiscard]] const Packing& packing() const override { return data_.packing(); }
-    void read(std::int64_t first, std::int64_t count, std::byte* out) const override { data_.read(first, count, out); }
-    void read_scales(std::int64_t row, std::span<float> scale, std::span<float> offset) const override {
-        data_.read_scales(row, scale, offset);
-    }
-    [[nodiscard]] std::int64_t await(std::int64_t samples) const override { return data_.await(samples); }
-    void release(std::int64_t before) const override { data_.release(before); }
-
-private:
-    const Source& data_;
-    Header header_;
-};
 
 /// A file that is there already, and is the same, is no earlier result to protect.
 void write_cand(const Destination& destination, const std::string& name, const std::string& text) {
@@ -75,19 +57,20 @@ public:
         const double lag_s = 2 * settings.dm_max * delay_per_dm(low, high) + 10 * settings.width_max + 2;
         lag_ = static_cast<std::int64_t>(lag_s / header.tsamp);
         if (coincidencer) {
-            sent_.emplace(*coincidencer, header, flags.block_style());
+            sent_.emplace(*coincidencer, header, flags.block_style(header));
         } else {
-            written_.emplace(header, flags.block_style(), [this](const HeimdallBlock& block) { write(block); });
+            written_.emplace(header, flags.block_style(header), [this](const HeimdallBlock& block) { write(block); });
         }
     }
 
     void candidate(const Candidate& candidate) override {
         if (!candidate.reason.empty()) return;
-        advance(heimdall_row(candidate, header_).sample);
+        const std::int64_t sample = heimdall_row(candidate, header_).sample;
+        advance(sample);
         if (sent_) sent_->send(candidate);
         if (written_) written_->add(candidate);
         if (is_stream_) return;
-        triggers_.progress(heimdall_row(candidate, header_).sample);
+        triggers_.progress(sample);
         triggers_.send(candidate);
     }
 
@@ -154,9 +137,8 @@ int search(const Arguments& arguments) {
     const HeimdallFlags flags(arguments);
     if (flags.has("h")) {
         fmt::print(
-            "hodr heimdall: {}\n\nUsage: hodr heimdall {}\n\n{}\nIt also takes --overwrite, the settings of `hodr "
-            "search "
-            "--help` and the --trigger options of `hodr replay --help`.\n",
+            "hodr heimdall: {}\n\nUsage: hodr heimdall {}\n\n{}\nIt also takes --overwrite, the settings of "
+            "`hodr search --help` and the --trigger options of `hodr replay --help`.\n",
             summary, usage, heimdall_help());
         return status_done;
     }

@@ -208,13 +208,14 @@ Header HeimdallFlags::changed(Header header) const {
     return header;
 }
 
-BlockStyle HeimdallFlags::block_style() const {
+BlockStyle HeimdallFlags::block_style(const Header& header) const {
     const Settings searched = settings();
     return {.gulp = static_cast<std::int64_t>(number("nsamps_gulp", heimdall_gulp)),
             .trials = {.dm_min = searched.dm_min,
                        .dm_max = searched.dm_max,
                        .tolerance = number("dm_tol", HeimdallTrials{}.tolerance),
-                       .pulse_width_us = number("dm_pulse_width", HeimdallTrials{}.pulse_width_us)}};
+                       .pulse_width_us = number("dm_pulse_width", HeimdallTrials{}.pulse_width_us)},
+            .first_sample = std::llround(searched.start / header.tsamp)};
 }
 
 }  // namespace hd::cli

@@ -37,7 +37,7 @@ public:
     [[nodiscard]] Settings settings(const Header& header) const;
     /// As -beam and -fswap change it.
     [[nodiscard]] Header changed(Header header) const;
-    [[nodiscard]] BlockStyle block_style() const;
+    [[nodiscard]] BlockStyle block_style(const Header& header) const;
 
 private:
     [[nodiscard]] std::vector<std::string> values(std::string_view name) const;

@@ -17,7 +17,7 @@ std::string HeimdallBlock::message(const Header& header) const {
 HeimdallBlocks::HeimdallBlocks(const Header& header, const BlockStyle& style,
                                std::function<void(const HeimdallBlock&)> take)
     : header_(header), gulp_(style.gulp), dms_(heimdall_dms(header, style.trials)), take_(std::move(take)) {
-    open(0);
+    open(style.first_sample / gulp_ * gulp_);
 }
 
 void HeimdallBlocks::open(std::int64_t first_sample) {

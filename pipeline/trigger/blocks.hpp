@@ -13,6 +13,7 @@ namespace hd {
 struct BlockStyle {
     std::int64_t gulp = 1;                 ///< spectra; gulps that begin in the same second are one block
     HeimdallTrials trials{.dm_max = 1e4};  ///< by which DMs are numbered
+    std::int64_t first_sample = 0;         ///< of the search; earlier gulps have no block
 };
 
 /// What Heimdall would write to one file, or send in one message.

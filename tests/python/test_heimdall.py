@@ -71,6 +71,11 @@ def test_each_gulp_has_a_file_and_short_ones_share(command, data, tmp_path):
     assert times(tmp_path / "short") == times(tmp_path / "long")
 
 
+def test_gulps_before_the_start_have_no_file(command, data, tmp_path):
+    command("heimdall", "-f", data, *QUICK, "-nsamps_gulp", 2000, "--start", 3, "-output_dir", tmp_path)
+    assert {name[17:19]: len(rows) for name, rows in cands(tmp_path).items()} == {"02": 0, "04": 1, "06": 0}
+
+
 def test_idle_and_unknown_flags_say_so_once_and_change_nothing(command, data, tmp_path):
     command("heimdall", "-f", data, *QUICK, "-output_dir", tmp_path / "plain")
     flags = [word for flag, values in IDLE.items() for word in (flag, *values)]
