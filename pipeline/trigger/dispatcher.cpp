@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 
 #include "pipeline/export/voevent.hpp"
 #include "pipeline/input/text.hpp"
+#include "pipeline/survey/sky.hpp"
 #include "pipeline/trigger/courier.hpp"
 #include "pipeline/trigger/json.hpp"
 
@@ -26,6 +28,16 @@ bool ends_in_port(std::string_view name) {
            std::ranges::all_of(name.substr(colon + 1), input::is_digit);
 }
 
+/// Lines appended to a recording or a table would spoil it. A link, such as /dev/stdout, is taken as it is.
+std::unique_ptr<Link> json_file(const std::string& path) {
+    std::error_code unknown;
+    const bool is_plain = std::filesystem::is_regular_file(std::filesystem::symlink_status(path, unknown));
+    if (char first = 0; is_plain && std::ifstream(path) >> first && first != '{') {
+        throw OutputError(path + " holds something other than JSON lines. Give the triggers a file of their own.");
+    }
+    return file_link(path, true);
+}
+
 std::pair<Form, std::unique_ptr<Link>> open_receiver(const std::string& name) {
     std::string rest;
     const auto is = [&](std::string_view scheme) {
@@ -37,7 +49,7 @@ std::pair<Form, std::unique_ptr<Link>> open_receiver(const std::string& name) {
     if (is("tcp://")) return {Form::json, tcp_link(address(), TcpStyle::stream)};
     if (is("coincidencer://")) return {Form::coincidencer, tcp_link(address(), TcpStyle::one_shot)};
     if (is("voevent://")) return {Form::voevent, tcp_link(address(), TcpStyle::voevent)};
-    if (is("file://") || is("file:")) return {Form::json, file_link(rest, true)};
+    if (is("file://") || is("file:")) return {Form::json, json_file(rest)};
     if (name.empty() || name == "-" || name.find("://") != std::string::npos || ends_in_port(name)) {
         throw ConfigError(fmt::format(
             "'{}' is not a receiver of triggers. Give a FILE, udp://HOST:PORT, tcp://HOST:PORT, voevent:FOLDER, "
@@ -45,7 +57,7 @@ std::pair<Form, std::unique_ptr<Link>> open_receiver(const std::string& name) {
             name));
     }
     if (is("voevent:")) return {Form::voevent, folder_link(rest, ".xml")};
-    return {Form::json, file_link(name, true)};
+    return {Form::json, json_file(name)};
 }
 
 void check_order(std::string_view what, double low, double high) {
@@ -159,14 +171,22 @@ Dispatcher::Beam::~Beam() {
     if (blocks_) blocks_->end();
 }
 
-bool Dispatcher::Beam::within_rate(double time_s) {
+// Two reserves keep a pulsar or a storm from using up the minute just before a burst.
+bool Dispatcher::Beam::within_rate(const Candidate& candidate) {
     const std::int64_t limit = dispatcher_.options_.rules.per_minute;
     if (limit == 0) return true;
-    latest_s_ = std::max(latest_s_, time_s);
-    while (!recent_s_.empty() && recent_s_.front() <= latest_s_ - 60) recent_s_.pop_front();
-    if (std::ssize(recent_s_) >= limit) return false;
-    recent_s_.push_back(latest_s_);
-    return true;
+    latest_s_ = std::max(latest_s_, candidate.time_s);
+    while (!recent_.empty() && recent_.front().time_s <= latest_s_ - 60) recent_.pop_front();
+    const auto is_fainter = [&](const Sent& sent) { return sent.snr < candidate.snr; };
+    const auto has_its_dm = [&](const Sent& sent) {
+        return std::abs(sent.dm - candidate.dm) <= dm_tolerance(candidate.dm, candidate.dm_error);
+    };
+    const std::int64_t left = limit - std::ssize(recent_);
+    const std::int64_t reserve = limit / 6;
+    const bool passes = left > 2 * reserve || (left > reserve && std::ranges::none_of(recent_, has_its_dm)) ||
+                        (left > 0 && std::ranges::all_of(recent_, is_fainter));
+    if (passes) recent_.push_back({.time_s = latest_s_, .dm = candidate.dm, .snr = candidate.snr});
+    return passes;
 }
 
 bool Dispatcher::Beam::send(const Candidate& candidate, bool rehearsal) {
@@ -177,7 +197,7 @@ bool Dispatcher::Beam::send(const Candidate& candidate, bool rehearsal) {
         return false;
     }
     const std::string json = trigger_json(header_, candidate, rehearsal);
-    if (!within_rate(candidate.time_s)) {
+    if (!within_rate(candidate)) {
         ++dispatcher_.limited_;
         dispatcher_.record(json, "", "Over the rate limit");
         return false;

@@ -106,12 +106,17 @@ public:
     void progress(std::int64_t samples);
 
 private:
-    bool within_rate(double time_s);
+    struct Sent {
+        double time_s, dm;  ///< the time is the data's
+        float snr;
+    };
+
+    bool within_rate(const Candidate& candidate);
     void post(const HeimdallBlock& block);
 
     Dispatcher& dispatcher_;
     Header header_;
-    std::deque<double> recent_s_;  ///< when the last minute's triggers were sent, in the data's time
+    std::deque<Sent> recent_;  ///< the last minute's triggers
     double latest_s_ = -HUGE_VAL;
     std::optional<HeimdallBlocks> blocks_;
     std::vector<std::string> in_block_;  ///< the open block's triggers

@@ -94,7 +94,7 @@ TEST_CASE("Many beams send at once, and every trigger is counted and written who
         Dispatcher::Beam beam(dispatcher, {});
         Candidate candidate;
         for (int i = 0; i < 300; ++i) {
-            candidate.snr = i % 2 == 0 ? 9 : 11;
+            candidate.snr = static_cast<float>(i % 2 == 0 ? 9 : 11 + i);
             passed += beam.send(candidate) ? 1 : 0;
         }
     };

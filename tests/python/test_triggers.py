@@ -129,6 +129,21 @@ def test_the_rate_limit_holds_in_any_minute_and_records_the_rest(command, tmp_pa
     ]
 
 
+def test_a_pulsar_and_a_storm_leave_room_for_a_burst(command, tmp_path):
+    pulsar = [(40, 0.2 * i, 27, 0.002) for i in range(1, 101)]
+    storm = [(8, 25 + 0.2 * i, 50 * 1.04**i, 0.002) for i in range(100)]
+    rows = [*pulsar, (12, 22, 40, 0.002), *storm, (50, 50, 27, 0.002)]
+    command("replay", table(tmp_path, rows), "-o", tmp_path / "out", "--trigger", tmp_path / "t.jsonl")
+    assert [trigger["snr"] for trigger in lines(tmp_path / "t.jsonl")] == [40] * 40 + [12] + [8] * 9 + [50]
+
+
+def test_triggers_are_not_appended_to_a_file_of_another_kind(command, tmp_path):
+    path = table(tmp_path, train(3))
+    before = path.read_bytes()
+    assert "JSON" in command("replay", path, "-o", tmp_path / "out", "--trigger", path, status=1).stderr
+    assert path.read_bytes() == before
+
+
 def test_a_dead_receiver_loses_nothing_unrecorded_and_spares_the_others(command, tmp_path):
     out = tmp_path / "out"
     with dead_port() as port:
