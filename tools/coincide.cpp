@@ -77,7 +77,7 @@ Command command() {
         {"overwrite", "", "replace earlier results, once the new ones are complete"},
         {"max-beams", "count", "an event in more beams is interference (default: a tenth of the beams, at least 4)"},
         {"radius", "deg",
-         "an event in a beam this far from its brightest is interference (default: 1.8 times the beams' spacing)"},
+         "an event in a beam this far from all brighter ones is interference (default: 1.8 times the beams' spacing)"},
         {"sidelobe", "share",
          fmt::format("beams below this share of an event's S/N count for neither (default: {})",
                      beams::Rules{}.sidelobe)},

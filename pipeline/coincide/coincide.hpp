@@ -17,7 +17,7 @@ namespace hd::beams {
 
 struct Options {
     Rules rules;
-    std::map<int, Direction> positions;    ///< by beam number; if there are any, they replace the headers'
+    std::map<int, Position> positions;     ///< by beam number; if there are any, they replace the headers'
     int beams = 0;                         ///< that there are; 0 goes by the positions or the inputs
     std::pair<double, double> band_mhz{};  ///< of Heimdall's rows; zeros if not known
     std::optional<double> wait_s;          ///< live: for other beams' sightings

@@ -1,5 +1,7 @@
 #include "pipeline/coincide/listener.hpp"
 
+#include <unistd.h>
+
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/ip/udp.hpp>
@@ -21,6 +23,8 @@ using boost::system::error_code;
 constexpr int datagram_room = 8 << 20;
 constexpr double most_drain_s = 1;
 constexpr int port_tries = 16;
+/// For all connections, with their unfinished messages.
+constexpr std::size_t most_held_bytes = 256 << 20;
 
 template <class Endpoint>
 std::string name_of(const Endpoint& endpoint) {
@@ -32,6 +36,7 @@ struct Connection {
     tcp::socket socket;
     Decoder decoder;
     std::array<char, 8192> bytes{};
+    std::size_t held_bytes = 0;
 };
 
 }  // namespace
@@ -46,7 +51,11 @@ struct Listener::State {
     tcp::endpoint caller;
     udp::endpoint sender;
     std::array<char, 1 << 16> datagram{};
-    std::list<Connection> connections;
+    std::list<Connection> connections;  ///< the longest silent is the last
+    std::list<Connection> closed;       ///< until their reads return
+    std::size_t held_bytes = 0;
+    /// The other descriptors are for the results and the receivers.
+    std::size_t most_connections = static_cast<std::size_t>(::sysconf(_SC_OPEN_MAX)) / 2;
     bool accepting = false;
 
     void bind(const Address& address) {
@@ -79,11 +88,28 @@ struct Listener::State {
     }
 
     void read(std::list<Connection>::iterator from) {
+        connections.splice(connections.begin(), connections, from);
+        weigh(*from, sizeof(Connection) + from->decoder.held_bytes());
         from->socket.async_read_some(asio::buffer(from->bytes), [this, from](error_code error, std::size_t size) {
-            if (!error && from->decoder.feed({from->bytes.data(), size})) return read(from);
+            const bool goes_on = !error && from->decoder.feed({from->bytes.data(), size});
+            if (goes_on && from->socket.is_open()) return read(from);
             from->decoder.end();
-            connections.erase(from);
+            weigh(*from, 0);
+            (from->socket.is_open() ? connections : closed).erase(from);
         });
+        while (held_bytes > most_held_bytes || connections.size() > most_connections) close_longest_silent();
+    }
+
+    void weigh(Connection& connection, std::size_t bytes) {
+        held_bytes = held_bytes + bytes - std::exchange(connection.held_bytes, bytes);
+    }
+
+    void close_longest_silent() {
+        closed.splice(closed.begin(), connections, std::prev(connections.end()));
+        weigh(closed.front(), 0);
+        error_code ignored;
+        std::ignore = closed.front().socket.close(ignored);
+        recipient.complaint("There is no room for all the connections. Closing the one that has been silent longest.");
     }
 
     void receive() {

@@ -23,7 +23,11 @@ constexpr double report_wait_s = 20;
 constexpr double memory_s = 60;
 /// Sightings and messages. Beyond it the oldest are forgotten, and then judged, early.
 constexpr std::size_t most_held = 1 << 19;
+/// Of a trigger's names, which weigh as much as a sighting.
+constexpr std::size_t bytes_of_weight = 1024;
 constexpr std::size_t most_cached = 4096;
+/// An outlet holds its beam's frequencies.
+constexpr std::size_t most_outlet_channels = 1 << 24;
 
 /// Sightings that are judged at one time: a trigger, or what Heimdall's beams have reported of one block.
 struct Batch {
@@ -31,8 +35,9 @@ struct Batch {
     std::list<Sighting> sightings{};
     std::set<int> reporters{};
     std::optional<std::size_t> fingerprint{};
+    std::size_t text_weight = 0;
 
-    [[nodiscard]] std::size_t weight() const { return sightings.size() + reporters.size(); }
+    [[nodiscard]] std::size_t weight() const { return sightings.size() + reporters.size() + text_weight; }
 };
 
 class Live {
@@ -46,7 +51,7 @@ public:
           clock_(options.band_mhz),
           listed_(std::make_shared<Pointing>()) {
         listed_->beams = expected_;
-        for (const auto& [number, position] : options.positions) listed_->add(position);
+        for (const auto& [number, position] : options.positions) listed_->add(position.direction());
         for (const bool rejected : {false, true}) append_events(rejected, "");
     }
 
@@ -58,7 +63,9 @@ public:
         const std::int64_t first_sample =
             std::max<std::int64_t>(sighting.row.sample, 0) / heimdall_gulp * heimdall_gulp;
         Batch batch{.file = all_file(heimdall_stamp(header), heimdall_stamp(header, first_sample)),
-                    .fingerprint = trigger.fingerprint};
+                    .fingerprint = trigger.fingerprint,
+                    .text_weight = (header.file.size() + header.source_name.size()) / bytes_of_weight};
+        held_ += batch.text_weight;
         fingerprints_.insert(trigger.fingerprint);
         hold(open_.emplace(after(options_.wait_s.value_or(trigger_wait_s)), std::move(batch))->second,
              std::move(sighting));
@@ -145,6 +152,7 @@ private:
     std::shared_ptr<const Beam> placed(Beam beam) {
         const int number = beam.header.beam;
         beam.from_one = options_.positions.contains(0) ? number + 1 : heimdall_beam(beam.header);
+        beam.pointing = listed_;
         if (options_.positions.empty()) {
             if (pointings_.size() > most_cached) pointings_.clear();
             auto& pointing = pointings_[heimdall_stamp(beam.header)];
@@ -152,11 +160,15 @@ private:
             beam.position = pointing_of(beam.header);
             if (beam.position) pointing->add(*beam.position);
             beam.pointing = pointing;
+        } else if (const auto listed = options_.positions.find(number); listed != options_.positions.end()) {
+            const Position& position = listed->second;
+            beam.position = position.direction();
+            if (position.on_sky) {
+                beam.header.ra_deg = position.x_deg < 0 ? position.x_deg + 360 : position.x_deg;
+                beam.header.dec_deg = position.y_deg;
+            }
         } else {
-            const auto listed = options_.positions.find(number);
-            if (listed != options_.positions.end()) beam.position = listed->second;
-            if (!beam.position) complain(std::format("Beam {} is not in the table of positions.", number));
-            beam.pointing = listed_;
+            complain(std::format("Beam {} is not in the table of positions.", number));
         }
         return std::make_shared<const Beam>(std::move(beam));
     }
@@ -181,10 +193,14 @@ private:
         const std::string observation =
             std::format("{} {} {} {} {} {} {}", h.start.mjd, h.start.seconds, h.tsamp, beam.top_mhz, beam.channels,
                         h.ra_deg.value_or(0), h.dec_deg.value_or(0));
-        if (outlets_.size() > most_cached) outlets_.clear();
+        if (outlets_.size() > most_cached || outlet_channels_ > most_outlet_channels) {
+            outlets_.clear();
+            outlet_channels_ = 0;
+        }
         Outlet& outlet = outlets_[beam.key];
         if (outlet.observation != observation) {
             outlet = {observation, std::make_unique<Dispatcher::Beam>(dispatcher_, beam.whole_header())};
+            outlet_channels_ += static_cast<std::size_t>(beam.channels);
         }
         outlet.beam->send(leader.candidate, beam.rehearsal);
     }
@@ -241,6 +257,7 @@ private:
     std::shared_ptr<Pointing> listed_;
     std::map<std::string, std::shared_ptr<Pointing>> pointings_;  ///< by the stamp of their start
     std::map<std::uint64_t, Outlet> outlets_;
+    std::size_t outlet_channels_ = 0;
     std::array<double, 4> trials_set_up_{};
     std::vector<float> trials_;
 };

@@ -47,6 +47,17 @@ std::vector<Sighting*> nearest_by_beam(const Sighting& leader, std::vector<Sight
     return others;
 }
 
+/// Whether each beam has a brighter neighbour, as around a source. `positions` has the brightest first.
+bool is_one_patch(std::span<const Direction> positions, double neighbour_deg) {
+    for (std::size_t i = 1; i < positions.size(); ++i) {
+        const auto is_near = [&](const Direction& other) {
+            return separation_deg(positions[i], other) <= neighbour_deg;
+        };
+        if (std::ranges::none_of(positions.first(i), is_near)) return false;
+    }
+    return true;
+}
+
 }  // namespace
 
 bool coincide(const Sighting& a, const Sighting& b) {
@@ -108,17 +119,19 @@ std::vector<Sighting*> Matcher::partners(const Sighting& sighting) const {
 void Matcher::judge(Coincidence& event) const {
     const Sighting& brightest = *event.seen.front();
     const Pointing& pointing = *brightest.beam->pointing;
-    int counted = 0;
-    for (const Sighting* s : event.seen) {
-        if (s->candidate.snr < rules_.sidelobe * brightest.candidate.snr) break;
-        ++counted;
+    const auto faint = std::ranges::find_if(
+        event.seen, [&](const Sighting* s) { return s->candidate.snr < rules_.sidelobe * brightest.candidate.snr; });
+    const std::span<const Sighting* const> counted(event.seen.begin(), faint);
+    std::vector<Direction> positions;
+    for (const Sighting* s : counted) {
         if (!s->beam->position || !brightest.beam->position || s->beam->pointing.get() != &pointing) continue;
-        const double apart = separation_deg(*s->beam->position, *brightest.beam->position);
+        const double apart = separation_deg(positions.emplace_back(*s->beam->position), *brightest.beam->position);
         event.separation_deg = std::max(event.separation_deg.value_or(0), apart);
     }
-    if (counted > (rules_.most_beams > 0 ? rules_.most_beams : std::max(least_most_beams, pointing.beams / 10))) {
+    const int most = rules_.most_beams > 0 ? rules_.most_beams : std::max(least_most_beams, pointing.beams / 10);
+    if (std::ssize(counted) > most) {
         event.reason = "many-beams";
-    } else if (event.separation_deg.value_or(0) > radius_deg(rules_, pointing).value_or(HUGE_VAL)) {
+    } else if (!is_one_patch(positions, radius_deg(rules_, pointing).value_or(HUGE_VAL))) {
         event.reason = "distant-beams";
     }
 }

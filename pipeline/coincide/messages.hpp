@@ -49,6 +49,11 @@ public:
     /// Passes on what there is of an unfinished message.
     void end();
 
+    /// Those of the unfinished line and message.
+    [[nodiscard]] std::size_t held_bytes() const {
+        return pending_.capacity() + report_.rows.capacity() * sizeof(HeimdallRow);
+    }
+
 private:
     void take_line(std::string_view line);
     void begin_report(std::string_view line);

@@ -39,7 +39,7 @@ public:
         if (!is_comment) add_row(line);
     }
 
-    std::map<int, Direction> finish() {
+    std::map<int, Position> finish() {
         if (positions_.empty()) {
             refuse(name_,
                    "no beam is listed. Give a row for each, under a line of names: beam, and ra_deg and dec_deg, or "
@@ -87,8 +87,9 @@ private:
         if (std::ranges::none_of(label, is_digit) || label.starts_with('-')) {
             refuse(place_, "'{}' is not the number of a beam. Correct or remove the row.", printable(label));
         }
-        const Direction position =
-            direction(angle_deg(fields_[columns_[1]], true), angle_deg(fields_[columns_[2]], false));
+        const Position position{.x_deg = angle_deg(fields_[columns_[1]], true),
+                                .y_deg = angle_deg(fields_[columns_[2]], false),
+                                .on_sky = axes_->x.starts_with("ra")};
         if (!positions_.emplace(beam_number(label), position).second) {
             refuse(place_, "beam {} is listed twice. Remove one of its rows.", beam_number(label));
         }
@@ -100,7 +101,7 @@ private:
     std::array<std::size_t, 3> columns_{};
     std::size_t width_ = 0;
     std::vector<std::string_view> fields_;
-    std::map<int, Direction> positions_;
+    std::map<int, Position> positions_;
 };
 
 }  // namespace
@@ -121,7 +122,7 @@ void Pointing::add(const Direction& position) {
     spacing_deg_ = *median;
 }
 
-std::map<int, Direction> read_positions(const std::filesystem::path& path) {
+std::map<int, Position> read_positions(const std::filesystem::path& path) {
     PositionReader reader(path.string());
     for_each_line(File(path), [&](std::string_view line, std::int64_t number) { reader.add_line(line, number); });
     return reader.finish();

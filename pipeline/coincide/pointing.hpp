@@ -27,7 +27,15 @@ private:
     std::optional<double> spacing_deg_;
 };
 
+/// A beam's place in a table.
+struct Position {
+    double x_deg = 0, y_deg = 0;
+    bool on_sky = false;  ///< they are its right ascension and declination, and no offsets
+
+    [[nodiscard]] Direction direction() const { return hd::direction(x_deg, y_deg); }
+};
+
 /// Positions by beam number, from a table that docs/coincide.md describes. Throws InputError.
-std::map<int, Direction> read_positions(const std::filesystem::path& path);
+std::map<int, Position> read_positions(const std::filesystem::path& path);
 
 }  // namespace hd::beams

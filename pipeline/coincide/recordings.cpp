@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "hd/replay.hpp"
@@ -31,10 +32,10 @@ Recording recording_of(const fs::path& input, const Beam& beam) {
             .stamp = heimdall_stamp(beam.header)};
 }
 
-/// For what does not tell its length.
+/// For what does not tell its length. A longer guess could reach into the next observation.
 void cover_sightings(Recording& recording) {
     for (const Sighting& s : recording.sightings) recording.end_s = std::max(recording.end_s, s.when_s);
-    recording.end_s += 1;
+    recording.end_s += 2 * least_overlap_s;
 }
 
 Recording read_store(const fs::path& path) {
@@ -62,8 +63,9 @@ public:
             if (input::trim(line).empty()) return;
             Trigger trigger = parse_trigger(std::format("{}:{}", path.string(), number), input::trim(line));
             if (!fingerprints_.insert(trigger.fingerprint).second) return;
-            const auto [found, is_new] = beams_.try_emplace({trigger.beam.key, on_clock(trigger.beam, 0)});
-            auto& [recording, dms] = found->second;
+            const auto [place, is_new] =
+                places_.try_emplace({trigger.beam.key, on_clock(trigger.beam, 0)}, beams_.size());
+            auto& [recording, dms] = is_new ? beams_.emplace_back() : beams_[place->second];
             if (is_new) {
                 recording = recording_of(path, trigger.beam);
                 dms = heimdall_dms(trigger.beam.whole_header(), BlockStyle{}.trials);
@@ -73,12 +75,13 @@ public:
     }
 
     void move_to(std::vector<Recording>& recordings) {
-        for (auto& [key, beam] : beams_) cover_sightings(recordings.emplace_back(std::move(beam.first)));
+        for (auto& [recording, dms] : beams_) cover_sightings(recordings.emplace_back(std::move(recording)));
     }
 
 private:
     std::set<std::size_t> fingerprints_;
-    std::map<std::pair<std::uint64_t, double>, std::pair<Recording, std::vector<float>>> beams_;
+    std::vector<std::pair<Recording, std::vector<float>>> beams_;  ///< in the order given, with their DM trials
+    std::map<std::pair<std::uint64_t, double>, std::size_t> places_;
 };
 
 /// A .cand file.
@@ -161,13 +164,20 @@ void add_blocks(std::vector<Block> blocks, std::pair<double, double> band_mhz, s
     }
 }
 
+/// Those in a folder; if it has none, those in the folders within it, which may be one for each beam.
 std::vector<fs::path> cand_files_in(const fs::path& folder) {
-    std::vector<fs::path> files;
-    std::error_code unknown;
-    for (const auto& entry : fs::directory_iterator(folder, unknown)) {
-        const fs::path& path = entry.path();
-        if (path.extension() == ".cand" && !path.string().ends_with(all_ending)) files.push_back(path);
+    constexpr auto options =
+        fs::directory_options::follow_directory_symlink | fs::directory_options::skip_permission_denied;
+    std::array<std::vector<fs::path>, 2> by_depth;
+    std::error_code error;
+    for (fs::recursive_directory_iterator entry(folder, options, error), end; entry != end; entry.increment(error)) {
+        const fs::path& path = entry->path();
+        if (entry.depth() > 0) entry.disable_recursion_pending();
+        if (path.extension() == ".cand" && !path.string().ends_with(all_ending))
+            by_depth[entry.depth()].push_back(path);
     }
+    if (error) input::refuse(folder.string(), "it cannot be listed: {}. Name the files.", error.message());
+    std::vector<fs::path> files = std::move(by_depth[by_depth[0].empty() ? 1 : 0]);
     std::ranges::sort(files);
     return files;
 }

@@ -9,6 +9,9 @@
 
 namespace hd::beams {
 
+/// Stretches that follow each other overlap by rounding, or by a sample or two.
+inline constexpr double least_overlap_s = 0.01;
+
 /// What one beam found in one stretch of time.
 struct Recording {
     std::string name;    ///< of the input

@@ -14,9 +14,6 @@ namespace {
 
 using Together = std::vector<Recording*>;
 
-/// Stretches that follow each other overlap by rounding, or by a sample or two.
-constexpr double least_overlap_s = 0.01;
-
 /// The recordings that overlap in time, directly or through others. Each set is in the order of the inputs.
 std::vector<Together> find_pointings(std::vector<Recording>& recordings) {
     Together by_time;
@@ -54,6 +51,17 @@ bool numbers_clash(Together together) {
     return clash;
 }
 
+/// Moves the sightings' times to the highest channel of any beam.
+void share_top(const Together& together) {
+    double top_mhz = 0;
+    for (const Recording* recording : together) top_mhz = std::max(top_mhz, recording->beam->top_mhz);
+    for (Recording* recording : together) {
+        if (recording->beam->top_mhz == 0) continue;
+        const double delay = delay_per_dm(std::exchange(recording->beam->top_mhz, top_mhz), top_mhz);
+        for (Sighting& sighting : recording->sightings) sighting.when_s -= sighting.candidate.dm * delay;
+    }
+}
+
 /// Gives the beams their numbers and positions, and returns what to log about them.
 std::string arrange(const Together& together, const Options& options) {
     const bool renumber = numbers_clash(together);
@@ -67,7 +75,7 @@ std::string arrange(const Together& together, const Options& options) {
     const auto pointing = std::make_shared<Pointing>();
     pointing->beams =
         std::max({options.beams, static_cast<int>(numbers.size()), static_cast<int>(options.positions.size())});
-    for (const auto& [number, position] : options.positions) pointing->add(position);
+    for (const auto& [number, position] : options.positions) pointing->add(position.direction());
     for (Recording* recording : together) {
         Beam& beam = *recording->beam;
         const int number = beam.header.beam;
@@ -78,7 +86,7 @@ std::string arrange(const Together& together, const Options& options) {
             beam.position = pointing_of(beam.header);
             if (beam.position) pointing->add(*beam.position);
         } else if (options.positions.contains(number)) {
-            beam.position = options.positions.at(number);
+            beam.position = options.positions.at(number).direction();
         } else {
             throw InputError(std::format("{} is beam {}{}, which the table of positions lacks. Add it.",
                                          recording->name, number, renumber ? " in the order given" : ""));
@@ -107,6 +115,7 @@ Totals coincide_stored(std::span<const std::filesystem::path> inputs, const Opti
     std::set<std::string> logged;
     for (const Together& together : find_pointings(recordings)) {
         if (const auto [news, is_new] = logged.insert(arrange(together, options)); is_new) spdlog::info("{}", *news);
+        share_top(together);
         Matcher matcher(options.rules);
         std::vector<Sighting*> sightings;
         for (Recording* recording : together) {

@@ -5,8 +5,10 @@ import json
 import math
 import random
 import re
+import resource
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 from receivers import PATIENCE, lines
@@ -140,6 +142,44 @@ def test_bursts_survive_interference_sidelobes_and_each_other(command, tmp_path)
     assert rejected(tmp_path / "out") == [(time, 13, "many-beams") for time in (1, 2, 5, 5)]
 
 
+def test_a_burst_may_fade_along_a_row_of_beams(command, tmp_path):
+    """As in fan beams, or tied-array beams that overlap closely."""
+    sightings = [(beam, 1, 30 - 4 * abs(beam - 20.1)) for beam in range(17, 24)]
+    sightings += [(10, 2, 30), (11, 2, 20), (14, 2, 25)]
+    (tmp_path / "t.jsonl").write_text("".join(trigger(*sighting) for sighting in sightings))
+    (tmp_path / "beams.csv").write_text("beam,x_arcmin,y_arcmin\n" + "".join(f"{i},{i},0\n" for i in range(1, 101)))
+    command("coincide", tmp_path / "t.jsonl", "-o", tmp_path / "out", "--positions", tmp_path / "beams.csv")
+    assert events(tmp_path / "out") == [(1, "20 21 19 22 18 23 17")]
+    assert rejected(tmp_path / "out") == [(2, 3, "distant-beams")]
+
+
+def test_beams_of_one_number_are_numbered_in_the_order_given(command, tmp_path):
+    (tmp_path / "t.jsonl").write_text("".join(trigger(0, i + 1, file=f"{name}.fil") for i, name in enumerate("qdxbma")))
+    command("coincide", tmp_path / "t.jsonl", "-o", tmp_path / "out")
+    assert events(tmp_path / "out") == [(i, str(i)) for i in range(1, 7)]
+
+
+def test_beams_keep_their_numbers_when_the_next_observation_follows_at_once(command, tmp_path):
+    following = f"{60310.5 + 10 / 86400:.13f}"
+    (tmp_path / "t.jsonl").write_text(trigger(7, 9.6, file="a.fil") + trigger(7, 2, file="b.fil", start_mjd=following))
+    command("coincide", tmp_path / "t.jsonl", "-o", tmp_path / "out")
+    assert events(tmp_path / "out") == [(9.6, "7"), (2, "7")]
+
+
+def test_beams_whose_bands_end_apart_see_one_burst(command, tmp_path):
+    later = 1 + 4148.808 * 300 * (1400**-2 - 1500**-2)
+    (tmp_path / "t.jsonl").write_text(trigger(1, 1) + trigger(2, later, snr=20, top_mhz=1400, freq_high_mhz=1400))
+    command("coincide", tmp_path / "t.jsonl", "-o", tmp_path / "out")
+    assert events(tmp_path / "out") == [(1.1, "2 1")]
+
+
+def test_an_export_of_many_beams_gives_their_events(command, thirteen, tmp_path):
+    command("export", thirteen, "--to", "heimdall", "-o", tmp_path / "cands")
+    command("coincide", tmp_path / "cands", "-o", tmp_path / "out")
+    found = [(time, set(beams.split())) for time, beams in events(tmp_path / "out")]
+    assert found == [(3, {"1", "2", "3"}), (4, {"8", "11"}), (5, {"13"})]
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -176,13 +216,14 @@ def test_bad_input_is_named_and_nothing_is_written(command, tmp_path, name, text
 
 
 @contextlib.contextmanager
-def listening(program, folder, *words):
+def listening(program, folder, *words, **options):
     """Gives the port of a live `hodr coincide`, which must end well at SIGTERM."""
     log = folder.with_suffix(".log")
     with log.open("w") as errors:
         process = subprocess.Popen(
-            [program, "coincide", "--listen", "0", "-o", folder, *map(str, words)], stderr=errors
+            [program, "coincide", "--listen", "0", "-o", folder, *map(str, words)], stderr=errors, **options
         )
+    folder.with_suffix(".pid").write_text(str(process.pid))
     try:
         yield int(wait_for(lambda: re.search(r"Listening on 127\.0\.0\.1:(\d+)\n", log.read_text()))[1])
         process.terminate()
@@ -250,3 +291,39 @@ def test_late_beams_repeats_noise_and_restarts_make_no_second_burst(program, tmp
     assert events(out) == [(1, "1"), (2, "1")]
     assert rejected(out) == [(1, 2, "late")]
     assert table(out / "events.csv")[0]["file"] == './=a,"b"'
+
+
+def test_a_burst_is_sent_on_with_its_beams_place_on_the_sky(program, tmp_path):
+    (tmp_path / "beams.csv").write_text("beam,ra,dec\n1,01:00:00,-00:30:00\n2,01:02:00,-00:30:00\n")
+    words = ["--positions", tmp_path / "beams.csv", "--trigger", tmp_path / "bursts.jsonl"]
+    with listening(program, tmp_path / "out", *words) as port:
+        send(port, trigger(2, 1, ra_deg=15, dec_deg=-0.5))
+        send(port, f"{STAMP} {STAMP} 0 01 1\n{cand_row(5)}\n")
+    places = {t["beam"]: (t["ra_deg"], t["dec_deg"]) for t in lines(tmp_path / "bursts.jsonl")}
+    assert places == {1: pytest.approx((15, -0.5)), 2: pytest.approx((15.5, -0.5))}
+
+
+def test_connections_that_are_left_open_keep_out_no_burst(program, tmp_path):
+    def few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+
+    with (
+        listening(program, tmp_path / "out", "--wait", 0, preexec_fn=few_files) as port,
+        contextlib.ExitStack() as idle,
+    ):
+        for _ in range(100):
+            idle.enter_context(socket.create_connection(("127.0.0.1", port), PATIENCE))
+        send(port, trigger(1, 1))
+        assert wait_for(lambda: events(tmp_path / "out")) == [(1, "1")]
+
+
+def test_beams_of_very_many_channels_take_bounded_memory(program, tmp_path):
+    def peak_mb():
+        status = Path("/proc", (tmp_path / "out.pid").read_text(), "status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+    with listening(program, tmp_path / "out", "--wait", 0) as port:
+        before = peak_mb()
+        send(port, "".join(trigger(beam, beam, channels=1 << 20, channel_mhz=1e-4) for beam in range(1, 101)))
+        wait_for(lambda: len(events(tmp_path / "out")) == 100)
+        assert peak_mb() - before < 600  # each beam's frequencies take 8 MB
