@@ -152,7 +152,8 @@ void Dispatcher::finish() {
         spdlog::info("{}: {} of {} triggers delivered.{}", receiver.name, receiver.delivered, totals.passed,
                      receiver.undelivered > 0 ? fmt::format(" {} were not; {}", receiver.undelivered, listed) : "");
     }
-    if (totals.limited > 0) spdlog::warn("{} triggers were over the rate limit; {}", totals.limited, listed);
+    if (totals.limited > 0 && !routes_.empty())
+        spdlog::warn("{} triggers were over the rate limit; {}", totals.limited, listed);
     if (totals.unrecorded > 0) {
         spdlog::warn("{} lines could not be written to {}.", totals.unrecorded, options_.undelivered.string());
     }
@@ -199,7 +200,7 @@ bool Dispatcher::Beam::send(const Candidate& candidate, bool rehearsal) {
     const std::string json = trigger_json(header_, candidate, rehearsal);
     if (!within_rate(candidate)) {
         ++dispatcher_.limited_;
-        dispatcher_.record(json, "", "Over the rate limit");
+        if (!dispatcher_.routes_.empty()) dispatcher_.record(json, "", "Over the rate limit");
         return false;
     }
     ++dispatcher_.passed_;

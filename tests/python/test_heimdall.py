@@ -145,6 +145,17 @@ def test_a_coincidencer_gets_the_rows_in_place_of_files(command, data, tmp_path)
     assert len(lines(tmp_path / "lost/undelivered.jsonl")) == 2
 
 
+def test_the_rate_of_triggers_touches_neither_files_nor_messages(command, data, tmp_path):
+    words = ["heimdall", "-f", data, *QUICK, "--trigger-rate", 1, "-output_dir", tmp_path]
+    assert "rate limit" not in command(*words).stderr
+    assert len(times(tmp_path)) == 2
+    messages = []
+    with server(lambda c: messages.append(read_all(c).decode())) as port:
+        assert "rate limit" not in command(*words, "-coincidencer", f"127.0.0.1:{port}").stderr
+    assert [len(message.splitlines()) for message in messages] == [1 + 2]
+    assert len(os.listdir(tmp_path)) == 1
+
+
 def test_a_ring_gives_one_observation(command, data, ring, feed, tmp_path):  # noqa: F811
     writer = feed(as_dada(data.read_bytes(), BEAM=5))
     words = [*QUICK, "-nsamps_gulp", 2000, "-boxcar_max", 4096]
