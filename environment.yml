@@ -23,7 +23,6 @@ dependencies:
   - cfitsio=4.6.4
   - sqlitecpp=3.3.3
   - nlohmann_json=3.12.0
-  - eigen=5.0.1
   - nanoflann=1.6.1
   - cairo=1.18.6
   - freetype=2.14.3

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cmath>
 
+#include "pipeline/export/utc.hpp"
 #include "pipeline/output/tables.hpp"
 #include "tools/command.hpp"
 #include "tools/observations.hpp"
@@ -14,7 +15,6 @@ namespace {
 
 // Empty for a date that no recording has.
 std::string calendar_date(const Epoch& epoch) {
-    constexpr std::int64_t unix_mjd = 40587;
     if (epoch.mjd < unix_mjd || epoch.mjd > 100000) return "";
     const std::chrono::seconds since((epoch.mjd - unix_mjd) * 86400 + std::llround(epoch.seconds));
     return fmt::format(" ({:%F %T} UTC)", std::chrono::sys_seconds(since));

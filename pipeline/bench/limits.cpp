@@ -4,9 +4,9 @@
 
 #include <cstring>
 
+#include "pipeline/base/stopwatch.hpp"
 #include "pipeline/search/rig.hpp"
 #include "pipeline/search/searcher.hpp"
-#include "pipeline/search/stopwatch.hpp"
 
 namespace hd::bench {
 namespace {

@@ -8,7 +8,7 @@
 #include <ranges>
 #include <utility>
 
-#include "pipeline/measure/statistics.hpp"
+#include "pipeline/base/statistics.hpp"
 
 namespace hd {
 namespace {

@@ -4,12 +4,12 @@
 #include <optional>
 #include <vector>
 
+#include "pipeline/base/cutter.hpp"
+#include "pipeline/base/memory.hpp"
 #include "pipeline/clean/common_mode.hpp"
 #include "pipeline/clean/masks.hpp"
 #include "pipeline/clean/sweeper.hpp"
 #include "pipeline/plan/plan.hpp"
-#include "pipeline/search/cutter.hpp"
-#include "pipeline/search/memory.hpp"
 
 namespace hd {
 

@@ -5,7 +5,7 @@
 #include <numbers>
 #include <numeric>
 
-#include "pipeline/measure/statistics.hpp"
+#include "pipeline/base/statistics.hpp"
 
 namespace hd {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "pipeline/measure/statistics.hpp"
-#include "pipeline/search/stopwatch.hpp"
+#include "pipeline/base/statistics.hpp"
+#include "pipeline/base/stopwatch.hpp"
 
 namespace hd {
 namespace {

@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "hd/mask.hpp"
+#include "pipeline/base/memory.hpp"
 #include "pipeline/clean/masks.hpp"
+#include "pipeline/clean/reader.hpp"
 #include "pipeline/plan/plan.hpp"
-#include "pipeline/search/memory.hpp"
-#include "pipeline/search/reader.hpp"
 
 namespace hd {
 

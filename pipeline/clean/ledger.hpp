@@ -6,9 +6,9 @@
 
 #include "hd/mask.hpp"
 #include "hd/search.hpp"
+#include "pipeline/base/stretch.hpp"
 #include "pipeline/clean/masks.hpp"
 #include "pipeline/plan/plan.hpp"
-#include "pipeline/search/stretch.hpp"
 
 namespace hd {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "pipeline/measure/statistics.hpp"
+#include "pipeline/base/statistics.hpp"
 
 namespace hd {
 namespace {

@@ -3,11 +3,11 @@
 #include <cstdint>
 #include <vector>
 
+#include "pipeline/base/cutter.hpp"
+#include "pipeline/base/memory.hpp"
 #include "pipeline/clean/impulse.hpp"
 #include "pipeline/clean/masks.hpp"
 #include "pipeline/plan/plan.hpp"
-#include "pipeline/search/cutter.hpp"
-#include "pipeline/search/memory.hpp"
 
 namespace hd {
 

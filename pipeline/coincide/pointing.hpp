@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "pipeline/survey/sky.hpp"
+#include "pipeline/sources/sky.hpp"
 
 namespace hd::beams {
 

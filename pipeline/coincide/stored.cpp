@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "hd/error.hpp"
+#include "pipeline/base/text_file.hpp"
 #include "pipeline/coincide/coincide.hpp"
 #include "pipeline/coincide/recordings.hpp"
 #include "pipeline/coincide/rows.hpp"
 #include "pipeline/export/folder.hpp"
-#include "pipeline/output/text_file.hpp"
 
 namespace hd::beams {
 namespace {

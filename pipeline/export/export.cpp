@@ -9,11 +9,11 @@
 #include <mutex>
 
 #include "hd/error.hpp"
+#include "pipeline/base/text_file.hpp"
 #include "pipeline/export/formats.hpp"
 #include "pipeline/export/hdf5.hpp"
 #include "pipeline/export/voevent.hpp"
 #include "pipeline/input/text.hpp"
-#include "pipeline/output/text_file.hpp"
 #include "pipeline/search/searcher.hpp"
 
 namespace hd {

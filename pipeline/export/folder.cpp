@@ -5,8 +5,8 @@
 #include <ranges>
 
 #include "hd/error.hpp"
+#include "pipeline/base/text_file.hpp"
 #include "pipeline/input/text.hpp"
-#include "pipeline/output/text_file.hpp"
 
 namespace hd {
 

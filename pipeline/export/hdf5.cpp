@@ -13,7 +13,7 @@
 #include <mutex>
 
 #include "kernels/images.hpp"
-#include "pipeline/output/text_file.hpp"
+#include "pipeline/base/text_file.hpp"
 #endif
 
 namespace hd {

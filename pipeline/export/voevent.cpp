@@ -13,7 +13,7 @@
 #include "pipeline/export/utc.hpp"
 #include "pipeline/input/text.hpp"
 #include "pipeline/output/tables.hpp"
-#include "pipeline/survey/sky.hpp"
+#include "pipeline/sources/sky.hpp"
 
 namespace hd {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "pipeline/ingest/logbook.hpp"
 #include "pipeline/ingest/worker.hpp"
+#include "pipeline/sources/catalogue.hpp"
 #include "pipeline/store/store.hpp"
-#include "pipeline/survey/catalogue.hpp"
 
 namespace hd::ingest {
 

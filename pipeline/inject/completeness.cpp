@@ -8,9 +8,9 @@
 #include "pipeline/inject/estimates.hpp"
 #include "pipeline/inject/findings.hpp"
 #include "pipeline/inject/results.hpp"
-#include "pipeline/output/batch.hpp"
 #include "pipeline/search/searcher.hpp"
 #include "pipeline/simulate/noise.hpp"
+#include "pipeline/survey/batch.hpp"
 #include "pipeline/survey/inputs.hpp"
 
 namespace hd {

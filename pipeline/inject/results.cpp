@@ -7,11 +7,11 @@
 #include <nlohmann/json.hpp>
 
 #include "hd/version.hpp"
+#include "pipeline/base/text_file.hpp"
 #include "pipeline/inject/estimates.hpp"
 #include "pipeline/inject/picture.hpp"
 #include "pipeline/output/summary.hpp"
 #include "pipeline/output/tables.hpp"
-#include "pipeline/output/text_file.hpp"
 #include "pipeline/plot/figure.hpp"
 
 namespace hd::inject {

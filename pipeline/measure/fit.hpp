@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "pipeline/base/statistics.hpp"
 #include "pipeline/measure/look.hpp"
 #include "pipeline/measure/patch.hpp"
-#include "pipeline/measure/statistics.hpp"
 
 namespace hd {
 

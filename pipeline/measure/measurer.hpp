@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "hd/group.hpp"
+#include "pipeline/base/cutter.hpp"
 #include "pipeline/clean/coverage.hpp"
 #include "pipeline/measure/fit.hpp"
 #include "pipeline/plan/plan.hpp"
-#include "pipeline/search/cutter.hpp"
 #include "pipeline/sift/event.hpp"
 
 namespace hd {

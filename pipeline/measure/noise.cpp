@@ -6,7 +6,7 @@
 #include <numeric>
 #include <utility>
 
-#include "pipeline/measure/statistics.hpp"
+#include "pipeline/base/statistics.hpp"
 
 namespace hd {
 namespace {

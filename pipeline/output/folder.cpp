@@ -8,7 +8,7 @@
 #include <algorithm>
 
 #include "hd/error.hpp"
-#include "pipeline/output/text_file.hpp"
+#include "pipeline/base/text_file.hpp"
 
 namespace hd {
 namespace {

@@ -2,11 +2,24 @@
 
 #include <format>
 
-#include "pipeline/search/stopwatch.hpp"
+#include <spdlog/spdlog.h>
+#include "hd/error.hpp"
+#include "hd/report.hpp"
+#include "pipeline/base/stopwatch.hpp"
 #include "pipeline/store/store.hpp"
-#include "pipeline/survey/merge.hpp"
 
 namespace hd {
+
+void draft_report(std::span<const std::filesystem::path> stores, const ResultFolder& folder) {
+    const std::filesystem::path page = folder.draft(report_name);
+    try {
+        write_report(stores, page);
+    } catch (const Error& error) {
+        std::error_code ignored;
+        std::filesystem::remove(page, ignored);
+        spdlog::warn("There is no {}; `hodr report` makes it. {}", report_name, error.what());
+    }
+}
 
 Results::Results(const Slot& slot, const Header& header, const Provenance& provenance)
     : watcher_(slot.watcher),

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "pipeline/output/batch.hpp"
+#include "hd/run.hpp"
 #include "pipeline/output/families.hpp"
 #include "pipeline/output/summary.hpp"
 #include "pipeline/output/tables.hpp"
@@ -11,6 +11,17 @@
 namespace hd {
 
 class Store;
+
+/// An observation's place in a run.
+struct Slot {
+    Destination destination;
+    Watcher& watcher;
+    std::size_t index = 0, count = 1;
+    std::size_t worker = 0;  ///< no two jobs run on one worker at a time
+};
+
+/// Drafts the report of some stores. It can be made again from them, so a failure is only logged.
+void draft_report(std::span<const std::filesystem::path> stores, const ResultFolder& folder);
 
 /// Makes one observation's folder from what a search or a replay finds, and keeps the run's watcher told.
 class Results final : public Sink {

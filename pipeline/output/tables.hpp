@@ -5,10 +5,10 @@
 #include <string>
 
 #include "hd/search.hpp"
+#include "pipeline/base/text_file.hpp"
 #include "pipeline/output/folder.hpp"
-#include "pipeline/output/text_file.hpp"
-#include "pipeline/survey/catalogue.hpp"
-#include "pipeline/survey/sightings.hpp"
+#include "pipeline/sources/catalogue.hpp"
+#include "pipeline/sources/sightings.hpp"
 
 namespace hd {
 

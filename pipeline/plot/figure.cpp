@@ -15,8 +15,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "pipeline/base/text_file.hpp"
 #include "pipeline/input/text.hpp"
-#include "pipeline/output/text_file.hpp"
 #include "pipeline/plot/font.hpp"
 
 namespace hd::plot {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "hd/replay.hpp"
-#include "pipeline/output/batch.hpp"
+#include "pipeline/survey/batch.hpp"
 
 namespace hd {
 

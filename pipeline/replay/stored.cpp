@@ -6,13 +6,13 @@
 #include <cmath>
 
 #include "hd/error.hpp"
+#include "pipeline/base/stopwatch.hpp"
 #include "pipeline/output/results.hpp"
 #include "pipeline/replay/data.hpp"
 #include "pipeline/replay/jobs.hpp"
 #include "pipeline/replay/rules.hpp"
 #include "pipeline/search/back.hpp"
 #include "pipeline/search/searcher.hpp"
-#include "pipeline/search/stopwatch.hpp"
 
 namespace hd {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "hd/error.hpp"
 #include "pipeline/report/palette.hpp"
+#include "pipeline/sources/sightings.hpp"
 #include "pipeline/store/store.hpp"
-#include "pipeline/survey/sightings.hpp"
 
 namespace hd::report {
 namespace {

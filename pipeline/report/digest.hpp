@@ -8,7 +8,7 @@
 
 #include "hd/search.hpp"
 #include "pipeline/output/families.hpp"
-#include "pipeline/survey/identity.hpp"
+#include "pipeline/store/identity.hpp"
 
 namespace hd::report {
 

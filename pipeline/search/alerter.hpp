@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "pipeline/base/stretch.hpp"
 #include "pipeline/search/gauge.hpp"
-#include "pipeline/search/stretch.hpp"
 #include "pipeline/sift/sifter.hpp"
 
 namespace hd {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "pipeline/search/stopwatch.hpp"
+#include "pipeline/base/stopwatch.hpp"
 
 namespace hd {
 

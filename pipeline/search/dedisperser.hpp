@@ -4,8 +4,8 @@
 #include <deque>
 #include <vector>
 
+#include "pipeline/base/memory.hpp"
 #include "pipeline/plan/plan.hpp"
-#include "pipeline/search/memory.hpp"
 #include "pipeline/search/progress.hpp"
 
 namespace hd {

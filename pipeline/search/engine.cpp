@@ -7,9 +7,9 @@
 #include <atomic>
 #include <cmath>
 
+#include "pipeline/base/stopwatch.hpp"
 #include "pipeline/search/alerter.hpp"
 #include "pipeline/search/back.hpp"
-#include "pipeline/search/stopwatch.hpp"
 #include "pipeline/search/triage.hpp"
 
 namespace hd {

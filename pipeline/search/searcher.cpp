@@ -6,11 +6,11 @@
 #include <optional>
 
 #include "hd/error.hpp"
+#include "pipeline/base/stopwatch.hpp"
 #include "pipeline/plan/loss.hpp"
 #include "pipeline/search/fork.hpp"
 #include "pipeline/search/herald.hpp"
 #include "pipeline/search/rig.hpp"
-#include "pipeline/search/stopwatch.hpp"
 
 namespace hd {
 namespace {

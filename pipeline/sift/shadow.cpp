@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "pipeline/measure/statistics.hpp"
+#include "pipeline/base/statistics.hpp"
 
 namespace hd {
 namespace {

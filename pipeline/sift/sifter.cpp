@@ -6,7 +6,7 @@
 #include <queue>
 #include <tuple>
 
-#include "pipeline/measure/statistics.hpp"
+#include "pipeline/base/statistics.hpp"
 #include "pipeline/sift/shadow.hpp"
 
 namespace hd {

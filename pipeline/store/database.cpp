@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "hd/error.hpp"
-#include "pipeline/output/text_file.hpp"
+#include "pipeline/base/text_file.hpp"
 
 namespace hd {
 namespace {

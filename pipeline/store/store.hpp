@@ -9,7 +9,7 @@
 
 #include "pipeline/output/families.hpp"
 #include "pipeline/search/journal.hpp"
-#include "pipeline/survey/identity.hpp"
+#include "pipeline/store/identity.hpp"
 
 namespace hd {
 

@@ -10,9 +10,9 @@
 #include <thread>
 
 #include "hd/error.hpp"
+#include "pipeline/base/text_file.hpp"
 #include "pipeline/export/utc.hpp"
 #include "pipeline/input/sigproc.hpp"
-#include "pipeline/output/text_file.hpp"
 #include "pipeline/stream/network.hpp"
 
 namespace hd::stream {

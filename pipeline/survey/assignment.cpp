@@ -8,7 +8,7 @@
 #include "hd/version.hpp"
 #include "pipeline/input/checks.hpp"
 #include "pipeline/input/text.hpp"
-#include "pipeline/survey/catalogue.hpp"
+#include "pipeline/sources/catalogue.hpp"
 #include "pipeline/survey/inputs.hpp"
 
 namespace hd {

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "hd/device.hpp"
-#include "pipeline/output/batch.hpp"
 #include "pipeline/output/summary.hpp"
 #include "pipeline/search/searcher.hpp"
+#include "pipeline/survey/batch.hpp"
 
 namespace hd {
 

@@ -1,10 +1,8 @@
 #include "pipeline/survey/merge.hpp"
 
-#include <spdlog/spdlog.h>
-
 #include "hd/error.hpp"
-#include "hd/report.hpp"
 #include "hd/version.hpp"
+#include "pipeline/output/results.hpp"
 #include "pipeline/output/summary.hpp"
 #include "pipeline/output/tables.hpp"
 #include "pipeline/store/store.hpp"
@@ -33,17 +31,6 @@ std::string changed_settings(const Settings& settings) {
 bool is_accepted(const Candidate& candidate) { return candidate.reason.empty(); }
 
 }  // namespace
-
-void draft_report(std::span<const fs::path> stores, const ResultFolder& folder) {
-    const fs::path page = folder.draft(report_name);
-    try {
-        write_report(stores, page);
-    } catch (const Error& error) {
-        std::error_code ignored;
-        fs::remove(page, ignored);
-        spdlog::warn("There is no {}; `hodr report` makes it. {}", report_name, error.what());
-    }
-}
 
 // The stores are read twice, so that only a few numbers of each candidate are held: whether a row repeats is known
 // only when all have been seen.

@@ -8,9 +8,9 @@
 #include <sstream>
 
 #include "hd/error.hpp"
+#include "pipeline/base/text_file.hpp"
 #include "pipeline/input/text.hpp"
 #include "pipeline/output/folder.hpp"
-#include "pipeline/output/text_file.hpp"
 
 namespace hd {
 namespace {

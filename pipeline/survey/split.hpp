@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "pipeline/output/batch.hpp"
 #include "pipeline/output/summary.hpp"
+#include "pipeline/survey/batch.hpp"
 
 namespace hd {
 

@@ -8,7 +8,7 @@
 
 #include "pipeline/export/voevent.hpp"
 #include "pipeline/input/text.hpp"
-#include "pipeline/survey/sky.hpp"
+#include "pipeline/sources/sky.hpp"
 #include "pipeline/trigger/courier.hpp"
 #include "pipeline/trigger/json.hpp"
 

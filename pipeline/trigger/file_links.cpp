@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "pipeline/output/text_file.hpp"
+#include "pipeline/base/text_file.hpp"
 #include "pipeline/trigger/link.hpp"
 
 namespace hd {

@@ -9,7 +9,7 @@
 
 #include "hd/settings.hpp"
 #include "pipeline/output/tables.hpp"
-#include "pipeline/survey/sky.hpp"
+#include "pipeline/sources/sky.hpp"
 
 namespace hd {
 namespace {

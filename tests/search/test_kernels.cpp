@@ -11,9 +11,9 @@
 #include <random>
 
 #include "hd/device.hpp"
+#include "pipeline/base/cutter.hpp"
 #include "pipeline/clean/coverage.hpp"
 #include "pipeline/plan/plan.hpp"
-#include "pipeline/search/cutter.hpp"
 #include "pipeline/search/dedisperser.hpp"
 #include "tests/search/searching.hpp"
 #include "tests/support/unpack.hpp"

@@ -21,8 +21,8 @@
 #include "hd/replay.hpp"
 #include "hd/tsne.hpp"
 #include "hd/version.hpp"
+#include "pipeline/sources/sightings.hpp"
 #include "pipeline/store/store.hpp"
-#include "pipeline/survey/sightings.hpp"
 
 namespace hd::python {
 namespace {

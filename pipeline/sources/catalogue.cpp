@@ -1,4 +1,4 @@
-#include "pipeline/survey/catalogue.hpp"
+#include "pipeline/sources/catalogue.hpp"
 
 #include <spdlog/spdlog.h>
 

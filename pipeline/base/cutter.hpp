@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "pipeline/search/memory.hpp"
+#include "pipeline/base/memory.hpp"
 
 namespace hd {
 

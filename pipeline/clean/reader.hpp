@@ -8,9 +8,9 @@
 #include <thread>
 #include <vector>
 
+#include "pipeline/base/memory.hpp"
+#include "pipeline/base/stretch.hpp"
 #include "pipeline/plan/plan.hpp"
-#include "pipeline/search/memory.hpp"
-#include "pipeline/search/stretch.hpp"
 
 namespace hd {
 

@@ -1,4 +1,4 @@
-#include "pipeline/search/reader.hpp"
+#include "pipeline/clean/reader.hpp"
 
 #include <tbb/parallel_for.h>
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "hd/candidate.hpp"
-#include "pipeline/survey/identity.hpp"
-#include "pipeline/survey/repeaters.hpp"
+#include "pipeline/sources/repeaters.hpp"
+#include "pipeline/store/identity.hpp"
 
 namespace hd {
 

@@ -8,7 +8,7 @@
 
 #include "hd/candidate.hpp"
 #include "hd/settings.hpp"
-#include "pipeline/survey/sky.hpp"
+#include "pipeline/sources/sky.hpp"
 
 namespace hd {
 

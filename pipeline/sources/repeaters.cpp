@@ -1,7 +1,7 @@
 // Bursts that agree in DM and position are gathered into sources. A source repeats if the other bursts around it are
 // too sparse to have come so close together by chance.
 
-#include "pipeline/survey/repeaters.hpp"
+#include "pipeline/sources/repeaters.hpp"
 
 #include <boost/math/special_functions/beta.hpp>
 #include <limits>

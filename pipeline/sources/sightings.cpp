@@ -1,4 +1,4 @@
-#include "pipeline/survey/sightings.hpp"
+#include "pipeline/sources/sightings.hpp"
 
 #include "pipeline/input/checks.hpp"
 #include "pipeline/store/store.hpp"

@@ -7,19 +7,12 @@
 
 #include "hd/error.hpp"
 #include "hd/run.hpp"
+#include "pipeline/output/results.hpp"
 
 namespace hd {
 
 /// The folder, among those of the observations, in which a cluster's jobs keep their plan and logs.
 inline constexpr std::string_view cluster_name = "hodr-slurm";
-
-/// An observation's place in a run.
-struct Slot {
-    Destination destination;
-    Watcher& watcher;
-    std::size_t index = 0, count = 1;
-    std::size_t worker = 0;  ///< no two jobs run on one worker at a time
-};
 
 /// The search or the replay of one observation.
 struct Job {

@@ -1,7 +1,7 @@
 #include "hd/run.hpp"
 
 #include "hd/error.hpp"
-#include "pipeline/survey/catalogue.hpp"
+#include "pipeline/sources/catalogue.hpp"
 #include "pipeline/survey/crew.hpp"
 #include "pipeline/survey/inputs.hpp"
 

@@ -1,4 +1,4 @@
-#include "pipeline/measure/statistics.hpp"
+#include "pipeline/base/statistics.hpp"
 
 #include <cmath>
 #include <limits>

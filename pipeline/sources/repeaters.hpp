@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "pipeline/survey/sky.hpp"
+#include "pipeline/sources/sky.hpp"
 
 namespace hd {
 

@@ -1,4 +1,4 @@
-#include "pipeline/output/batch.hpp"
+#include "pipeline/survey/batch.hpp"
 
 #include <spdlog/spdlog.h>
 

@@ -8,7 +8,7 @@
 #include "pipeline/input/checks.hpp"
 #include "pipeline/input/foreign_layout.hpp"
 #include "pipeline/input/text.hpp"
-#include "pipeline/survey/catalogue.hpp"
+#include "pipeline/sources/catalogue.hpp"
 
 namespace hd {
 namespace {

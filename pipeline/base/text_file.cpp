@@ -1,4 +1,4 @@
-#include "pipeline/output/text_file.hpp"
+#include "pipeline/base/text_file.hpp"
 
 #include <system_error>
 #include <utility>
