@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
 import tempfile
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(sys.executable).parent
 UNITS = {".cpp", ".cu"}
 HEADERS = {".hpp", ".h", ".cuh"}
+COMMON_HEADER = re.compile(r"^#include <(\w+|(?:spdlog|tbb|catch2)/[\w/.]+)>", re.MULTILINE)
 
 
 def passes(tool: str, *arguments: str | Path) -> bool:
@@ -52,22 +55,41 @@ def clang_flags(command: str, cuda: bool, stubs: Path) -> list[str]:
     return flags
 
 
+def precompile(units: list[Path], flags: tuple[str, ...], header: Path) -> list[str]:
+    """Parses once the library headers that many of these units include, which halves clang-tidy's time.
+
+    Returns the flags that use the result. The compiler, which does without it, still finds a missing include.
+    """
+    counts = Counter(name for unit in units for name in set(COMMON_HEADER.findall(unit.read_text())))
+    names = sorted(name for name, count in counts.items() if count >= 3)
+    if len(units) < 4 or "-xcuda" in flags or not names:
+        return []
+    header.write_text("".join(f"#include <{name}>\n" for name in names))
+    result = header.with_suffix(".pch")
+    made = passes("clang-22", "-xc++-header", header, "-fpch-instantiate-templates", "-o", result, *flags)
+    return ["-include-pch", str(result)] if made else []
+
+
 def tidy(units: list[Path]) -> bool:
     """Headers are checked through the files that include them."""
     database = json.loads((ROOT / "build/compile_commands.json").read_text())
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in database}
-    with tempfile.TemporaryDirectory() as stubs, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    if unknown := [str(unit) for unit in units if unit not in commands]:
+        print(f"Not in the build: {', '.join(unknown)}. Run ./run build first, with CUDA.", flush=True)
+        return False
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         # clang's CUDA prelude includes this header of cuRAND, which hodr does not use.
-        Path(stubs, "curand_mtgp32_kernel.h").touch()
-
-        def check(unit: Path) -> bool:
-            if unit not in commands:
-                print(f"{unit} is not in the build. Run ./run build first, with CUDA.", flush=True)
-                return False
-            flags = clang_flags(commands[unit], unit.suffix == ".cu", Path(stubs))
-            return passes("clang-tidy", "--quiet", unit, "--", *flags)
-
-        results = list(pool.map(check, units))
+        Path(folder, "curand_mtgp32_kernel.h").touch()
+        alike = defaultdict(list)
+        for unit in units:
+            alike[tuple(clang_flags(commands[unit], unit.suffix == ".cu", Path(folder)))].append(unit)
+        headers = [Path(folder, f"{number}.hpp") for number in range(len(alike))]
+        checks = [
+            pool.submit(passes, "clang-tidy", "--quiet", unit, "--", *flags, *precompiled)
+            for flags, precompiled in zip(alike, pool.map(precompile, alike.values(), alike, headers), strict=True)
+            for unit in alike[flags]
+        ]
+        results = [check.result() for check in checks]
     return all(results)
 
 
