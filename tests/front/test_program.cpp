@@ -127,7 +127,10 @@ TEST_CASE("Without a GPU, cuda is a failure and auto says why it uses the CPU") 
     const Hodr::Conditions no_gpu{.variables = {"CUDA_VISIBLE_DEVICES="}};
     check_ends(hodr(search + "a.fil --device cuda", no_gpu), 1, "Cannot use cuda");
     CHECK_FALSE(fs::exists("out"));
-    check_ends(hodr(search + "a.fil --device auto", no_gpu), 0, "CPU");
+    // A small job does not ask for a GPU at all.
+    CHECK_THAT(hodr(search + "a.fil --device auto", no_gpu).err, !ContainsSubstring("Using the CPU"));
+    REQUIRE(hodr("simulate -o large.fil --seconds 1").status == 0);
+    check_ends(hodr("search large.fil -o large --threads 1 --device auto", no_gpu), 0, "Using the CPU");
 }
 
 TEST_CASE("A full disk is a failure that leaves earlier results as they were") {

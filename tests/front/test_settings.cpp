@@ -115,6 +115,7 @@ TEST_CASE("Every preset loads, and defaults.toml and the manual list every setti
     const fs::path root = HODR_ROOT;
     int presets = 0;
     for (const auto& entry : fs::directory_iterator(root / "config")) {
+        if (entry.path().extension() == ".service") continue;
         CHECK_NOTHROW(validate(load_settings(entry)));
         ++presets;
     }
