@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
+#include <boost/endian/conversion.hpp>
 #include <mutex>
 #include <vector>
 
@@ -51,15 +51,13 @@ void check_table(const File& file, std::int64_t start) {
     }
 }
 
-std::uint32_t swapped(std::uint32_t word) { return __builtin_bswap32(word); }
-std::uint64_t swapped(std::uint64_t word) { return __builtin_bswap64(word); }
-
 template <typename Real, typename Word>
 void read_reals(const FitsColumn& column, const File& file, std::int64_t row_start, std::span<double> out) {
     std::vector<Word> stored(out.size());
     file.read(row_start + column.offset, std::as_writable_bytes(std::span(stored)));
-    std::ranges::transform(stored, out.begin(),
-                           [&](Word word) { return std::bit_cast<Real>(swapped(word)) * column.scale + column.zero; });
+    std::ranges::transform(stored, out.begin(), [&](Word word) {
+        return std::bit_cast<Real>(boost::endian::big_to_native(word)) * column.scale + column.zero;
+    });
 }
 
 }  // namespace

@@ -5,13 +5,13 @@
 #include <numbers>
 #include <numeric>
 
+#include "pipeline/simulate/noise.hpp"
+
 namespace hd {
 namespace {
 
 constexpr int pulses_tried = 400;
 constexpr int rows_tried = 64;
-
-double normal_integral(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
 
 /// A pulse in some of the band's rows. Times are in seconds.
 struct Probe {
@@ -44,7 +44,7 @@ double trial_snr(const Plan& plan, const LevelPlan& level, int width, const Prob
     double sum = 0;
     for (std::size_t i = 0; i < arrivals.size(); ++i) {
         const double sigma = probe.sigmas[i] / level.sample_s;
-        sum += normal_integral((start + width - arrivals[i]) / sigma) - normal_integral((start - arrivals[i]) / sigma);
+        sum += normal_below((start + width - arrivals[i]) / sigma) - normal_below((start - arrivals[i]) / sigma);
     }
     return sum / std::sqrt(width * level.sample_s * count);
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "pipeline/input/mask.hpp"
 #include "pipeline/store/store.hpp"
 
 namespace hd::report {
@@ -15,9 +16,7 @@ constexpr int most_bandpass_points = 1024;
 
 /// The channels by rising frequency, in at most `most` shares of nearly equal size.
 std::vector<std::vector<int>> share_out(const Header& header, int most) {
-    std::vector<int> order(header.channels());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](int channel) { return header.freq_mhz[channel]; });
+    const std::vector<int> order = input::ascending_channels(header);
     std::vector<std::vector<int>> shares(std::min(header.channels(), most));
     for (std::size_t i = 0; i < order.size(); ++i) shares[i * shares.size() / order.size()].push_back(order[i]);
     return shares;

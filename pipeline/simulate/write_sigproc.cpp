@@ -9,6 +9,7 @@
 
 #include "hd/error.hpp"
 #include "hd/simulate.hpp"
+#include "pipeline/base/text_file.hpp"
 #include "pipeline/input/sigproc.hpp"
 
 namespace hd {
@@ -43,10 +44,7 @@ public:
 
 private:
     void check(bool succeeded) const {
-        if (succeeded) return;
-        const std::string why = std::generic_category().message(errno);
-        throw OutputError(std::format("{}: cannot write it: {}. Choose a folder that is writable and has room.",
-                                      path_.string(), why));
+        if (!succeeded) cannot_write(path_);
     }
 
     std::filesystem::path path_;
