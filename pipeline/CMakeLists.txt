@@ -19,7 +19,7 @@ target_link_libraries(
 target_compile_options(hodr_library PRIVATE -fno-math-errno -fno-trapping-math)
 
 # What only one folder needs is declared in that folder.
-file(GLOB needs CONFIGURE_DEPENDS */needs.cmake)
+file(GLOB needs CONFIGURE_DEPENDS */*/needs.cmake)
 foreach(file IN LISTS needs)
   include(${file})
 endforeach()

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "hd/error.hpp"
-#include "pipeline/input/text.hpp"
+#include "pipeline/base/text/text.hpp"
 
 namespace hd::cli {
 

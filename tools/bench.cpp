@@ -6,9 +6,9 @@
 #include "hd/device.hpp"
 #include "hd/error.hpp"
 #include "hd/run.hpp"
-#include "pipeline/bench/beams.hpp"
-#include "pipeline/bench/limits.hpp"
-#include "pipeline/settings/words.hpp"
+#include "pipeline/base/settings/words.hpp"
+#include "pipeline/live/bench/beams.hpp"
+#include "pipeline/live/bench/limits.hpp"
 #include "tools/command.hpp"
 #include "tools/process.hpp"
 

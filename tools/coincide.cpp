@@ -1,10 +1,10 @@
-#include "pipeline/coincide/coincide.hpp"
+#include "pipeline/live/coincide/coincide.hpp"
 
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 
-#include "pipeline/coincide/rows.hpp"
+#include "pipeline/live/coincide/rows.hpp"
 #include "tools/band.hpp"
 #include "tools/display.hpp"
 #include "tools/process.hpp"

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "hd/error.hpp"
-#include "pipeline/settings/words.hpp"
+#include "pipeline/base/settings/words.hpp"
 
 namespace hd::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "hd/error.hpp"
-#include "pipeline/input/text.hpp"
+#include "pipeline/base/text/text.hpp"
 #include "tools/command.hpp"
 
 namespace hd::cli {

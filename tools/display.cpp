@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "pipeline/survey/inputs.hpp"
+#include "pipeline/batch/survey/inputs.hpp"
 #include "tools/process.hpp"
 #include "tools/progress.hpp"
 

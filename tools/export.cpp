@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "hd/error.hpp"
-#include "pipeline/export/voevent.hpp"
-#include "pipeline/input/text.hpp"
+#include "pipeline/base/text/text.hpp"
+#include "pipeline/results/export/voevent.hpp"
 #include "tools/command.hpp"
 #include "tools/process.hpp"
 #include "tools/progress.hpp"

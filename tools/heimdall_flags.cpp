@@ -8,8 +8,8 @@
 
 #include "hd/device.hpp"
 #include "hd/error.hpp"
-#include "pipeline/input/text.hpp"
-#include "pipeline/settings/words.hpp"
+#include "pipeline/base/settings/words.hpp"
+#include "pipeline/base/text/text.hpp"
 
 namespace hd::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "hd/header.hpp"
-#include "pipeline/trigger/blocks.hpp"
+#include "pipeline/live/triggers/blocks.hpp"
 #include "tools/command.hpp"
 
 namespace hd::cli {

@@ -5,8 +5,8 @@
 #include <chrono>
 #include <cmath>
 
-#include "pipeline/export/utc.hpp"
-#include "pipeline/output/tables.hpp"
+#include "pipeline/base/time/utc.hpp"
+#include "pipeline/results/tables/tables.hpp"
 #include "tools/command.hpp"
 #include "tools/observations.hpp"
 

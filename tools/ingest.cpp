@@ -1,4 +1,4 @@
-#include "pipeline/ingest/ingest.hpp"
+#include "pipeline/live/ingest/ingest.hpp"
 
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/dist_sink.h>

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "hd/error.hpp"
-#include "pipeline/inject/population.hpp"
-#include "pipeline/settings/words.hpp"
+#include "pipeline/analysis/completeness/population.hpp"
+#include "pipeline/base/settings/words.hpp"
 #include "tools/command.hpp"
 #include "tools/display.hpp"
 #include "tools/process.hpp"

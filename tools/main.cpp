@@ -5,7 +5,7 @@
 
 #include "hd/error.hpp"
 #include "hd/version.hpp"
-#include "pipeline/settings/words.hpp"
+#include "pipeline/base/settings/words.hpp"
 #include "tools/command.hpp"
 #include "tools/process.hpp"
 

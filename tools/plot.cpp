@@ -1,8 +1,8 @@
 #include <spdlog/spdlog.h>
 
 #include "hd/report.hpp"
-#include "pipeline/input/text.hpp"
-#include "pipeline/settings/words.hpp"
+#include "pipeline/base/settings/words.hpp"
+#include "pipeline/base/text/text.hpp"
 #include "tools/command.hpp"
 #include "tools/runs.hpp"
 

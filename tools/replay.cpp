@@ -4,8 +4,8 @@
 #include <tuple>
 
 #include "hd/error.hpp"
-#include "pipeline/replay/rehearsal.hpp"
-#include "pipeline/survey/batch.hpp"
+#include "pipeline/batch/survey/batch.hpp"
+#include "pipeline/live/triggers/rehearsal.hpp"
 #include "tools/band.hpp"
 #include "tools/command.hpp"
 #include "tools/display.hpp"

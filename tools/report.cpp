@@ -6,8 +6,8 @@
 #include <fstream>
 
 #include "hd/error.hpp"
-#include "pipeline/input/text.hpp"
-#include "pipeline/output/folder.hpp"
+#include "pipeline/base/text/text.hpp"
+#include "pipeline/results/tables/folder.hpp"
 #include "tools/command.hpp"
 #include "tools/runs.hpp"
 

@@ -8,12 +8,12 @@
 #include <ranges>
 
 #include "hd/error.hpp"
-#include "pipeline/export/utc.hpp"
-#include "pipeline/input/checks.hpp"
-#include "pipeline/input/flat_source.hpp"
-#include "pipeline/input/text.hpp"
-#include "pipeline/settings/words.hpp"
-#include "pipeline/stream/outlet.hpp"
+#include "pipeline/base/settings/words.hpp"
+#include "pipeline/base/text/text.hpp"
+#include "pipeline/base/time/utc.hpp"
+#include "pipeline/input/files/checks.hpp"
+#include "pipeline/input/files/flat_source.hpp"
+#include "pipeline/input/streams/outlet.hpp"
 #include "tools/command.hpp"
 #include "tools/process.hpp"
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "hd/error.hpp"
-#include "pipeline/input/text.hpp"
-#include "pipeline/survey/slurm.hpp"
+#include "pipeline/base/text/text.hpp"
+#include "pipeline/batch/survey/slurm.hpp"
 #include "tools/command.hpp"
 #include "tools/display.hpp"
 

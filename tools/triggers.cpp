@@ -2,7 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include "pipeline/export/voevent.hpp"
+#include "pipeline/results/export/voevent.hpp"
 
 namespace hd::cli {
 

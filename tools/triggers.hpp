@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "pipeline/trigger/dispatcher.hpp"
+#include "pipeline/live/triggers/dispatcher.hpp"
 #include "tools/command.hpp"
 
 namespace hd::cli {

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "pipeline/base/stretch.hpp"
+#include "pipeline/search/condition/stretch.hpp"
 #include "pipeline/search/gauge.hpp"
-#include "pipeline/sift/sifter.hpp"
+#include "pipeline/search/sift/sifter.hpp"
 
 namespace hd {
 

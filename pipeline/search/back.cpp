@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "pipeline/base/stopwatch.hpp"
+#include "pipeline/base/time/stopwatch.hpp"
 
 namespace hd {
 

@@ -4,10 +4,10 @@
 #include <span>
 #include <vector>
 
-#include "pipeline/clean/ledger.hpp"
+#include "pipeline/search/clean/ledger.hpp"
 #include "pipeline/search/gauge.hpp"
-#include "pipeline/search/triage.hpp"
-#include "pipeline/sift/sifter.hpp"
+#include "pipeline/search/group/triage.hpp"
+#include "pipeline/search/sift/sifter.hpp"
 
 namespace hd {
 

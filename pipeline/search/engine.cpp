@@ -7,10 +7,10 @@
 #include <atomic>
 #include <cmath>
 
-#include "pipeline/base/stopwatch.hpp"
+#include "pipeline/base/time/stopwatch.hpp"
 #include "pipeline/search/alerter.hpp"
 #include "pipeline/search/back.hpp"
-#include "pipeline/search/triage.hpp"
+#include "pipeline/search/group/triage.hpp"
 
 namespace hd {
 namespace {

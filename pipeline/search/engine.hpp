@@ -5,11 +5,11 @@
 
 #include "hd/device.hpp"
 #include "hd/search.hpp"
-#include "pipeline/clean/cleaner.hpp"
-#include "pipeline/clean/conditioner.hpp"
-#include "pipeline/measure/measurer.hpp"
-#include "pipeline/search/dedisperser.hpp"
+#include "pipeline/search/clean/cleaner.hpp"
+#include "pipeline/search/condition/conditioner.hpp"
+#include "pipeline/search/dedisperse/dedisperser.hpp"
 #include "pipeline/search/journal.hpp"
+#include "pipeline/search/measure/measurer.hpp"
 
 namespace hd {
 

@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "pipeline/measure/measurer.hpp"
 #include "pipeline/search/journal.hpp"
+#include "pipeline/search/measure/measurer.hpp"
 #include "pipeline/search/progress.hpp"
 
 namespace hd {

@@ -8,7 +8,7 @@
 
 #include "hd/group.hpp"
 #include "hd/search.hpp"
-#include "pipeline/sift/event.hpp"
+#include "pipeline/search/sift/event.hpp"
 
 namespace hd {
 

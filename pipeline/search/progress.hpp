@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "hd/hit.hpp"
-#include "pipeline/clean/masks.hpp"
+#include "pipeline/search/clean/masks.hpp"
 
 namespace hd {
 

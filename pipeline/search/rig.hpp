@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "pipeline/search/chooser.hpp"
+#include "pipeline/search/device/chooser.hpp"
 #include "pipeline/search/engine.hpp"
 
 namespace hd {

@@ -6,10 +6,10 @@
 #include <optional>
 
 #include "hd/error.hpp"
-#include "pipeline/base/stopwatch.hpp"
-#include "pipeline/plan/loss.hpp"
+#include "pipeline/base/time/stopwatch.hpp"
 #include "pipeline/search/fork.hpp"
 #include "pipeline/search/herald.hpp"
+#include "pipeline/search/plan/loss.hpp"
 #include "pipeline/search/rig.hpp"
 
 namespace hd {

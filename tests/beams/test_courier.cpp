@@ -6,7 +6,7 @@
 #include <fstream>
 #include <semaphore>
 
-#include "pipeline/trigger/courier.hpp"
+#include "pipeline/live/triggers/courier.hpp"
 
 namespace hd {
 namespace {

@@ -6,12 +6,12 @@
 #include <format>
 #include <random>
 
-#include "pipeline/coincide/messages.hpp"
-#include "pipeline/coincide/rows.hpp"
-#include "pipeline/output/tables.hpp"
-#include "pipeline/trigger/blocks.hpp"
-#include "pipeline/trigger/json.hpp"
-#include "pipeline/trigger/link.hpp"
+#include "pipeline/live/coincide/messages.hpp"
+#include "pipeline/live/coincide/rows.hpp"
+#include "pipeline/live/triggers/blocks.hpp"
+#include "pipeline/live/triggers/json.hpp"
+#include "pipeline/live/triggers/link.hpp"
+#include "pipeline/results/tables/tables.hpp"
 
 namespace hd::beams {
 namespace {

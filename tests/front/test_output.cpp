@@ -6,9 +6,9 @@
 
 #include "hd/error.hpp"
 #include "hd/version.hpp"
-#include "pipeline/output/families.hpp"
-#include "pipeline/output/summary.hpp"
-#include "pipeline/output/tables.hpp"
+#include "pipeline/results/tables/families.hpp"
+#include "pipeline/results/tables/summary.hpp"
+#include "pipeline/results/tables/tables.hpp"
 #include "tests/front/helpers.hpp"
 
 namespace hd::front {

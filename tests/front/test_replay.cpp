@@ -9,7 +9,7 @@
 #include "hd/error.hpp"
 #include "hd/replay.hpp"
 #include "hd/simulate.hpp"
-#include "pipeline/store/store.hpp"
+#include "pipeline/results/store/store.hpp"
 #include "tests/front/helpers.hpp"
 #include "tests/front/process.hpp"
 

@@ -3,8 +3,8 @@
 #include <latch>
 
 #include "hd/error.hpp"
-#include "pipeline/survey/crew.hpp"
-#include "pipeline/survey/share.hpp"
+#include "pipeline/batch/survey/crew.hpp"
+#include "pipeline/batch/survey/share.hpp"
 #include "tests/front/helpers.hpp"
 
 namespace hd::front {

@@ -6,9 +6,9 @@
 #include <random>
 
 #include "hd/inject.hpp"
-#include "pipeline/inject/estimates.hpp"
-#include "pipeline/inject/findings.hpp"
-#include "pipeline/input/flat_source.hpp"
+#include "pipeline/analysis/completeness/estimates.hpp"
+#include "pipeline/analysis/completeness/findings.hpp"
+#include "pipeline/input/files/flat_source.hpp"
 #include "tests/support/unpack.hpp"
 
 namespace hd::test {

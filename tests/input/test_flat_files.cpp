@@ -7,7 +7,7 @@
 #include <numeric>
 #include <sstream>
 
-#include "pipeline/input/sigproc.hpp"
+#include "pipeline/input/files/sigproc.hpp"
 #include "tests/input/files.hpp"
 
 namespace hd::test {

@@ -11,10 +11,10 @@
 #include <random>
 
 #include "hd/device.hpp"
-#include "pipeline/base/cutter.hpp"
-#include "pipeline/clean/coverage.hpp"
-#include "pipeline/plan/plan.hpp"
-#include "pipeline/search/dedisperser.hpp"
+#include "pipeline/search/clean/coverage.hpp"
+#include "pipeline/search/dedisperse/dedisperser.hpp"
+#include "pipeline/search/device/cutter.hpp"
+#include "pipeline/search/plan/plan.hpp"
 #include "tests/search/searching.hpp"
 #include "tests/support/unpack.hpp"
 

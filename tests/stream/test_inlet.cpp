@@ -7,10 +7,10 @@
 #include <random>
 
 #include "hd/error.hpp"
-#include "pipeline/input/checks.hpp"
-#include "pipeline/input/dada.hpp"
-#include "pipeline/input/sigproc.hpp"
-#include "pipeline/stream/spool.hpp"
+#include "pipeline/input/files/checks.hpp"
+#include "pipeline/input/files/dada.hpp"
+#include "pipeline/input/files/sigproc.hpp"
+#include "pipeline/input/streams/spool.hpp"
 
 namespace hd::stream {
 namespace {

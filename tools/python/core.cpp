@@ -21,8 +21,8 @@
 #include "hd/replay.hpp"
 #include "hd/tsne.hpp"
 #include "hd/version.hpp"
-#include "pipeline/sources/sightings.hpp"
-#include "pipeline/store/store.hpp"
+#include "pipeline/results/sources/sightings.hpp"
+#include "pipeline/results/store/store.hpp"
 
 namespace hd::python {
 namespace {

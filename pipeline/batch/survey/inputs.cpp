@@ -1,0 +1,137 @@
+#include "pipeline/batch/survey/inputs.hpp"
+
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "pipeline/base/text/text.hpp"
+#include "pipeline/input/files/checks.hpp"
+
+namespace hd {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr auto data_extensions = std::to_array<std::string_view>({".fil", ".fits", ".sf", ".psrfits", ".dada"});
+
+class Finder {
+public:
+    explicit Finder(const fs::path& results) {
+        std::error_code absent;
+        results_ = fs::canonical(results, absent);
+    }
+
+    void add(const fs::path& path) {
+        std::error_code unknown;
+        if (fs::is_directory(path, unknown)) {
+            add_folder(path);
+        } else {
+            add_file(path);
+        }
+    }
+
+    std::vector<fs::path> finish(const fs::path& first) {
+        constexpr std::string_view kinds = ".fil, .fits, .sf, .psrfits or .dada";
+        if (files_.empty()) input::refuse(first.string(), "it holds no {} file. Name any other one by one.", kinds);
+        if (others_ > 0) {
+            spdlog::info("Leaving out {} files that do not end in {}, such as {}.", others_, kinds, other_.string());
+        }
+        return std::move(files_);
+    }
+
+private:
+    void add_file(const fs::path& path) {
+        std::error_code unknown;
+        const fs::path real = fs::canonical(path, unknown);
+        const auto [first, is_new] = seen_.try_emplace((unknown ? path : real).string(), files_.size());
+        if (is_new) {
+            files_.push_back(path);
+        } else {
+            spdlog::info("{} is named twice, the second time as {}, and is searched once.",
+                         files_[first->second].string(), path.string());
+        }
+    }
+
+    void add_folder(const fs::path& folder) {
+        std::error_code error;
+        if (!folders_.insert(fs::canonical(folder, error)).second) return;  // links may form a loop
+        std::vector<fs::directory_entry> entries;
+        for (fs::directory_iterator next(folder, error); !error && next != end(next); next.increment(error))
+            entries.push_back(*next);
+        // It fails in its turn, like a file that cannot be read.
+        if (error) add_file(folder);
+        std::sort(entries.begin(), entries.end());
+        for (const fs::directory_entry& entry : entries) {
+            const fs::path& path = entry.path();
+            if (path.filename().string().starts_with('.')) continue;
+            if (entry.is_directory(error)) {
+                if (fs::canonical(path, error) != results_) add_folder(path);
+            } else if (std::ranges::count(data_extensions, input::lower_case(path.extension().string())) > 0) {
+                add_file(path);
+            } else if (others_++ == 0) {
+                other_ = path;
+            }
+        }
+    }
+
+    fs::path results_;
+    std::vector<fs::path> files_;
+    std::map<std::string, std::size_t> seen_;  ///< real paths, each with its place in files_
+    std::set<fs::path> folders_;
+    std::size_t others_ = 0;
+    fs::path other_;
+};
+
+}  // namespace
+
+std::vector<fs::path> find_data(std::span<const fs::path> paths, const fs::path& results) {
+    Finder finder(results);
+    for (const fs::path& path : paths) finder.add(path);
+    return finder.finish(paths.front());
+}
+
+std::vector<fs::path> read_list(const fs::path& list) {
+    std::vector<fs::path> paths;
+    input::for_each_line(input::File(list), [&](std::string_view line, std::int64_t /*number*/) {
+        std::error_code unknown;
+        // A name may have any character, so a line is tidied only if it names nothing as it stands.
+        if (!fs::exists(line, unknown)) {
+            line = input::trim(line);
+            if (line.starts_with('#')) return;
+            if (line.size() > 1 && line.front() == line.back() && (line.front() == '"' || line.front() == '\''))
+                line = line.substr(1, line.size() - 2);
+        }
+        if (!line.empty()) paths.emplace_back(line);
+    });
+    if (paths.empty()) input::refuse(list.string(), "the list is empty. Name a file or a folder on each line.");
+    return paths;
+}
+
+std::int64_t bytes_of(std::span<const fs::path> files) {
+    std::int64_t total = 0;
+    for (const fs::path& file : files) {
+        std::error_code error;
+        const std::uintmax_t bytes = fs::file_size(file, error);
+        if (!error) total += static_cast<std::int64_t>(bytes);
+    }
+    return total;
+}
+
+void read_ahead(const fs::path& file) {
+    // Beyond its start, the search's own reading keeps the disk busy.
+    constexpr std::int64_t most = 256 << 20;
+    // Linux cuts a request down to the device's read-ahead, which may be this small.
+    constexpr std::int64_t step = 128 << 10;
+    const std::int64_t bytes = std::min(bytes_of({&file, 1}), most);
+    const int descriptor = bytes > 0 ? ::open(file.c_str(), O_RDONLY | O_CLOEXEC) : -1;
+    if (descriptor < 0) return;
+    for (std::int64_t at = 0; at < bytes; at += step) ::posix_fadvise(descriptor, at, step, POSIX_FADV_WILLNEED);
+    ::close(descriptor);
+}
+
+}  // namespace hd

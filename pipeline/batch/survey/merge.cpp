@@ -1,0 +1,71 @@
+#include "pipeline/batch/survey/merge.hpp"
+
+#include "hd/error.hpp"
+#include "hd/version.hpp"
+#include "pipeline/results/store/store.hpp"
+#include "pipeline/results/tables/results.hpp"
+#include "pipeline/results/tables/summary.hpp"
+#include "pipeline/results/tables/tables.hpp"
+
+namespace hd {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// An observation that has accepted candidates.
+struct Fruitful {
+    const Outcome* outcome;
+    std::size_t number;  ///< among the sightings' observations
+};
+
+/// Those that differ from the defaults and bear on the results, as name=value.
+std::string changed_settings(const Settings& settings) {
+    std::string text;
+    for (const Setting& setting : all_settings()) {
+        if (setting.scope == Setting::Scope::machine || setting.items(settings) == setting.items({})) continue;
+        text.append(text.empty() ? "" : " ").append(setting.name).append("=").append(setting.text(settings));
+    }
+    return text.empty() ? "defaults" : text;
+}
+
+bool is_accepted(const Candidate& candidate) { return candidate.reason.empty(); }
+
+}  // namespace
+
+// The stores are read twice, so that only a few numbers of each candidate are held: whether a row repeats is known
+// only when all have been seen.
+void merge(const Destination& destination, std::span<const Outcome> outcomes, const ResultFolder& top) {
+    std::vector<fs::path> stores;
+    std::vector<Fruitful> fruitful;
+    Sightings sightings;
+    for (const Outcome& outcome : outcomes) {
+        if (!outcome.error.empty()) continue;
+        const fs::path& path = stores.emplace_back(destination.folder / outcome.folder / store_name);
+        try {
+            const Store store(path);
+            const std::vector<Candidate> candidates = store.candidates();
+            sightings.add(store, candidates);
+            if (std::ranges::any_of(candidates, is_accepted)) fruitful.push_back({&outcome, stores.size() - 1});
+        } catch (const InputError& error) {
+            throw InputError(std::string(error.what()) + " Remove the folder " + path.parent_path().string() +
+                             ", and the same command makes only that again.");
+        }
+    }
+    const auto identities = sightings.identify();
+    TextFile table(top.draft(candidates_name));
+    table.write(candidate_columns() + ",folder,version,settings\n");
+    for (const auto& [outcome, number] : fruitful) {
+        const Store store(stores[number]);
+        const std::string origin = "," + path_cell(outcome->folder) + "," + std::string(version) + "," +
+                                   text_cell(changed_settings(store.settings())) + "\n";
+        for (const Candidate& c : store.candidates()) {
+            if (is_accepted(c))
+                table.write(candidate_row(c, store.origin().header, identity_of(identities[number], c.id)) + origin);
+        }
+    }
+    table.close();
+    if (destination.report) draft_report(stores, top);
+    write_file(top.draft(summary_name), batch_json(destination.folder, outcomes));
+}
+
+}  // namespace hd

@@ -1,0 +1,97 @@
+#include "pipeline/input/files/checks.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+namespace hd::input {
+namespace {
+
+constexpr double max_mjd = 1e6;
+
+void check_range(std::string_view name, std::string_view what, double value, double low, double high) {
+    if (value >= low && value <= high) return;
+    refuse(name, "the {} is {}, but must be from {:g} to {:g}. Correct the header.", what, value, low, high);
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+    std::string shown(text.substr(0, 80));
+    std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, '?');
+    return shown;
+}
+
+void check_dimensions(std::string_view name, std::int64_t channels, std::int64_t products, std::int64_t bits) {
+    if (channels < 1 || channels > max_channels) {
+        refuse(name, "{} channels is not within 1 to {}. Correct the header.", channels, max_channels);
+    }
+    if (products < 1 || products > max_products) {
+        refuse(name, "{} polarisation products is not within 1 to {}. Correct the header.", products, max_products);
+    }
+    if (bits < 1 || bits > 32 || !std::has_single_bit(static_cast<unsigned>(bits))) {
+        refuse(name, "samples of {} bits cannot be read. Use 1, 2, 4, 8, 16 or 32 bits.", bits);
+    }
+}
+
+void check_axes(const Header& header) {
+    check_range(header.file, "sample time (s)", header.tsamp, 1e-9, 1e4);
+    for (const double freq : header.freq_mhz) check_range(header.file, "frequency of a channel (MHz)", freq, 1e-3, 1e7);
+    check_range(header.file, "channel width (MHz)", header.channel_mhz, 1e-9, 1e7);
+    check_range(header.file, "start (MJD)",
+                static_cast<double>(header.start.mjd) + header.start.seconds / seconds_per_day, -1, max_mjd);
+}
+
+std::vector<double> even_channels(double first_mhz, double step_mhz, std::int64_t channels) {
+    std::vector<double> freq(channels);
+    for (std::int64_t c = 0; c < channels; ++c) freq[c] = first_mhz + static_cast<double>(c) * step_mhz;
+    return freq;
+}
+
+double typical_spacing(std::vector<double> freq_mhz) {
+    if (freq_mhz.size() < 2 || !std::ranges::all_of(freq_mhz, [](double f) { return std::isfinite(f); })) return 0;
+    std::ranges::sort(freq_mhz);
+    std::adjacent_difference(freq_mhz.begin(), freq_mhz.end(), freq_mhz.begin());
+    const auto middle = freq_mhz.begin() + std::ssize(freq_mhz) / 2;
+    std::nth_element(freq_mhz.begin() + 1, middle, freq_mhz.end());
+    return *middle;
+}
+
+bool evenly_spaced(std::span<const double> freq_mhz, double step_mhz, double tolerance_mhz) {
+    return std::ranges::equal(freq_mhz, even_channels(freq_mhz.front(), step_mhz, std::ssize(freq_mhz)),
+                              [&](double a, double b) { return std::abs(a - b) <= tolerance_mhz; });
+}
+
+Epoch epoch_of(std::string_view name, double mjd) {
+    check_range(name, "start (MJD)", mjd, 0, max_mjd);
+    const double day = std::floor(mjd);
+    return {.mjd = static_cast<std::int64_t>(day), .seconds = (mjd - day) * seconds_per_day};
+}
+
+std::int64_t whole_spectra(const Header& header, const Packing& packing, std::int64_t bytes) {
+    if (bytes > max_bytes) refuse(header.file, "{} bytes is over the limit of {}. Split the data.", bytes, max_bytes);
+    const std::int64_t samples = bytes * 8 / (std::int64_t{header.channels()} * packing.products * packing.bits);
+    if (samples < 1) {
+        refuse(header.file, "its {} bytes of data hold no whole spectrum, which takes {}. Was it cut short?", bytes,
+               packing.bytes(1, header.channels()));
+    }
+    if (const std::int64_t extra = bytes - packing.bytes(samples, header.channels()); extra > 0) {
+        spdlog::warn("{}: the last spectrum is cut short; its {} bytes are left out.", header.file, extra);
+    }
+    return samples;
+}
+
+void check_gaps(const Header& header, double missing_samples) {
+    const double seconds = missing_samples * header.tsamp;
+    if (seconds > seconds_per_day) {
+        refuse(header.file,
+               "{:g} s of the observation are missing, and the limit is a day. Search its files one by one.", seconds);
+    }
+    if (seconds > 0)
+        spdlog::warn("{}: {:g} s of the observation are missing, and are not searched.", header.file, seconds);
+}
+
+}  // namespace hd::input

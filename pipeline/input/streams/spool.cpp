@@ -1,0 +1,209 @@
+#include "pipeline/input/streams/spool.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "hd/ingest.hpp"
+#include "pipeline/input/files/checks.hpp"
+#include "pipeline/input/files/dada.hpp"
+#include "pipeline/search/searcher.hpp"
+
+namespace hd::stream {
+namespace {
+
+constexpr std::int64_t usual_block_bytes = 256 << 10;
+
+Header header_from(const Inlet& inlet, const Arrival& arrival) {
+    Header header = arrival.header;
+    const std::int64_t skipped = inlet.position() / arrival.octet() * 8;
+    header.start.seconds += static_cast<double>(skipped) * header.tsamp;
+    return header;
+}
+
+void copy_spectra(const Blocks& blocks, const Source& source, bool interleaved, std::int64_t first, std::int64_t count,
+                  std::byte* out) {
+    const std::int64_t from = source.packing().bytes(first, source.header().channels());
+    const std::int64_t size = source.packing().bytes(count, source.header().channels());
+    blocks.copy(from, from + size, out);
+    if (interleaved) input::separate_products({out, out + size}, source.header(), source.packing());
+}
+
+class Excerpt final : public input::DescribedSource {
+public:
+    Excerpt(const Source& whole, Blocks blocks, bool interleaved)
+        : DescribedSource(whole.header(), whole.packing()), blocks_(std::move(blocks)), interleaved_(interleaved) {}
+
+    void read(std::int64_t first, std::int64_t count, std::byte* out) const override {
+        copy_spectra(blocks_, *this, interleaved_, first, count, out);
+    }
+
+private:
+    Blocks blocks_;
+    bool interleaved_;
+};
+
+struct OwnInlet {
+    std::unique_ptr<Inlet> inlet;
+};
+
+/// A spool whose inlet outlives it.
+class Stream final : OwnInlet, public Spool {
+public:
+    Stream(std::unique_ptr<Inlet> own, const Arrival& arrival, const Settings& settings, const std::stop_token& stop)
+        : OwnInlet{std::move(own)}, Spool(*inlet, arrival, settings, {}, stop) {}
+};
+
+}  // namespace
+
+std::span<char> Blocks::room(std::int64_t at) {
+    if (at == first() + std::ssize(blocks_) * block_bytes_) {
+        blocks_.push_back(std::make_shared_for_overwrite<char[]>(block_bytes_));
+    }
+    return std::span(blocks_.back().get(), block_bytes_).subspan(at % block_bytes_);
+}
+
+void Blocks::forget(std::int64_t before) {
+    for (; first() + block_bytes_ <= before; ++first_block_) blocks_.pop_front();
+}
+
+Blocks Blocks::part(std::int64_t from, std::int64_t to) const {
+    Blocks part(block_bytes_);
+    part.first_block_ = from / block_bytes_;
+    for (std::int64_t i = part.first_block_; i * block_bytes_ < to; ++i)
+        part.blocks_.push_back(blocks_.at(i - first_block_));
+    return part;
+}
+
+void Blocks::copy(std::int64_t from, std::int64_t to, std::byte* out) const {
+    while (from < to) {
+        const std::int64_t count = std::min(to - from, block_bytes_ - from % block_bytes_);
+        std::memcpy(out, blocks_.at(from / block_bytes_ - first_block_).get() + from % block_bytes_, count);
+        from += count;
+        out += count;
+    }
+}
+
+Spool::Spool(Inlet& inlet, const Arrival& arrival, const Settings& settings, Slack slack, const std::stop_token& stop)
+    : DescribedSource(header_from(inlet, arrival), arrival.packing),
+      octet_(arrival.octet()),
+      interleaved_(arrival.interleaved),
+      drop_(slack.drop),
+      capacity_(
+          std::max(static_cast<std::int64_t>(slack.seconds / header().tsamp), 2 * stream_window(header(), settings))),
+      blocks_(std::max<std::int64_t>(usual_block_bytes / octet_, 1) * octet_),
+      pump_([this, &inlet](const std::stop_token& own) { pump(inlet, own); }),
+      on_stop_(stop, [this] { pump_.request_stop(); }) {}
+
+/// Empty if there will be none.
+std::span<char> Spool::await_room(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    const auto has_room = [&] { return state_.received < released_ + capacity_; };
+    state_.full = !has_room();
+    if (drop_ ? state_.full : !room_.wait(lock, stop, has_room)) return {};
+    return blocks_.room(received_bytes_);
+}
+
+void Spool::pump(Inlet& inlet, const std::stop_token& stop) try {
+    for (std::span<char> room = await_room(stop); !room.empty(); room = await_room(stop)) {
+        const std::size_t count = inlet.read(room, stop);
+        if (count == 0) return end();
+        const std::scoped_lock lock(mutex_);
+        received_bytes_ += static_cast<std::int64_t>(count);
+        state_.received = spectra_in(received_bytes_);
+        if (state_.received < soonest_) continue;
+        soonest_ = endless;
+        arrived_.notify_all();
+    }
+    end();
+    if (drop_) inlet.skip_to(input::max_bytes, stop);
+} catch (const std::exception& error) {  // what has come is still searched
+    spdlog::error("{}", error.what());
+    const std::scoped_lock lock(mutex_);
+    state_.failed = state_.ended = true;
+    arrived_.notify_all();
+}
+
+void Spool::end() {
+    const std::scoped_lock lock(mutex_);
+    state_.ended = true;
+    arrived_.notify_all();
+}
+
+/// A search may have several threads that wait, and is busy unless they all do.
+void Spool::count_waiter(int change) const {
+    const Clock::time_point now = Clock::now();
+    const std::chrono::duration<double> passed = now - std::exchange(counted_, now);
+    if (waiters_ < most_waiters_) state_.busy_s += passed.count();
+    waiters_ += change;
+    most_waiters_ = std::max(most_waiters_, waiters_);
+}
+
+std::int64_t Spool::await(std::int64_t samples) const {
+    std::unique_lock lock(mutex_);
+    if (state_.received < samples && !state_.ended) {
+        count_waiter(1);
+        while (state_.received < samples && !state_.ended) {
+            soonest_ = std::min(soonest_, samples);
+            arrived_.wait(lock);
+        }
+        count_waiter(-1);
+    }
+    return std::min(samples, state_.received);
+}
+
+void Spool::read(std::int64_t first, std::int64_t count, std::byte* out) const {
+    std::unique_lock lock(mutex_);
+    const Blocks blocks = blocks_.part(bytes(first), bytes(first + count));
+    lock.unlock();
+    copy_spectra(blocks, *this, interleaved_, first, count, out);
+}
+
+void Spool::forget() const {
+    const std::int64_t first = std::min({released_, std::max(kept_, released_ - most_kept_), state_.received});
+    blocks_.forget(bytes(first / 8 * 8));
+}
+
+void Spool::release(std::int64_t before) const {
+    const std::scoped_lock lock(mutex_);
+    released_ = std::max(released_, before);
+    forget();
+    room_.notify_all();
+}
+
+void Spool::keep(std::int64_t first, std::int64_t most) {
+    const std::scoped_lock lock(mutex_);
+    kept_ = first;
+    most_kept_ = most;
+    forget();
+}
+
+std::unique_ptr<Source> Spool::excerpt(std::int64_t& first, std::int64_t& end) const {
+    const std::scoped_lock lock(mutex_);
+    first = std::max(first, spectra_in(blocks_.first()));
+    end = std::min(end, state_.received);
+    if (first >= end) return nullptr;
+    return std::make_unique<Excerpt>(*this, blocks_.part(bytes(first), bytes(end)), interleaved_);
+}
+
+Spool::State Spool::state() const {
+    const std::scoped_lock lock(mutex_);
+    count_waiter(0);
+    return state_;
+}
+
+}  // namespace hd::stream
+
+namespace hd {
+
+std::unique_ptr<Source> open_stream(const std::string& name, const InputOptions& options,
+                                    const std::function<Settings(const Header&)>& settings_for,
+                                    const std::stop_token& stop) {
+    auto inlet = std::make_unique<stream::Inlet>(name, stream::open_feed(name), options);
+    const auto arrival = inlet->next(stop);
+    return arrival ? std::make_unique<stream::Stream>(std::move(inlet), *arrival, settings_for(arrival->header), stop)
+                   : nullptr;
+}
+
+}  // namespace hd

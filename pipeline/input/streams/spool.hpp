@@ -1,0 +1,97 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "hd/settings.hpp"
+#include "pipeline/input/files/flat_source.hpp"
+#include "pipeline/input/streams/inlet.hpp"
+
+namespace hd::stream {
+
+/// How far the data may run ahead of the search, and what happens then.
+struct Slack {
+    double seconds = 8;  ///< raised to twice what the search needs at once
+    bool drop = false;   ///< end the spool and discard what follows, where otherwise the sender would have to wait
+};
+
+/// A stretch of bytes in blocks of one size, which copies share.
+class Blocks {
+public:
+    explicit Blocks(std::int64_t block_bytes) : block_bytes_(block_bytes) {}
+
+    /// The room from byte `at`, which is the end of the stretch, to the end of its block.
+    std::span<char> room(std::int64_t at);
+    void forget(std::int64_t before);
+    [[nodiscard]] std::int64_t first() const { return first_block_ * block_bytes_; }
+    [[nodiscard]] Blocks part(std::int64_t from, std::int64_t to) const;
+    void copy(std::int64_t from, std::int64_t to, std::byte* out) const;
+
+private:
+    std::int64_t block_bytes_;
+    std::int64_t first_block_ = 0;
+    std::deque<std::shared_ptr<char[]>> blocks_;
+};
+
+/// The spectra of a stream between their arrival and the search. A thread of its own takes them from an inlet, from
+/// its position, which must be that of a multiple of 8 spectra; that spectrum is number 0 here. It holds memory only
+/// for what is still wanted. Any thread may call it.
+class Spool : public input::DescribedSource {
+public:
+    struct State {
+        std::int64_t received = 0;  ///< spectra
+        bool full = false;          ///< the sender is held up, or data are being dropped
+        bool ended = false;
+        bool failed = false;  ///< it ended because the source could not be read
+        double busy_s = 0;    ///< since the start, less the time for which the search waited for data
+    };
+
+    /// Nothing else may use `inlet` while this lives. The spectra end when `stop` is asked.
+    Spool(Inlet& inlet, const Arrival& arrival, const Settings& settings, Slack slack, const std::stop_token& stop);
+
+    void read(std::int64_t first, std::int64_t count, std::byte* out) const override;
+    [[nodiscard]] std::int64_t await(std::int64_t samples) const override;
+    void release(std::int64_t before) const override;
+
+    /// Keeps released spectra from `first` on, but at most the last `most` of them, until it is called again.
+    void keep(std::int64_t first, std::int64_t most);
+    /// A source that can read what is now held of spectra [first, end), for as long as it lives. Narrows them to that.
+    /// Null if none is.
+    std::unique_ptr<Source> excerpt(std::int64_t& first, std::int64_t& end) const;
+
+    [[nodiscard]] State state() const;
+
+private:
+    using Clock = std::chrono::steady_clock;
+
+    void pump(Inlet& inlet, const std::stop_token& stop);
+    std::span<char> await_room(const std::stop_token& stop);
+    void end();
+    void forget() const;
+    void count_waiter(int change) const;
+    [[nodiscard]] std::int64_t spectra_in(std::int64_t bytes) const { return bytes * 8 / octet_; }
+
+    std::int64_t octet_;  ///< bytes of 8 spectra
+    bool interleaved_;
+    bool drop_;
+    std::int64_t capacity_;  ///< spectra beyond those released
+
+    mutable std::mutex mutex_;  ///< guards all that follows
+    mutable std::condition_variable_any arrived_, room_;
+    mutable Blocks blocks_;
+    std::int64_t received_bytes_ = 0;
+    mutable State state_;
+    mutable std::int64_t released_ = 0;
+    std::int64_t kept_ = 0, most_kept_ = 0;
+    mutable std::int64_t soonest_ = endless;  ///< the fewest spectra that a thread waits for
+    mutable int waiters_ = 0, most_waiters_ = 1;
+    mutable Clock::time_point counted_ = Clock::now();  ///< up to which busy_s counts
+
+    std::jthread pump_;
+    std::stop_callback<std::function<void()>> on_stop_;
+};
+
+}  // namespace hd::stream

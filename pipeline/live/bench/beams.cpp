@@ -1,0 +1,139 @@
+#include "pipeline/live/bench/beams.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "pipeline/search/rig.hpp"
+#include "pipeline/search/searcher.hpp"
+
+namespace hd::bench {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+/// The best boxcar of a pulse that is 20 ms wide at half its height.
+constexpr double narrow_s = 0.024;
+
+/// The telescope's clock, which starts when every pass of every beam is ready, and what is noted against it.
+class Telescope {
+public:
+    Telescope(int passes, double seconds) : unready_(passes), seconds_(seconds) {}
+
+    /// Waits until `time` s of data have come. False if the rehearsal has failed.
+    bool wait_for(double time) {
+        thread_local const Telescope* ready_for = nullptr;
+        std::unique_lock lock(mutex_);
+        if (std::exchange(ready_for, this) != this && --unready_ == 0) {
+            start_ = Clock::now();
+            change_.notify_all();
+        }
+        change_.wait(lock, [&] { return unready_ <= 0 || failure_; });
+        if (failure_) return false;
+        if (time > seconds_ / 2 && time < seconds_) result_.most_behind = std::max(result_.most_behind, now() - time);
+        lock.unlock();
+        std::this_thread::sleep_until(start_ + Seconds(time));
+        return true;
+    }
+
+    void note_alert(double sweep_end) {
+        const std::scoped_lock lock(mutex_);
+        result_.latencies.push_back(now() - sweep_end);
+    }
+
+    void fail() {
+        const std::scoped_lock lock(mutex_);
+        if (!failure_) failure_ = std::current_exception();
+        change_.notify_all();
+    }
+
+    Rehearsal result() {
+        if (failure_) std::rethrow_exception(failure_);
+        std::ranges::sort(result_.latencies);
+        return result_;
+    }
+
+private:
+    [[nodiscard]] double now() const { return Seconds(Clock::now() - start_).count(); }
+
+    std::mutex mutex_;  ///< guards all that follows
+    std::condition_variable change_;
+    int unready_;
+    double seconds_;
+    Clock::time_point start_;
+    std::exception_ptr failure_;
+    Rehearsal result_;
+};
+
+class Beam final : public Source, public Sink {
+public:
+    Beam(const Loop& loop, std::int64_t skip, double seconds, Telescope& telescope)
+        : loop_(loop), header_(loop.header()), skip_(skip), seconds_(seconds), telescope_(telescope) {
+        header_.samples = endless;
+    }
+
+    [[nodiscard]] const Header& header() const override { return header_; }
+    [[nodiscard]] const Packing& packing() const override { return loop_.packing(); }
+    void read(std::int64_t first, std::int64_t count, std::byte* out) const override {
+        loop_.read(skip_ + first, count, out);
+    }
+    void read_scales(std::int64_t row, std::span<float> scale, std::span<float> offset) const override {
+        loop_.read_scales(skip_ / packing().row_samples + row, scale, offset);
+    }
+    [[nodiscard]] std::int64_t await(std::int64_t samples) const override {
+        samples = std::min(samples, static_cast<std::int64_t>(seconds_ / header_.tsamp));
+        return telescope_.wait_for(std::min(static_cast<double>(samples + 1) * header_.tsamp, seconds_)) ? samples : 0;
+    }
+
+    void candidate(const Candidate& /*candidate*/) override {}
+    /// Pulses that either end of the data cuts are left out.
+    void alert(const Candidate& pulse) override {
+        const auto [low, high] = std::ranges::minmax(header_.freq_mhz);
+        const double sweep_end = pulse.time_s + pulse.dm * delay_per_dm(low, high);
+        if (pulse.width_s <= narrow_s && pulse.time_s > 0 && sweep_end < seconds_ - 1) telescope_.note_alert(sweep_end);
+    }
+
+private:
+    const Loop& loop_;
+    Header header_;
+    std::int64_t skip_;
+    double seconds_;
+    Telescope& telescope_;
+};
+
+}  // namespace
+
+double Rehearsal::latency(double share) const {
+    if (latencies.empty()) return NAN;
+    return latencies[static_cast<std::size_t>(std::ceil(share * static_cast<double>(latencies.size()))) - 1];
+}
+
+bool Rehearsal::holds() const { return most_behind < 1 && (latencies.empty() || latency(0.99) <= 1); }
+
+Rehearsal rehearse(const Loop& loop, Settings settings, int beams, double seconds) {
+    settings.threads = std::max(thread_count(settings) / beams, 1);
+    Telescope telescope(settings.one_pass ? beams : 2 * beams, seconds);
+    {
+        // Freeing a GPU's memory holds up all its other work, so no machine goes before the last has finished.
+        std::vector<std::unique_ptr<Machine>> machines(beams);
+        std::vector<std::jthread> threads;
+        threads.reserve(beams);
+        for (int i = 0; i < beams; ++i) {
+            threads.emplace_back([&, i] {
+                try {
+                    Beam beam(loop, loop.skip(1.0 * i / beams), seconds, telescope);
+                    machines[i] = std::make_unique<Machine>(settings);
+                    machines[i]->search(beam, beam, nullptr);
+                } catch (...) {
+                    telescope.fail();
+                }
+            });
+        }
+    }
+    return telescope.result();
+}
+
+}  // namespace hd::bench

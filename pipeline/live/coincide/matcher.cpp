@@ -1,0 +1,190 @@
+#include "pipeline/live/coincide/matcher.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+namespace hd::beams {
+namespace {
+
+// In widths of the wider sighting.
+constexpr double sweep_tolerance = 3.003;  ///< Heimdall's rows may be exactly 3 apart
+constexpr double reach = 16;  ///< in the highest channel, to which an error in a low sub-band's DM carries far
+
+constexpr int width_octaves = 3;
+/// Where the band is not known.
+constexpr double dm_slack = 20, dm_share = 0.2;
+
+constexpr int least_most_beams = 4;
+/// Between the second and the third ring of a hexagonal pattern.
+constexpr double radius_in_spacings = 1.8;
+/// On each side in time, and in each octave of width. It bounds the work in a storm.
+constexpr int most_examined = 8192;
+
+constexpr int mask_beams = 16;
+constexpr std::uint32_t interference_bit = 1U << mask_beams;
+
+double width_of(const Sighting& s) { return std::max({double{s.candidate.width_s}, s.beam->header.tsamp, 1e-6}); }
+
+bool is_accepted(const Sighting* s) { return s->candidate.reason.empty(); }
+
+/// Those that their own search accepted come first. The rest of the order only makes it the same on every run.
+bool outranks(const Sighting* a, const Sighting* b) {
+    const auto rank = [](const Sighting* s) {
+        return std::tuple(!is_accepted(s), -s->candidate.snr, s->beam->header.beam, s->when_s, s->candidate.dm);
+    };
+    return rank(a) < rank(b);
+}
+
+/// Of each beam, the one that is nearest in time to `leader`.
+std::vector<Sighting*> nearest_by_beam(const Sighting& leader, std::vector<Sighting*> others) {
+    const auto rank = [&](const Sighting* s) {
+        return std::tuple(s->beam->key, std::abs(s->when_s - leader.when_s), -s->candidate.snr);
+    };
+    std::ranges::sort(others, {}, rank);
+    const auto repeats = std::ranges::unique(others, {}, [](const Sighting* s) { return s->beam->key; });
+    others.erase(repeats.begin(), repeats.end());
+    return others;
+}
+
+/// Whether each beam has a brighter neighbour, as around a source. `positions` has the brightest first.
+bool is_one_patch(std::span<const Direction> positions, double neighbour_deg) {
+    for (std::size_t i = 1; i < positions.size(); ++i) {
+        const auto is_near = [&](const Direction& other) {
+            return separation_deg(positions[i], other) <= neighbour_deg;
+        };
+        if (std::ranges::none_of(positions.first(i), is_near)) return false;
+    }
+    return true;
+}
+
+}  // namespace
+
+bool coincide(const Sighting& a, const Sighting& b) {
+    const double wide = std::max(width_of(a), width_of(b));
+    const double apart_s = a.when_s - b.when_s;
+    if (wide > std::ldexp(std::min(width_of(a), width_of(b)), width_octaves) * 1.001) return false;
+    if (std::abs(apart_s) > reach * wide) return false;
+    const Candidate& p = a.candidate;
+    const Candidate& q = b.candidate;
+    const double limit_s = sweep_tolerance * wide;
+    if (p.freq_low_mhz <= 0 || q.freq_low_mhz <= 0) {
+        return std::abs(apart_s) <= limit_s && std::abs(p.dm - q.dm) <= dm_slack + dm_share * std::max(p.dm, q.dm);
+    }
+    const double low = std::max(p.freq_low_mhz, q.freq_low_mhz);
+    const double high = std::min(p.freq_high_mhz, q.freq_high_mhz);
+    const auto delay_s = [](const Sighting& s, double mhz) {
+        return s.candidate.dm * delay_per_dm(mhz, s.beam->top_mhz > 0 ? s.beam->top_mhz : s.candidate.freq_high_mhz);
+    };
+    const auto meet = [&](double mhz) { return std::abs(apart_s + delay_s(a, mhz) - delay_s(b, mhz)) <= limit_s; };
+    return low < high && meet(low) && meet(high);
+}
+
+std::optional<double> radius_deg(const Rules& rules, const Pointing& pointing) {
+    if (rules.radius_deg > 0) return rules.radius_deg;
+    const std::optional<double> spacing = pointing.spacing_deg();
+    return spacing ? std::optional(radius_in_spacings * *spacing) : std::nullopt;
+}
+
+void Matcher::add(Sighting& sighting) {
+    by_octave_[std::ilogb(width_of(sighting))].emplace(std::pair(sighting.when_s, &sighting), &sighting);
+}
+
+void Matcher::remove(const Sighting& sighting) {
+    by_octave_[std::ilogb(width_of(sighting))].erase({sighting.when_s, &sighting});
+}
+
+std::vector<Sighting*> Matcher::partners(const Sighting& sighting) const {
+    std::vector<Sighting*> found;
+    const double width = width_of(sighting);
+    const double widths = sighting.candidate.freq_low_mhz > 0 ? reach : sweep_tolerance;
+    const auto last = by_octave_.upper_bound(std::ilogb(width) + width_octaves + 1);
+    for (auto octave = by_octave_.lower_bound(std::ilogb(width) - width_octaves - 1); octave != last; ++octave) {
+        const double reach_s = widths * std::max(width, std::ldexp(2.0, octave->first));
+        const auto scan = [&](auto next, const auto& end) {
+            for (int examined = 0; next != end && examined < most_examined; ++next, ++examined) {
+                Sighting* const other = next->second;
+                if (std::abs(other->when_s - sighting.when_s) > reach_s) return;
+                if (other->beam->key != sighting.beam->key && coincide(sighting, *other)) found.push_back(other);
+            }
+        };
+        const ByTime& by_time = octave->second;
+        const auto middle = by_time.lower_bound({sighting.when_s, &sighting});
+        scan(middle, by_time.end());
+        scan(std::make_reverse_iterator(middle), by_time.rend());
+    }
+    return found;
+}
+
+void Matcher::judge(Coincidence& event) const {
+    const Sighting& brightest = *event.seen.front();
+    const Pointing& pointing = *brightest.beam->pointing;
+    const auto faint = std::ranges::find_if(
+        event.seen, [&](const Sighting* s) { return s->candidate.snr < rules_.sidelobe * brightest.candidate.snr; });
+    const std::span<const Sighting* const> counted(event.seen.begin(), faint);
+    std::vector<Direction> positions;
+    for (const Sighting* s : counted) {
+        if (!s->beam->position || !brightest.beam->position || s->beam->pointing.get() != &pointing) continue;
+        const double apart = separation_deg(positions.emplace_back(*s->beam->position), *brightest.beam->position);
+        event.separation_deg = std::max(event.separation_deg.value_or(0), apart);
+    }
+    const int most = rules_.most_beams > 0 ? rules_.most_beams : std::max(least_most_beams, pointing.beams / 10);
+    if (std::ssize(counted) > most) {
+        event.reason = "many-beams";
+    } else if (!is_one_patch(positions, radius_deg(rules_, pointing).value_or(HUGE_VAL))) {
+        event.reason = "distant-beams";
+    }
+}
+
+Coincidence Matcher::form(Sighting& leader, std::span<Sighting* const> others) const {
+    Coincidence event{.leader = &leader, .seen = {&leader}};
+    std::ranges::copy(nearest_by_beam(leader, {others.begin(), others.end()}), std::back_inserter(event.seen));
+    std::ranges::stable_sort(event.seen, std::greater{}, [](const Sighting* s) { return s->candidate.snr; });
+    judge(event);
+
+    const Sighting& brightest = *event.seen.front();
+    Verdict verdict{.beams = static_cast<int>(event.seen.size()),
+                    .mask = event.reason.empty() ? 0 : interference_bit,
+                    .best_beam = brightest.beam->from_one,
+                    .best_snr = brightest.candidate.snr};
+    for (const Sighting* s : event.seen) {
+        if (s->beam->from_one <= mask_beams) verdict.mask |= 1U << (s->beam->from_one - 1);
+    }
+    std::vector<Sighting*> free;
+    std::ranges::copy_if(others, std::back_inserter(free), [](const Sighting* s) { return !s->verdict; });
+    free = nearest_by_beam(leader, std::move(free));
+    free.push_back(&leader);
+    // An earlier event would have taken the leader, had it been there.
+    const auto earlier = std::ranges::find_if(others, [&](const Sighting* s) {
+        return !s->led.empty() && is_accepted(s) && std::ranges::find(s->led, leader.beam->key) == s->led.end();
+    });
+    const bool is_late = earlier != others.end();
+    if (is_late && event.reason.empty()) event.reason = "late";
+    for (Sighting* member : free) {
+        member->verdict = verdict;
+        (is_late ? **earlier : leader).led.push_back(member->beam->key);
+    }
+    return event;
+}
+
+std::vector<Coincidence> Matcher::close(std::vector<Sighting*> due) {
+    std::vector<Coincidence> events;
+    std::ranges::sort(due, outranks);
+    for (Sighting* const sighting : due) {
+        while (!sighting->verdict) {
+            // A brighter one that is not yet due leads all the same.
+            std::vector<Sighting*> others = partners(*sighting);
+            Sighting* leader = sighting;
+            for (Sighting* const other : others) {
+                if (!other->verdict && outranks(other, leader)) leader = other;
+            }
+            if (leader != sighting) others = partners(*leader);
+            Coincidence event = form(*leader, others);
+            if (is_accepted(leader) || event.reason.ends_with("-beams")) events.push_back(std::move(event));
+        }
+    }
+    std::ranges::stable_sort(events, {}, [](const Coincidence& event) { return event.leader->when_s; });
+    return events;
+}
+
+}  // namespace hd::beams

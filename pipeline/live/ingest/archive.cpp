@@ -1,0 +1,260 @@
+#include "pipeline/live/ingest/archive.hpp"
+
+#include <spdlog/spdlog.h>
+#include <tbb/task_arena.h>
+
+#include <algorithm>
+#include <format>
+
+#include "hd/error.hpp"
+#include "pipeline/base/text/text.hpp"
+#include "pipeline/base/time/utc.hpp"
+#include "pipeline/results/store/recorder.hpp"
+#include "pipeline/results/tables/results.hpp"
+
+namespace hd::ingest {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view live_name = ".live";
+constexpr std::size_t most_queued_bytes = 64 << 20;
+constexpr std::size_t most_queued_parts = 4096;
+/// Lets instalments gather, so that input much faster than real time does not cost a commit for each.
+constexpr std::chrono::milliseconds between_commits(100);
+
+bool present(const fs::path& path) {
+    std::error_code unknown;
+    return fs::exists(path, unknown);
+}
+
+bool make_folder(const fs::path& folder) {
+    std::error_code error;
+    const bool made = fs::create_directories(folder, error);
+    if (error) cannot_write(folder, error.value());
+    return made;
+}
+
+void remove_store(const fs::path& path) {
+    std::error_code ignored;
+    fs::remove(path, ignored);
+    fs::remove(path.string() + "-journal", ignored);
+}
+
+/// A store that cannot be read must not keep every later process from starting.
+void set_aside(const fs::path& path, const Error& error) {
+    std::error_code ignored;
+    if (fs::file_size(path, ignored) == 0) return;  // the process was killed while it made the store
+    fs::rename(path, path.string() + ".unread", ignored);
+    spdlog::error("{} cannot be completed, and is kept with the ending .unread: {}", path.string(), error.what());
+}
+
+void add_rows(std::span<const Candidate> candidates, const Header& header, const KnownSources& known,
+              std::vector<std::string>& rows) {
+    for (const Candidate& candidate : candidates) {
+        if (candidate.reason.empty())
+            rows.push_back(candidate_row(candidate, header, {.known = known.name(candidate)}));
+    }
+}
+
+Account account_of(const Store& store, const Summary& summary, std::int64_t last_id, const std::string& folder) {
+    const Extent& extent = store.origin().extent;
+    return {.first = extent.first_sample,
+            .end = extent.first_sample + extent.samples,
+            .searched_s = summary.seconds_searched,
+            .masked_share = summary.masked_share,
+            .last_id = last_id,
+            .folder = folder};
+}
+
+}  // namespace
+
+std::optional<Archive::Draft> Archive::Draft::named(const std::string& name) {
+    const auto parts = input::words(name, ".");
+    const double source = parts.size() == 4 && parts[3] == "sqlite" ? input::to_number(parts[1]).value_or(0) : 0;
+    if (source < 1 || source > 1e9) return {};
+    return Draft{static_cast<int>(source), std::string(parts[2]), std::string(parts[0])};
+}
+
+std::string Archive::Draft::name() const { return std::format("{}.{}.{}.sqlite", folder, source, fingerprint); }
+
+fs::path Archive::path_of(const Draft& draft) const { return folder_ / live_name / draft.name(); }
+
+Archive::Archive(const fs::path& folder, Settings settings, bool report,
+                 const std::function<void(std::exception_ptr)>& failed)
+    : folder_(folder),
+      settings_(std::move(settings)),
+      report_(report),
+      finisher_(
+          most_queued_parts,
+          [this](std::vector<Closed>& parts) {
+              // One thread, so that a part with many candidates leaves the cores to the search.
+              tbb::task_arena(1).execute([&] {
+                  for (const Closed& part : parts) complete(part);
+              });
+          },
+          failed),
+      scribe_(most_queued_bytes, [this](std::vector<Record>& records) { write(records); }, failed) {
+    if (folder.empty()) throw ConfigError("The folder for the results has no name. Give it one.");
+    if (!present(folder / ledger_name) && has_results(folder)) {
+        throw OutputError(folder.string() + " already holds the results of a search. Choose another folder.");
+    }
+    make_folder(folder / live_name);
+    std::vector<Draft> drafts;
+    std::set<std::string> unentered;
+    for (const auto& file : fs::directory_iterator(folder / live_name)) {
+        if (const auto draft = Draft::named(file.path().filename())) {
+            drafts.push_back(*draft);
+            unentered.insert(draft->folder);
+        }
+    }
+    logbook_.emplace(folder, unentered);
+    recover(drafts, unentered);
+    earlier_ = logbook_->histories();
+}
+
+/// The table of candidates may have grown for months, so it is read only once for all the beams.
+void Archive::recover(const std::vector<Draft>& drafts, const std::set<std::string>& unentered) {
+    Unentered missing;
+    std::vector<Draft> sound;
+    for (const Draft& draft : drafts) {
+        if (salvage(draft, unentered.contains(draft.folder) ? &missing : nullptr)) sound.push_back(draft);
+    }
+    logbook_->list(missing.rows, true);
+    for (const auto& [observation, account] : missing.accounts) logbook_->enter(observation, account);
+    for (Draft& draft : sound) finisher_.post({std::move(draft), {}}, 1);
+}
+
+/// Removes the store, and returns false, if it holds nothing or cannot be read.
+bool Archive::salvage(const Draft& draft, Unentered* missing) const {
+    const fs::path path = path_of(draft);
+    try {
+        const Store store(path);
+        const Summary summary = store.summary();
+        if (summary.seconds_read > 0) {
+            spdlog::info("Completing {}, of which {:.1f} s were stored.", draft.folder, summary.seconds_read);
+            if (missing == nullptr) return true;
+            const Header& header = store.origin().header;
+            const std::vector<Candidate> candidates = store.candidates();
+            add_rows(candidates, header, KnownSources(header, store.settings()), missing->rows);
+            missing->accounts.emplace_back(
+                Observation{draft.source, draft.fingerprint, header},
+                account_of(store, summary, candidates.empty() ? 0 : candidates.back().id, draft.folder));
+            return true;
+        }
+    } catch (const InputError& error) {
+        set_aside(path, error);
+    }
+    std::error_code not_empty;
+    fs::remove(folder_ / draft.folder, not_empty);
+    remove_store(path);
+    return false;
+}
+
+std::optional<Bookmark> Archive::bookmark(const Observation& observation) const {
+    std::optional<Bookmark> furthest;
+    const auto history = earlier_.find(observation.source);
+    if (history == earlier_.end()) return furthest;
+    for (const auto& [fingerprint, bookmark] : history->second.latest) {
+        if (fingerprint == observation.fingerprint && (!furthest || bookmark.sample > furthest->sample))
+            furthest = bookmark;
+    }
+    return furthest;
+}
+
+void Archive::add(Instalment instalment) {
+    const std::size_t bytes = bytes_of(instalment.entry) + instalment.summary.bandpass.size() * sizeof(float);
+    scribe_.post(std::move(instalment), bytes);
+}
+
+void Archive::add(Loss loss) { scribe_.post(std::move(loss), sizeof(Loss)); }
+
+Archive::Open Archive::open(const Instalment& first) const {
+    const Observation& observation = *first.observation;
+    const Instant start = instant_of(observation.header.start, observation.seconds(first.extent.first_sample));
+    const std::string stem =
+        std::format("{:%FT%H-%M-%S}_{:03}", std::chrono::round<std::chrono::seconds>(start), observation.source);
+    Draft draft{observation.source, observation.fingerprint, stem};
+    for (int use = 2; !make_folder(folder_ / draft.folder); ++use) draft.folder = std::format("{}-{}", stem, use);
+    Origin origin{.header = observation.header, .files = {}, .searched = settings_, .extent = first.extent};
+    origin.header.samples = first.extent.first_sample + first.extent.samples;
+    return {draft, first.observation, std::make_unique<Store>(path_of(draft), std::move(origin)),
+            KnownSources(observation.header, settings_)};
+}
+
+void Archive::commit(Open& part) {
+    if (!std::exchange(part.changed, false)) return;
+    part.store->commit(part.summary, false);
+    logbook_->list(std::exchange(part.uncommitted, {}));
+}
+
+void Archive::write(Instalment& instalment) {
+    const int source = instalment.observation->source;
+    if (!open_.contains(source)) open_.emplace(source, open(instalment));
+    Open& part = open_.at(source);
+    part.store->add(instalment.entry);
+    part.store->set_length(instalment.extent.samples);
+    part.summary = std::move(instalment.summary);
+    part.changed = true;
+    const std::vector<Candidate>& candidates = instalment.entry.candidates;
+    if (!candidates.empty()) part.last_id = candidates.back().id;
+    add_rows(candidates, part.observation->header, part.known, part.uncommitted);
+    if (!instalment.last) return;
+    commit(part);
+    logbook_->enter(*part.observation, account_of(*part.store, part.summary, part.last_id, part.draft.folder));
+    Closed closed{std::move(part.draft), std::move(part.summary)};
+    open_.erase(source);
+    finisher_.post(std::move(closed), 1);
+}
+
+void Archive::write(std::vector<Record>& records) {
+    const auto next = std::chrono::steady_clock::now() + between_commits;
+    for (Record& record : records) {
+        if (const Loss* loss = std::get_if<Loss>(&record)) {
+            logbook_->enter(*loss->observation, loss->account);
+        } else {
+            write(std::get<Instalment>(record));
+        }
+    }
+    for (auto& [source, part] : open_) commit(part);
+    if (!open_.empty()) std::this_thread::sleep_until(next);
+}
+
+void Archive::complete(const Closed& part) const try {
+    const fs::path folder = folder_ / part.draft.folder;
+    if (!present(folder / summary_name)) {
+        Store from(path_of(part.draft));
+        const Header& header = from.origin().header;
+        const Settings settings = from.settings();
+        Watcher nobody;
+        Results results({{.folder = folder, .overwrite = true, .report = report_}, nobody}, header, {settings, {}});
+        auto to = std::make_unique<Store>(results.folder().draft(store_name), from, settings);
+        const Entry found{.groups = from.groups()};
+        to->add(found);
+        from.each_stretch(false, [&](const Entry& entry) { results.masked(entry.masks); });
+        Summary summary = from.summary();
+        summary.device = part.summary.device;
+        summary.wall_s = part.summary.wall_s;
+        summary.groups = std::ssize(found.groups);
+        for (const Candidate& candidate : from.candidates()) {
+            ++(candidate.reason.empty() ? summary.accepted : summary.rejected);
+            to->add(candidate);
+            results.candidate(candidate);
+        }
+        results.conclude(summary);
+        results.commit(std::move(to), true);
+        spdlog::info("{}: {} accepted, {} rejected in {:.2f} s, {:.1f} % masked: {}", header.file, summary.accepted,
+                     summary.rejected, summary.seconds_read, 100 * summary.masked_share, folder.string());
+    }
+    remove_store(path_of(part.draft));
+} catch (const InputError& error) {
+    set_aside(path_of(part.draft), error);
+}
+
+void Archive::finish() {
+    scribe_.finish();
+    open_.clear();
+    finisher_.finish();
+}
+
+}  // namespace hd::ingest

@@ -1,0 +1,310 @@
+#include "pipeline/live/ingest/beam.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <format>
+
+#include "hd/error.hpp"
+#include "hd/run.hpp"
+#include "pipeline/base/time/utc.hpp"
+#include "pipeline/input/files/checks.hpp"
+#include "pipeline/live/ingest/chronicle.hpp"
+#include "pipeline/search/searcher.hpp"
+
+namespace hd::ingest {
+namespace {
+
+/// A search that takes up an observation again begins this long before, to know the noise and any bright pulses.
+constexpr double run_up_s = 120;
+/// Of data, over which the speed and the masked share are measured.
+constexpr double recent_s = 5;
+constexpr std::chrono::seconds drop_remembered(10);
+
+/// The most spectra that are kept for cuts: what a prompt trigger needs, or else a beam's share of the memory.
+std::int64_t most_kept(const Options& options, const stream::Arrival& arrival) {
+    constexpr double prompt_s = 2;
+    const Header& header = arrival.header;
+    const auto [low, high] = std::ranges::minmax(header.freq_mhz);
+    const double needed = (options.settings.dm_max * delay_per_dm(low, high) + prompt_s) / header.tsamp;
+    const double share = options.cut_memory_gibibytes * (1 << 30) / static_cast<double>(options.sources.size());
+    const double fitting = 8 * share / static_cast<double>(arrival.octet());
+    return static_cast<std::int64_t>(std::min(std::max(needed, fitting), static_cast<double>(endless)));
+}
+
+}  // namespace
+
+/// One unbroken search, from the inlet's position to the end of the observation or to a drop.
+class Beam::Search final : public Sink, public Journal {
+public:
+    Search(Beam& beam, const Services& services, std::shared_ptr<const Observation> observation,
+           const stream::Arrival& arrival, std::int64_t offset, Bookmark earlier, Dispatcher::Beam& triggers,
+           const std::stop_token& stop)
+        : beam_(beam),
+          cuts_(services.cuts),
+          triggers_(triggers),
+          observation_(*observation),
+          offset_(offset),
+          first_s_(earlier.sample > 0 ? observation_.seconds(earlier.sample - offset) : -HUGE_VAL),
+          most_kept_(most_kept(beam.options_, arrival)),
+          chronicle_(services.archive, std::move(observation), offset, earlier, beam.options_.rotate_s),
+          spool_(beam.inlet_, arrival, beam.options_.settings, {beam.options_.buffer_s, beam.options_.drop}, stop) {
+        if (cuts_.wanted()) spool_.keep(0, most_kept_);
+        const std::scoped_lock lock(beam_.mutex_);
+        beam_.spool_ = &spool_;
+        beam_.done_ = 0;
+    }
+    Search(const Search&) = delete;
+    Search& operator=(const Search&) = delete;
+    ~Search() override {
+        const std::scoped_lock lock(beam_.mutex_);
+        beam_.spool_ = nullptr;
+    }
+
+    /// Returns false if it failed.
+    bool run(Machine& machine, Bookmark& reached) {
+        std::string failure;
+        try {
+            machine.search(spool_, *this, this);
+        } catch (const InputError& error) {
+            // If all before a drop was blank, what follows may not be.
+            if (!overflowed() || !chronicle_.begun()) failure = error.what();
+        } catch (const ConfigError& error) {  // a setting that does not suit this observation
+            failure = error.what();
+        } catch (const DeviceError& error) {
+            if (chronicle_.begun()) throw;
+            failure = error.what();
+            if (!beam_.options_.settings.one_pass) failure += " --one-pass halves the memory that each beam needs.";
+        }
+        send_cuts();
+        reached = chronicle_.close();
+        count();
+        if (failure.empty() && spool_.state().failed) failure = "the rest of the observation could not be read.";
+        if (!failure.empty()) beam_.fail(failure);
+        return failure.empty();
+    }
+
+    [[nodiscard]] bool overflowed() const { return beam_.options_.drop && spool_.state().full; }
+
+    void alert(const Candidate& candidate) override {
+        if (candidate.time_s < first_s_) return;
+        Candidate pulse = candidate;
+        pulse.time_s += observation_.seconds(offset_);
+        if (triggers_.send(pulse) && cuts_.wanted()) {
+            const std::string name =
+                std::format("{:%FT%H-%M-%S}_{:03}_{}_dm{:.1f}.fil", instant_of(observation_.header.start, pulse.time_s),
+                            observation_.source, observation_.fingerprint, pulse.dm);
+            awaited_.push_back({name, nullptr, cut_range(candidate, spool_.header())});
+            send_cuts();
+        }
+        const std::scoped_lock lock(beam_.mutex_);
+        ++beam_.status_.alerts;
+    }
+
+    void candidate(const Candidate& candidate) override {
+        if (candidate.time_s < first_s_) return;
+        const std::scoped_lock lock(beam_.mutex_);
+        ++(candidate.reason.empty() ? beam_.status_.accepted : beam_.status_.rejected);
+    }
+
+    void progress(std::int64_t done, std::int64_t /*total*/) override {
+        if (observation_.seconds(done) >= first_s_) triggers_.progress(offset_ + done);
+        if (cuts_.wanted()) {
+            send_cuts();
+            // No pulse still to come lies before the final time, and none is much wider than twice the widest boxcar.
+            const double needed_s = final_s_ - default_cut_margin_s - 8 * beam_.options_.settings.width_max;
+            auto needed = static_cast<std::int64_t>(
+                std::clamp(needed_s / observation_.header.tsamp, 0.0, static_cast<double>(endless)));
+            for (const Cuts::Cut& cut : awaited_) needed = std::min(needed, cut.range.first);
+            spool_.keep(needed, most_kept_);
+        }
+        const std::scoped_lock lock(beam_.mutex_);
+        beam_.done_ = done;
+    }
+
+    void begin(const Extent& extent) override { chronicle_.begin(extent); }
+
+    void add(Entry entry, const Summary& so_far) override {
+        final_s_ = entry.final_until;
+        chronicle_.add(std::move(entry), so_far);
+        count();
+        measure_pace(so_far);
+    }
+
+private:
+    /// Hands over the cuts whose spectra have all come.
+    void send_cuts() {
+        if (awaited_.empty()) return;
+        const stream::Spool::State state = spool_.state();
+        const auto ripe = std::ranges::stable_partition(
+            awaited_, [&](const Cuts::Cut& cut) { return !state.ended && cut.range.end > state.received; });
+        for (Cuts::Cut& cut : ripe) {
+            const std::int64_t wanted = cut.range.first;
+            cut.spectra = spool_.excerpt(cut.range.first, cut.range.end);
+            if (cut.spectra && cut.range.first > wanted) {
+                spdlog::warn("{} lacks its first {:.3f} s. Raise --cut-memory.", cut.name,
+                             observation_.seconds(cut.range.first - wanted));
+            }
+            cuts_.add(std::move(cut));
+        }
+        awaited_.erase(ripe.begin(), ripe.end());
+    }
+
+    void count() {
+        const Chronicle::Totals totals = chronicle_.totals();
+        const std::scoped_lock lock(beam_.mutex_);
+        beam_.status_.searched_s += totals.searched_s - counted_.searched_s;
+        beam_.status_.masked_s += totals.masked_s - counted_.masked_s;
+        counted_ = totals;
+    }
+
+    void measure_pace(const Summary& so_far) {
+        const double seconds = so_far.seconds_read - pace_.read_s;
+        if (seconds < (pace_.read_s > 0 ? recent_s : 1)) return;
+        const Pace now{so_far.seconds_read, so_far.seconds_read * so_far.masked_share, spool_.state().busy_s};
+        const std::scoped_lock lock(beam_.mutex_);
+        beam_.status_.real_time_factor = seconds / std::max(now.busy_s - pace_.busy_s, 1e-9);
+        beam_.status_.masked_share = std::clamp((now.masked_s - pace_.masked_s) / seconds, 0.0, 1.0);
+        pace_ = now;
+    }
+
+    struct Pace {
+        double read_s = 0, masked_s = 0, busy_s = 0;
+    };
+
+    Beam& beam_;
+    Cuts& cuts_;
+    Dispatcher::Beam& triggers_;
+    const Observation& observation_;
+    std::int64_t offset_;
+    double first_s_;  ///< of the spool's time; what lies before it is already stored
+    std::int64_t most_kept_;
+    Chronicle chronicle_;
+    stream::Spool spool_;
+    std::vector<Cuts::Cut> awaited_;
+    std::atomic<double> final_s_ = -HUGE_VAL;
+    Chronicle::Totals counted_;
+    Pace pace_;
+};
+
+Beam::Beam(const Options& options, int source)
+    : options_(options),
+      source_(source),
+      inlet_(options.sources[source - 1], stream::open_feed(options.sources[source - 1]),
+             input_options(options.settings), options.idle_s) {
+    status_.source = options.sources[source - 1];
+}
+
+void Beam::run(const Settings& settings, const Services& services, const std::stop_token& stop) {
+    Machine machine(settings);
+    for (std::int64_t count = 0; options_.observations == 0 || count < options_.observations; ++count) {
+        try {
+            std::optional<stream::Arrival> arrival = inlet_.next(stop);
+            if (!arrival) break;
+            if (options_.first_beam) arrival->header.beam = *options_.first_beam + source_ - 1;
+            observe(machine, services, *arrival, stop);
+        } catch (const InputError& error) {
+            fail(error.what());
+        }
+        const std::scoped_lock lock(mutex_);
+        status_.observing = false;
+    }
+}
+
+void Beam::observe(Machine& machine, const Services& services, const stream::Arrival& arrival,
+                   const std::stop_token& stop) {
+    const Header& header = arrival.header;
+    const auto observation = std::make_shared<const Observation>(Observation{source_, arrival.fingerprint, header});
+    spdlog::info("{}: observation {} of '{}' in beam {} began at {} UTC: {} channels, {:g} us, {} bits.", header.file,
+                 arrival.fingerprint, header.source_name, header.beam,
+                 std::format("{:%F %T}", instant_of(header.start)), header.channels(), header.tsamp * 1e6,
+                 arrival.packing.bits);
+    {
+        const std::scoped_lock lock(mutex_);
+        status_.beam = header.beam;
+        status_.observing = true;
+        ++status_.observations;
+        failure_.clear();
+    }
+    const std::int64_t octet = arrival.octet();
+    const auto position = [&] { return inlet_.position() * 8 / octet; };
+    const std::optional<Bookmark> earlier = resuming_ ? services.archive.bookmark(*observation) : std::nullopt;
+    resuming_ = earlier.has_value();
+    Bookmark reached = earlier.value_or(Bookmark{});
+    if (reached.sample > 0) {
+        spdlog::info("{}: its first {:.3f} s are already in {}. Going on from there.", header.file,
+                     observation->seconds(reached.sample), options_.folder.string());
+        // A mask file's times count from the first sample searched.
+        const auto run_up = options_.settings.mask.empty() ? std::llround(run_up_s / header.tsamp) : reached.sample;
+        if (!inlet_.skip_to(std::max<std::int64_t>(reached.sample - run_up, 0) / 8 * octet, stop)) return;
+    }
+    const auto lose = [&](std::string_view why, double Status::* total) {
+        if (position() <= reached.sample) return;
+        const double seconds = observation->seconds(position() - reached.sample);
+        spdlog::warn("{}: {:.3f} s were not searched: {}.", header.file, seconds, why);
+        services.archive.add(Loss{observation, {.first = reached.sample, .end = position(), .why_lost = why}});
+        const std::scoped_lock lock(mutex_);
+        status_.*total += seconds;
+    };
+    Dispatcher::Beam triggers(services.dispatcher, header);
+    while (true) {
+        bool overflowed = false;
+        bool succeeded = false;
+        {
+            Search search(*this, services, observation, arrival, position(), reached, triggers, stop);
+            succeeded = search.run(machine, reached);
+            overflowed = search.overflowed();
+        }
+        if (!succeeded) {
+            inlet_.skip_to(input::max_bytes, stop);
+            return lose("failed", &Status::failed_s);
+        }
+        if (!overflowed) break;
+        {
+            const std::scoped_lock lock(mutex_);
+            dropped_at_ = Clock::now();
+        }
+        const bool more = inlet_.skip_to((inlet_.position() + octet - 1) / octet * octet, stop);
+        lose("dropped", &Status::dropped_s);
+        if (!more || stop.stop_requested()) return;
+    }
+    const std::int64_t extra = inlet_.position() - arrival.packing.bytes(position(), header.channels());
+    if (extra > 0 && !stop.stop_requested()) {
+        spdlog::warn("{}: the last spectrum is cut short; its {} bytes are left out.", header.file, extra);
+    }
+}
+
+void Beam::fail(const std::string& why) {
+    const std::string& name = options_.sources[source_ - 1];
+    spdlog::error("{}{}", why.starts_with(name + ": ") ? "" : name + ": ", why);
+    const std::scoped_lock lock(mutex_);
+    ++status_.failures;
+    failure_ = why;
+}
+
+Status Beam::status() const {
+    const std::scoped_lock lock(mutex_);
+    Status status = status_;
+    bool behind = dropped_at_ + drop_remembered > Clock::now();
+    if (spool_ != nullptr) {
+        const Header& header = spool_->header();
+        const stream::Spool::State state = spool_->state();
+        const double done_s = static_cast<double>(done_) * header.tsamp;
+        const auto now = std::chrono::time_point_cast<Instant::duration>(std::chrono::system_clock::now());
+        status.lag_s = static_cast<double>(state.received) * header.tsamp - done_s;
+        status.age_s = std::chrono::duration<double>(now - instant_of(header.start, done_s)).count();
+        behind |= state.full;
+    }
+    if (!inlet_.reachable()) {
+        status.trouble = "it cannot be reached";
+    } else if (!failure_.empty()) {
+        status.trouble = "its last observation failed: " + failure_;
+    } else if (status.observing && inlet_.silent_s() > options_.stall_s) {
+        status.trouble = std::format("it has sent nothing for {:.0f} s", inlet_.silent_s());
+    } else if (behind) {
+        status.trouble = "the search does not keep up with it";
+    }
+    return status;
+}
+
+}  // namespace hd::ingest

@@ -1,0 +1,203 @@
+#include "pipeline/live/ingest/chronicle.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace hd::ingest {
+namespace {
+
+/// Results go to the archive for at least this much data at a time.
+constexpr double least_step_s = 1;
+
+void shift(Measurement& measurement, double seconds) {
+    measurement.hit.time += seconds;
+    for (Event& event : measurement.events) {
+        event.candidate.time_s += seconds;
+        event.candidate.cutout.first_s += seconds;
+    }
+}
+
+/// Shifts the times that a store counts from the start of its extent.
+void shift(Entry& entry, double seconds) {
+    entry.complete_until += seconds;
+    for (Hit& hit : entry.hits) hit.time += seconds;
+    for (double& impulse : entry.impulses) impulse += seconds;
+    for (Group& group : entry.groups) group.best.time += seconds;
+    for (Measurement& measurement : entry.measurements) shift(measurement, seconds);
+}
+
+template <class T>
+void append(std::vector<T>& to, std::vector<T>& more) {
+    std::ranges::move(more, std::back_inserter(to));
+}
+
+template <class T, class Time>
+std::vector<T> extract_before(std::vector<T>& items, double time_s, Time time_of) {
+    const auto later = std::ranges::stable_partition(items, [&](double time) { return time < time_s; }, time_of);
+    std::vector<T> earlier(std::make_move_iterator(items.begin()), std::make_move_iterator(later.begin()));
+    items.erase(items.begin(), later.begin());
+    return earlier;
+}
+
+/// The earliest and the latest of its hit and events.
+std::pair<double, double> span_of(const Measurement& measurement) {
+    std::pair span(measurement.hit.time, measurement.hit.time);
+    for (const Event& event : measurement.events) {
+        span = {std::min(span.first, event.candidate.time_s), std::max(span.second, event.candidate.time_s)};
+    }
+    return span;
+}
+
+}  // namespace
+
+Chronicle::Chronicle(Archive& archive, std::shared_ptr<const Observation> observation, std::int64_t offset,
+                     Bookmark earlier, double part_s)
+    : archive_(archive),
+      observation_(std::move(observation)),
+      offset_(offset),
+      part_samples_(8 * std::max<std::int64_t>(std::llround(part_s / observation_->header.tsamp / 8), 1)),
+      discard_before_s_(earlier.sample > 0 ? observation_->seconds(earlier.sample) : -HUGE_VAL),
+      last_id_(earlier.last_id),
+      tallies_{{offset}},
+      part_start_{std::max(offset, earlier.sample)},
+      settled_(part_start_) {}
+
+void Chronicle::begin(const Extent& extent) {
+    extent_ = extent;
+    begun_ = true;
+}
+
+void Chronicle::add(Entry entry, const Summary& so_far) {
+    const double tsamp = observation_->header.tsamp;
+    const double offset_s = observation_->seconds(offset_);
+    shift(entry, offset_s);
+    for (Candidate& candidate : entry.candidates) {
+        candidate.time_s += offset_s;
+        candidate.cutout = {};  // its event has it
+    }
+    for (auto* regions : {&entry.masks, &entry.open_masks}) {
+        for (MaskedRegion& region : *regions) {
+            region.first_sample += offset_;
+            region.end_sample += offset_;
+        }
+    }
+    append(held_.hits, entry.hits);
+    append(held_.impulses, entry.impulses);
+    append(held_.masks, entry.masks);
+    append(held_.groups, entry.groups);
+    append(held_.candidates, entry.candidates);
+    held_.open_masks = std::move(entry.open_masks);
+    for (Measurement& measurement : entry.measurements) measurements_.push_back({std::move(measurement)});
+
+    latest_ = so_far;
+    const std::int64_t read = offset_ + std::llround(so_far.seconds_read / tsamp);
+    if (read == tallies_.back().sample && tallies_.size() > 1) tallies_.pop_back();
+    tallies_.push_back({read, so_far.seconds_searched, so_far.seconds_searched * so_far.bandwidth_mhz});
+
+    ended_ |= entry.final_until == HUGE_VAL;
+    // The last 8 samples are left to close(), so that the last part is never empty.
+    const double final_sample = std::min((entry.final_until + offset_s) / tsamp, static_cast<double>(read - 8));
+    if (ended_ || final_sample <= 0) return;
+    const std::int64_t sample = static_cast<std::int64_t>(final_sample) / 8 * 8;
+    if (sample <= settled_.sample) {
+        take_before(sample, std::min(observation_->seconds(sample), discard_before_s_), false);
+    } else if (observation_->seconds(sample - settled_.sample) >= least_step_s) {
+        rotate_before(sample);
+        settle(sample, false, observation_->seconds(sample));
+    }
+}
+
+Bookmark Chronicle::close() {
+    const std::int64_t end = ended_ ? tallies_.back().sample : settled_.sample;
+    if (end > part_start_.sample) {
+        rotate_before(end);
+        settle(end, true, ended_ ? HUGE_VAL : observation_->seconds(end));
+    }
+    return {settled_.sample, last_id_};
+}
+
+void Chronicle::rotate_before(std::int64_t sample) {
+    for (std::int64_t end = 0; (end = (part_start_.sample / part_samples_ + 1) * part_samples_) < sample;) {
+        settle(end, true, observation_->seconds(end));
+    }
+}
+
+/// Within a step of the search, what was masked is taken to be spread evenly.
+Chronicle::Tally Chronicle::tally_at(std::int64_t sample) const {
+    const auto after = std::ranges::lower_bound(tallies_, sample, {}, &Tally::sample);
+    if (after->sample == sample) return *after;
+    const Tally& before = *std::prev(after);
+    const double share =
+        static_cast<double>(sample - before.sample) / static_cast<double>(after->sample - before.sample);
+    return {sample, std::lerp(before.searched_s, after->searched_s, share),
+            std::lerp(before.mhz_s, after->mhz_s, share)};
+}
+
+Entry Chronicle::take_before(std::int64_t sample, double time_s, bool closing) {
+    Entry entry{.complete_until = time_s,
+                .hits = extract_before(held_.hits, time_s, &Hit::time),
+                .impulses = extract_before(held_.impulses, time_s, std::identity()),
+                .groups = extract_before(held_.groups, time_s, [](const Group& group) { return group.best.time; }),
+                .candidates = extract_before(held_.candidates, time_s, &Candidate::time_s)};
+    // A measurement that straddles the end of a part goes into both.
+    for (auto& [measurement, stored] : measurements_) {
+        if (!stored && span_of(measurement).first < time_s) {
+            entry.measurements.push_back(measurement);
+            stored = true;
+        }
+        stored = stored && !closing;
+    }
+    std::erase_if(measurements_, [&](const Held& held) { return span_of(held.measurement).second < time_s; });
+
+    const auto give = [&](MaskedRegion region) {
+        region.first_sample = std::max(region.first_sample, part_start_.sample);
+        region.end_sample = std::min(region.end_sample, sample);
+        if (region.first_sample < region.end_sample) entry.masks.push_back(region);
+    };
+    for (const MaskedRegion& region : held_.masks) {
+        if (closing || region.end_sample <= sample) give(region);
+    }
+    std::erase_if(held_.masks, [&](const MaskedRegion& region) { return region.end_sample <= sample; });
+    if (closing) std::ranges::for_each(held_.open_masks, give);
+    while (tallies_.size() > 1 && tallies_[1].sample <= std::min(sample, settled_.sample)) tallies_.pop_front();
+    return entry;
+}
+
+void Chronicle::settle(std::int64_t sample, bool closing, double time_s) {
+    if (!std::exchange(counting_, true)) {
+        settled_ = part_start_ = tally_at(part_start_.sample);
+        take_before(part_start_.sample, discard_before_s_, true);
+    }
+    const Tally before = std::exchange(settled_, tally_at(sample));
+    const double seconds = observation_->seconds(sample - before.sample);
+    const double searched_s = std::clamp(settled_.searched_s - before.searched_s, 0.0, seconds);
+    totals_ = {totals_.searched_s + searched_s, totals_.masked_s + (seconds - searched_s)};
+    Entry entry = take_before(sample, time_s, closing);
+    for (Candidate& candidate : entry.candidates) candidate.id = ++last_id_;
+    part_hits_ += std::ssize(entry.hits);
+    shift(entry, -observation_->seconds(part_start_.sample));
+    extent_.first_sample = part_start_.sample;
+    extent_.samples = sample - part_start_.sample;
+    archive_.add(Instalment{observation_, extent_, std::move(entry), summary(), closing});
+    if (!closing) return;
+    part_start_ = settled_;
+    part_hits_ = 0;
+    part_began_ = Clock::now();
+}
+
+Summary Chronicle::summary() const {
+    const Header& header = observation_->header;
+    const double mhz_s = settled_.mhz_s - part_start_.mhz_s;
+    Summary summary;
+    summary.device = latest_.device;
+    summary.seconds_read = observation_->seconds(settled_.sample - part_start_.sample);
+    summary.seconds_searched = std::clamp(settled_.searched_s - part_start_.searched_s, 0.0, summary.seconds_read);
+    summary.bandwidth_mhz = summary.seconds_searched > 0 ? mhz_s / summary.seconds_searched : 0;
+    summary.masked_share = std::max(1 - mhz_s / (summary.seconds_read * header.channel_mhz * header.channels()), 0.0);
+    summary.hits = part_hits_;
+    summary.bandpass = latest_.bandpass;
+    summary.wall_s = std::chrono::duration<double>(Clock::now() - part_began_).count();
+    return summary;
+}
+
+}  // namespace hd::ingest

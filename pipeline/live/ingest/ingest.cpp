@@ -1,0 +1,132 @@
+#include "pipeline/live/ingest/ingest.hpp"
+
+#include <spdlog/spdlog.h>
+#include <tbb/info.h>
+
+#include <algorithm>
+#include <deque>
+#include <format>
+
+#include "hd/device.hpp"
+#include "hd/error.hpp"
+#include "pipeline/live/ingest/monitor.hpp"
+
+namespace hd::ingest {
+namespace {
+
+void check_range(const char* flag, double value, double least, double most) {
+    if (value >= least && value <= most) return;
+    throw ConfigError(std::format("--{} is {}, but must be from {} to {:g}.", flag, value, least, most));
+}
+
+void check(const Options& options) {
+    if (options.sources.empty()) throw ConfigError("Name at least one source. See --help.");
+    std::set<std::string> names;
+    for (const std::string& name : options.sources) {
+        if (!names.insert(name).second) throw ConfigError(name + " is named twice. Name each source once.");
+    }
+    validate(options.settings);
+    if (options.settings.start != 0 || options.settings.duration != 0) {
+        throw ConfigError("A stream is searched whole. Leave out start and duration, or use hodr search.");
+    }
+    check_range("rotate", options.rotate_s, 1, 1e9);
+    check_range("buffer", options.buffer_s, 0, 1e5);
+    check_range("cut-space", options.cut_space_gibibytes, 0, 1e9);
+    check_range("cut-memory", options.cut_memory_gibibytes, 0, 1e9);
+    check_range("observations", static_cast<double>(options.observations), 0, 1e15);
+    check_range("idle", options.idle_s, 0, 1e9);
+    check_range("stall", options.stall_s, 0, 1e9);
+    load_catalogue(options.settings.catalogue);
+    if (options.metrics) check_metrics_built_in();
+}
+
+/// The beams share the threads and one device. Left with "auto", those that found the GPU full would move to the CPU,
+/// and fall behind there.
+Settings settings_of_a_beam(const Options& options) {
+    Settings settings = options.settings;
+    const std::int64_t threads = settings.threads > 0 ? settings.threads : tbb::info::default_concurrency();
+    settings.threads = std::max<std::int64_t>(threads / std::ssize(options.sources), 1);
+    const Device device = choose_device(settings.device);
+    settings.device = device.is_cuda() ? std::format("cuda:{}", device.gpu) : "cpu";
+    return settings;
+}
+
+/// Keeps the first failure of any thread, and stops the others.
+class Alarm {
+public:
+    void raise(const std::exception_ptr& failure) {
+        std::call_once(first_, [&] { failure_ = failure; });
+        stopper.request_stop();
+    }
+    /// Once the threads have ended.
+    void rethrow() const {
+        if (failure_) std::rethrow_exception(failure_);
+    }
+
+    std::stop_source stopper;
+
+private:
+    std::once_flag first_;
+    std::exception_ptr failure_;
+};
+
+void run_beams(std::deque<Beam>& beams, const Settings& settings, const Services& services, Alarm& alarm) {
+    std::vector<std::jthread> threads;
+    try {
+        for (Beam& beam : beams) {
+            threads.emplace_back([&] {
+                try {
+                    beam.run(settings, services, alarm.stopper.get_token());
+                } catch (...) {
+                    alarm.raise(std::current_exception());
+                }
+            });
+        }
+    } catch (const std::system_error&) {
+        alarm.raise(std::current_exception());
+    }
+}
+
+}  // namespace
+
+std::int64_t run(const Options& options, const std::stop_token& stop, const std::function<void()>& ready) {
+    check(options);
+    std::deque<Beam> beams;
+    for (int source = 1; source <= std::ssize(options.sources); ++source) beams.emplace_back(options, source);
+    const Settings settings = settings_of_a_beam(options);
+
+    Alarm alarm;
+    const std::stop_callback forward(stop, [&] { alarm.stopper.request_stop(); });
+    Archive archive(options.folder, options.settings, options.report,
+                    [&](const std::exception_ptr& failure) { alarm.raise(failure); });
+    ready();
+    Dispatcher dispatcher(options.triggers);
+    Cuts cuts(options.folder / "cuts", options.cut_space_gibibytes * (1 << 30));
+    const auto overview = [&] {
+        Overview now{{}, dispatcher.counts(), cuts.written(), cuts.missed()};
+        for (const Beam& beam : beams) now.beams.push_back(beam.status());
+        return now;
+    };
+    std::optional<Monitor> monitor;
+    if (options.metrics) monitor.emplace(*options.metrics, overview);
+
+    run_beams(beams, settings, {archive, dispatcher, cuts}, alarm);
+    dispatcher.finish();
+    cuts.finish();
+    archive.finish();
+    alarm.rethrow();
+
+    Status sum;
+    for (const Status& status : overview().beams) {
+        sum.searched_s += status.searched_s;
+        sum.masked_s += status.masked_s;
+        sum.dropped_s += status.dropped_s + status.failed_s;
+        sum.accepted += status.accepted;
+        sum.failures += status.failures;
+    }
+    spdlog::info("{} accepted; {:.2f} s searched, {:.2f} s masked, {:.2f} s lost. The results are in {}", sum.accepted,
+                 sum.searched_s, sum.masked_s, sum.dropped_s, options.folder.string());
+    return sum.failures;
+}
+
+}  // namespace hd::ingest

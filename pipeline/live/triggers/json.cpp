@@ -1,0 +1,66 @@
+#include "pipeline/live/triggers/json.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "hd/settings.hpp"
+#include "pipeline/results/sources/sky.hpp"
+#include "pipeline/results/tables/tables.hpp"
+
+namespace hd {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// File names and headers may hold bytes that are not UTF-8.
+std::string text_of(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+Json number(float value) { return std::isfinite(value) ? Json(as_written(value)) : Json(); }
+
+double unix_seconds() {
+    using namespace std::chrono;
+    return static_cast<double>(round<microseconds>(system_clock::now().time_since_epoch()).count()) / 1e6;
+}
+
+}  // namespace
+
+std::string trigger_json(const Header& header, const Candidate& candidate, bool rehearsal) {
+    const Candidate& c = candidate;
+    const std::optional<std::int64_t> sample = sample_of(c, header);
+    const bool has_position = pointing_of(header).has_value();
+    const Json json = {{"sample", sample ? Json(*sample) : Json()},
+                       {"time_s", std::round(c.time_s * 1e9) / 1e9},
+                       {"beam", header.beam},
+                       {"snr", number(c.snr)},
+                       {"snr_boxcar", number(c.snr_boxcar)},
+                       {"dm", c.dm},
+                       {"dm_error", number(c.dm_error)},
+                       {"width_s", number(c.width_s)},
+                       {"freq_low_mhz", number(c.freq_low_mhz)},
+                       {"freq_high_mhz", number(c.freq_high_mhz)},
+                       {"members", c.members},
+                       {"top_mhz", header.freq_mhz.empty() ? Json() : Json(std::ranges::max(header.freq_mhz))},
+                       {"channels", header.channels()},
+                       {"channel_mhz", header.channel_mhz},
+                       {"tsamp", header.tsamp},
+                       {"start_mjd", format_mjd(header.start)},
+                       {"ra_deg", has_position ? Json(*header.ra_deg) : Json()},
+                       {"dec_deg", has_position ? Json(*header.dec_deg) : Json()},
+                       {"source_name", header.source_name},
+                       {"file", header.file},
+                       {"rehearsal", rehearsal},
+                       {"unix_s", unix_seconds()}};
+    // The MJD has more digits than a double.
+    return fmt::format(R"({{"mjd":{},{})", format_mjd(header.start, c.time_s), text_of(json).substr(1));
+}
+
+std::string undelivered_json(std::string_view trigger, std::string_view receiver, std::string_view reason) {
+    return fmt::format(R"({{"receiver":{},"reason":{},"trigger":{}}})",
+                       text_of(receiver.empty() ? Json() : Json(receiver)), text_of(reason), trigger);
+}
+
+}  // namespace hd

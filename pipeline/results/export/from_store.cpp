@@ -1,0 +1,147 @@
+// The formats that need only the store.
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <map>
+
+#include "pipeline/base/time/utc.hpp"
+#include "pipeline/input/files/checks.hpp"
+#include "pipeline/results/export/formats.hpp"
+#include "pipeline/results/export/heimdall.hpp"
+#include "pipeline/results/export/voevent.hpp"
+#include "pipeline/results/tables/tables.hpp"
+
+namespace hd {
+namespace {
+
+namespace fs = std::filesystem;
+
+void require_tsamp(const ExportJob& job) {
+    if (job.header().tsamp > 0) return;
+    input::refuse(job.observation.store.string(),
+                  "this format counts in samples, and their length is not known. Replay the table with --tsamp.");
+}
+
+/// The spectrum after the last that was read.
+std::int64_t end_of_search(const ExportJob& job) {
+    return job.observation.origin.extent.first_sample + std::llround(job.observation.seconds_read / job.header().tsamp);
+}
+
+/// "hh:mm:ss.ssss" or "dd:mm:ss.ssss".
+std::string sexagesimal(double whole) {
+    const std::int64_t ticks = std::llround(std::abs(whole) * 3600e4);
+    return std::format("{}{:02}:{:02}:{:02}.{:04}", whole < 0 ? "-" : "", ticks / 36'000'000, ticks / 600'000 % 60,
+                       ticks / 10'000 % 60, ticks % 10'000);
+}
+
+/// Two more decimals than format_mjd() has.
+std::string long_mjd(const Epoch& epoch, double seconds = 0) { return format_mjd(epoch, seconds) + "00"; }
+
+/// The .inf of the time series that PRESTO would have searched. It has no way to say that a number is unknown.
+std::string presto_info(const ExportJob& job, const std::string& base, const std::string& dm) {
+    const Header& header = job.header();
+    std::string text;
+    const auto line = [&](std::string_view label, const auto& value) {
+        text += std::format(" {:<39}=  {}\n", label, value);
+    };
+    const auto known = [](const std::string& name) { return name.empty() ? "Unknown" : one_line(name); };
+    line("Data file name without suffix", base);
+    line("Telescope used", known(header.telescope));
+    line("Instrument used", "Unknown");
+    line("Object being observed", known(header.source_name));
+    line("J2000 Right Ascension (hh:mm:ss.ssss)", sexagesimal(header.ra_deg.value_or(0) / 15));
+    line("J2000 Declination     (dd:mm:ss.ssss)", sexagesimal(header.dec_deg.value_or(0)));
+    line("Data observed by", "Unknown");
+    line("Epoch of observation (MJD)", long_mjd(header.start));
+    line("Barycentered?           (1 yes, 0 no)", 0);
+    line("Number of bins in the time series", header.samples == endless ? end_of_search(job) : header.samples);
+    line("Width of each time series bin (sec)", header.tsamp);
+    line("Any breaks in the data? (1 yes, 0 no)", 0);
+    line("Type of observation (EM band)", "Radio");
+    line("Beam diameter (arcsec)", 0);
+    line("Dispersion measure (cm-3 pc)", dm);
+    line("Central freq of low channel (MHz)", std::ranges::min(header.freq_mhz));
+    line("Total bandwidth (MHz)", header.channels() * header.channel_mhz);
+    line("Number of channels", header.channels());
+    line("Channel bandwidth (MHz)", header.channel_mhz);
+    line("Data analyzed by", "hodr");
+    return text + " Any additional notes:\n    Exported by hodr. There is no time series.\n";
+}
+
+}  // namespace
+
+std::string to_heimdall(const ExportJob& job) {
+    require_tsamp(job);
+    const Header& header = job.header();
+    const Origin& origin = job.observation.origin;
+    const std::vector<float> dms = heimdall_dms(header, {origin.searched.dm_min, origin.searched.dm_max});
+    std::map<std::string, std::string> files;
+    const auto file_of = [&](std::int64_t sample) -> std::string& {
+        const std::int64_t block = job.one_file ? 0 : std::max<std::int64_t>(sample, 0) / heimdall_gulp;
+        return files[heimdall_file_name(header, block * heimdall_gulp)];
+    };
+    // A block that was searched has a file, even if that is empty.
+    const std::int64_t first = origin.extent.first_sample;
+    const std::int64_t end = std::max(end_of_search(job), first + 1);
+    for (std::int64_t sample = first - first % heimdall_gulp; sample < end; sample += heimdall_gulp) file_of(sample);
+    for (const Candidate& candidate : job.observation.candidates) {
+        const HeimdallRow row = heimdall_row(candidate, header, dms);
+        file_of(row.sample) += row.line();
+    }
+    for (const auto& [name, rows] : files) {
+        write_file(job.add(job.alone ? fs::path(name) : fs::path(job.observation.stem) / name).draft, rows);
+    }
+    return {};
+}
+
+std::string to_presto(const ExportJob& job) {
+    require_tsamp(job);
+    const Header& header = job.header();
+    std::map<std::string, std::string> by_dm;
+    for (const Candidate& c : job.observation.candidates) {
+        by_dm[job.one_file ? "" : std::format("{:.2f}", c.dm)] +=
+            std::format("{:7.2f} {:7.2f} {:13.6f} {:10}     {:3}\n", c.dm, c.snr, c.time_s,
+                        sample_of(c, header).value_or(0), std::max(std::llround(c.width_s / header.tsamp), 1LL));
+    }
+    if (by_dm.empty()) by_dm[std::format("{:.2f}", job.observation.origin.searched.dm_min)];
+    for (const auto& [dm, rows] : by_dm) {
+        const std::string base = job.observation.stem + "_DM" + dm;
+        write_file(job.add(base + ".singlepulse").draft,
+                   rows.empty() ? "" : "# DM      Sigma      Time (s)     Sample    Downfact\n" + rows);
+        if (!job.one_file && header.channels() > 0)
+            write_file(job.add(base + ".inf").draft, presto_info(job, base, dm));
+    }
+    return {};
+}
+
+std::string to_transientx(const ExportJob& job) {
+    const Header& header = job.header();
+    const std::vector<DataFile>& files = job.observation.origin.files;
+    fs::path data = files.empty() ? fs::path(header.file) : files.front().path;
+    if (!job.options.data_folder.empty()) data = fs::absolute(job.options.data_folder / data.filename());
+    const std::string file = one_line(data.string());
+    const std::string beam = std::format("cfbf{:05}", header.beam);
+
+    const std::string base = std::format("{}_{:.10f}_{}", job.observation.stem, mjd_of(header.start), beam);
+    std::string rows;
+    for (const Candidate& c : job.observation.candidates) {
+        rows += std::format("{}\t{}\t{}\t{:.2f}\t{:.2f}\t{:.1f}\t{:.0f}\t{:.0f}\t{}_{}.png\t1\t{}\n", beam, c.id,
+                            long_mjd(header.start, c.time_s), c.dm, std::max(c.width_s * 1e3, 0.01), c.snr,
+                            c.freq_high_mhz, c.freq_low_mhz, base, c.id, file);
+    }
+    if (job.one_file) return rows;
+    write_file(job.add(base + ".cands").draft, rows);
+    return {};
+}
+
+std::string to_voevent(const ExportJob& job) {
+    for (const Candidate& candidate : job.observation.candidates) {
+        write_file(job.add(std::format("{}_{}.xml", job.observation.stem, candidate.id)).draft,
+                   format_voevent(candidate, job.header(), job.options.voevent));
+        job.step();
+    }
+    return {};
+}
+
+}  // namespace hd

@@ -1,0 +1,11 @@
+#include "pipeline/results/plot/font.hpp"
+
+#include "pipeline/results/report/embed.hpp"
+
+#ifdef HODR_FONT
+namespace hd::plot {
+
+HODR_EMBED(font_file, HODR_FONT)
+
+}  // namespace hd::plot
+#endif

@@ -1,0 +1,51 @@
+#include "pipeline/results/sources/sightings.hpp"
+
+#include "pipeline/input/files/checks.hpp"
+#include "pipeline/results/store/store.hpp"
+
+namespace hd {
+
+Identity identity_of(std::span<const Identity> identities, std::int64_t id) {
+    const auto found = std::ranges::lower_bound(identities, id, {}, &Identity::id);
+    return found != identities.end() && found->id == id ? *found : Identity{.id = id};
+}
+
+void Sightings::begin(const Header& header, double radius_deg) {
+    const std::size_t own = places_.size();
+    const std::size_t target =
+        header.source_name.empty() ? own : targets_.try_emplace(header.source_name, own).first->second;
+    places_.push_back({pointing_of(header), target});
+    radius_deg_ = std::min(radius_deg_, radius_deg);
+    start_s_ = input::seconds_between({}, header.start);
+}
+
+void Sightings::add(const Candidate& c, const std::string& known) {
+    const bool accepted = c.reason.empty();
+    if (!accepted && known.empty()) return;
+    const std::size_t observation = places_.size() - 1;
+    const auto* name = known.empty() ? nullptr : &*names_.try_emplace(known, names_.size() + 1).first;
+    sightings_.push_back({observation, c.id, name != nullptr ? &name->first : nullptr, accepted});
+    if (!accepted) return;
+    bursts_.push_back({observation, start_s_ + c.time_s, c.dm, std::fmax(c.dm_error, 0.0), c.snr,
+                       name != nullptr ? name->second : 0});
+}
+
+void Sightings::add(const Store& store, std::span<const Candidate> candidates) {
+    begin(store.origin().header, candidates.empty() ? radius_deg_ : store.settings().source_radius);
+    const std::vector<Identity> names = store.identities();
+    for (const Candidate& candidate : candidates) add(candidate, identity_of(names, candidate.id).known);
+}
+
+std::vector<std::vector<Identity>> Sightings::identify() const {
+    const std::vector<std::int64_t> numbers = find_repeaters(places_, bursts_, radius_deg_);
+    auto next = numbers.begin();
+    std::vector<std::vector<Identity>> identities(places_.size());
+    for (const auto& [observation, id, known, accepted] : sightings_) {
+        const std::int64_t number = accepted ? *next++ : 0;
+        if (number > 0 || known != nullptr)
+            identities[observation].push_back({id, known != nullptr ? *known : "", number});
+    }
+    return identities;
+}
+
+}  // namespace hd

@@ -1,0 +1,176 @@
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "hd/version.hpp"
+#include "pipeline/results/store/database.hpp"
+#include "pipeline/results/store/layout.hpp"
+#include "pipeline/results/tables/tables.hpp"
+
+namespace hd {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace store_layout;
+using Row = Database::Row;
+
+/// The most hits in one blob, which SQLite limits to a gigabyte.
+constexpr std::size_t most_hits = 1 << 20;
+
+const std::string hit_columns = "time_s REAL, dm REAL, width_s REAL, snr REAL, delay_top REAL, delay_bottom REAL";
+
+std::string schema() {
+    std::string fitted =
+        "time_s REAL, snr REAL, snr_boxcar REAL, dm REAL, dm_error REAL, width_s REAL, freq_low_mhz REAL, "
+        "freq_high_mhz REAL";
+    for (const auto& field : Features::fields()) fitted.append(", ").append(field.name).append(" REAL");
+    return "PRAGMA page_size = 16384; BEGIN; PRAGMA application_id = " + std::to_string(application_id) +
+           "; PRAGMA user_version = " + std::to_string(Store::format) + R"(;
+CREATE TABLE header(file TEXT, format TEXT, source_name TEXT, telescope TEXT, ra_deg REAL, dec_deg REAL, beam INTEGER,
+  start_mjd INTEGER, start_s REAL, tsamp REAL, samples INTEGER, channel_mhz REAL, freq_mhz BLOB);
+CREATE TABLE files(path TEXT, bytes INTEGER, modified_ns INTEGER);
+CREATE TABLE search(version TEXT, first_sample INTEGER, samples INTEGER, trigger_snr REAL, user_mask BLOB);
+CREATE TABLE settings(stage TEXT, name TEXT, value TEXT);
+CREATE TABLE run(id INTEGER PRIMARY KEY, version TEXT, complete INTEGER, seconds_read REAL, seconds_searched REAL,
+  bandwidth_mhz REAL, masked_share REAL, hits INTEGER, bandpass BLOB);
+CREATE TABLE stretches(complete_until REAL, impulses BLOB, masks BLOB, hits BLOB);
+CREATE TABLE groups(members INTEGER, )" +
+           hit_columns + R"();
+CREATE TABLE measurements(id INTEGER PRIMARY KEY, threshold REAL, )" +
+           hit_columns + R"();
+CREATE TABLE events(id INTEGER PRIMARY KEY, measurement INTEGER, threshold REAL, dispersion_snr REAL,
+  understudy INTEGER, )" +
+           fitted + R"();
+CREATE TABLE cutouts(event INTEGER PRIMARY KEY, bands INTEGER, bins INTEGER, first_s REAL, bin_s REAL, zero REAL,
+  step REAL, levels BLOB, footprint BLOB);
+CREATE TABLE candidates(id INTEGER PRIMARY KEY, event INTEGER, reason TEXT, members INTEGER, mjd REAL, sample INTEGER,
+  )" + fitted +
+           R"();
+CREATE TABLE sources(id INTEGER PRIMARY KEY, known TEXT, repeater INTEGER);
+CREATE TABLE families(id INTEGER PRIMARY KEY, family INTEGER, map_x REAL, map_y REAL))";
+}
+
+/// Adds a row of the `first` values, followed by the columns of `record`.
+std::int64_t insert(Database& database, const char* table, const auto& record, const auto&... first) {
+    return std::apply([&](const auto&... rest) { return database.insert(table, first..., rest...); },
+                      columns(record, record));
+}
+
+void write_settings(Database& database, const char* stage, const Settings& settings) {
+    database.each("DELETE FROM settings WHERE stage = ?", [](Row&) {}, stage);
+    for (const Setting& setting : all_settings()) {
+        for (const std::string& item : setting.items(settings)) database.insert("settings", stage, setting.name, item);
+    }
+}
+
+/// Rounds a cut-out to 256 levels between its least and its greatest value.
+void write_cutout(Database& database, const Event& event) {
+    const Cutout& cutout = event.candidate.cutout;
+    float least = 0;
+    float greatest = 0;
+    for (const float value : cutout.values) {
+        least = value < least ? value : least;
+        greatest = value > greatest ? value : greatest;
+    }
+    const float step = std::max(greatest - least, 1e-6F) / 255;
+    std::vector<std::uint8_t> levels(cutout.values.size());
+    std::ranges::transform(cutout.values, levels.begin(), [&](float value) {
+        const float level = (value - least) / step + 0.5F;
+        return static_cast<std::uint8_t>(level < 255 ? level : 255);
+    });
+    database.insert("cutouts", event.candidate.event, cutout.bands, cutout.bins, cutout.first_s, cutout.bin_s, least,
+                    step, levels, event.footprint);
+}
+
+}  // namespace
+
+DataFile DataFile::at(const fs::path& path) {
+    struct stat status = {};
+    if (::stat(path.c_str(), &status) != 0) return {fs::absolute(path), -1, 0};
+    return {fs::absolute(path), status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+}
+
+Store::Store(const fs::path& path, Origin origin)
+    : database_(std::make_unique<Database>(path, Database::Use::write)), origin_(std::move(origin)) {
+    Database& database = *database_;
+    database.script(schema());
+    insert(database, "header", origin_.header);
+    for (const DataFile& file : origin_.files)
+        database.insert("files", file.path.string(), file.bytes, file.modified_ns);
+    insert(database, "search", origin_.extent, version);
+    write_settings(database, "search", origin_.searched);
+    set(origin_.searched);
+    commit({}, false);
+}
+
+Store::Store(const fs::path& path, Store& from, const Settings& settings)
+    : database_(std::make_unique<Database>(path, Database::Use::write)), origin_(from.origin_) {
+    database_->copy(*from.database_);
+    database_->script("BEGIN; DELETE FROM groups; DELETE FROM candidates; DELETE FROM families; DELETE FROM sources");
+    set(settings);
+}
+
+void Store::add_stretches(const Entry& entry) {
+    if (entry.hits.empty() && entry.impulses.empty() && entry.masks.empty()) return;
+    const auto packed = [](std::span<const Hit> hits) {
+        std::vector<PackedHit> out;
+        out.reserve(hits.size());
+        for (const Hit& h : hits) out.push_back({h.time, h.dm, h.width, h.snr, h.delay_top, h.delay_bottom});
+        return out;
+    };
+    const std::vector<char> none;
+    std::span<const Hit> hits = entry.hits;
+    for (; hits.size() > most_hits; hits = hits.subspan(most_hits)) {
+        database_->insert("stretches", -HUGE_VAL, none, none, packed(hits.first(most_hits)));
+    }
+    database_->insert("stretches", entry.complete_until, entry.impulses, entry.masks, packed(hits));
+}
+
+void Store::add(const Measurement& measurement) {
+    const std::int64_t id =
+        insert(*database_, "measurements", measurement.hit, std::optional<std::int64_t>(), measurement.threshold);
+    for (const Event& event : measurement.events) {
+        insert(*database_, "events", event.candidate, event.candidate.event, id, event.threshold, event.dispersion_snr,
+               event.understudy);
+        write_cutout(*database_, event);
+    }
+}
+
+void Store::add(const Candidate& candidate) {
+    const Header& header = origin_.header;
+    const double mjd = static_cast<double>(header.start.mjd) + (header.start.seconds + candidate.time_s) / 86400;
+    insert(*database_, "candidates", candidate, candidate.id,
+           candidate.event > 0 ? std::optional(candidate.event) : std::nullopt, candidate.reason, candidate.members,
+           mjd, sample_of(candidate, header));
+}
+
+void Store::add(const Entry& entry) {
+    add_stretches(entry);
+    for (const Group& group : entry.groups) insert(*database_, "groups", group.best, group.members);
+    for (const Measurement& measurement : entry.measurements) add(measurement);
+    for (const Candidate& candidate : entry.candidates) add(candidate);
+}
+
+void Store::add(std::span<const Identity> identities) {
+    for (const auto& [id, known, repeater] : identities) database_->insert("sources", id, known, repeater);
+}
+
+void Store::add(std::span<const Kinship> families) {
+    for (const Kinship& kin : families) database_->insert("families", kin.id, kin.family, kin.map_x, kin.map_y);
+}
+
+void Store::set(const Settings& settings) { write_settings(*database_, "run", settings); }
+
+void Store::set_length(std::int64_t samples) {
+    origin_.extent.samples = samples;
+    origin_.header.samples = origin_.extent.first_sample + samples;
+    database_->each("UPDATE search SET samples = ?", [](Row&) {}, samples);
+    database_->each("UPDATE header SET samples = ?", [](Row&) {}, origin_.header.samples);
+}
+
+void Store::commit(const Summary& summary, bool complete) {
+    insert(*database_, "run", summary, 1, version, complete);
+    database_->script("COMMIT; BEGIN");
+}
+
+}  // namespace hd

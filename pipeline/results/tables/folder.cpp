@@ -1,0 +1,146 @@
+#include "pipeline/results/tables/folder.hpp"
+
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "hd/error.hpp"
+#include "pipeline/base/files/text_file.hpp"
+
+namespace hd {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view lock_name = "lock";
+constexpr std::string_view journal_name = "run.sqlite-journal";
+
+bool present(const fs::path& path) {
+    std::error_code error;
+    return fs::exists(fs::symlink_status(path, error));
+}
+
+bool links_to_draft(const fs::path& path) {
+    std::error_code error;
+    return fs::read_symlink(path, error) == fs::path(drafts_name) / store_name;
+}
+
+bool make_folder(const fs::path& folder) {
+    std::error_code error;
+    const bool made = fs::create_directories(folder, error);
+    if (error) cannot_write(folder, error.value());
+    return made;
+}
+
+void remove_file(const fs::path& path) {
+    if (::unlink(path.c_str()) != 0 && errno != ENOENT) cannot_write(path);
+}
+
+void flush_to_disk(const fs::path& path) {
+    const int file = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    if (file < 0) cannot_write(path);
+    const int error = ::fdatasync(file) == 0 ? 0 : errno;
+    ::close(file);
+    if (error != 0 && error != EINVAL) cannot_write(path, error);
+}
+
+bool holds_any(const fs::path& folder, Names names) {
+    return std::ranges::any_of(
+        names, [&](std::string_view name) { return present(folder / name) && !links_to_draft(folder / name); });
+}
+
+// The last file is drafted before a commit begins, and is the last to be moved.
+bool half_committed(const fs::path& folder, Names names) {
+    return present(folder / drafts_name / names.back()) && !present(folder / names.back()) && holds_any(folder, names);
+}
+
+}  // namespace
+
+bool has_results(const fs::path& folder, Names names) {
+    return holds_any(folder, names) && !half_committed(folder, names);
+}
+
+void check_free(const Destination& destination, Names names) {
+    if (destination.overwrite || !has_results(destination.folder, names)) return;
+    throw OutputError(destination.folder.string() +
+                      " already holds results. Choose another folder, or replace them with --overwrite.");
+}
+
+ResultFolder::ResultFolder(const Destination& destination, Names names)
+    : names_(names), folder_(destination.folder), drafts_(folder_ / drafts_name), made_folder_(make_folder(folder_)) {
+    lock();
+    try {
+        check_free(destination, names);
+        clear_drafts();
+    } catch (...) {
+        keep_store();
+        release();
+        throw;
+    }
+}
+
+ResultFolder::~ResultFolder() { release(); }
+
+void ResultFolder::lock() {
+    make_folder(drafts_);
+    const fs::path path = draft(lock_name);
+    lock_ = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (lock_ < 0) cannot_write(path);
+    // Any other failure means a file system without locks, as some clusters have: go on without one.
+    if (::flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        ::close(lock_);
+        throw OutputError("Another hodr is writing to " + folder_.string() +
+                          ". Wait for it, or choose another folder.");
+    }
+}
+
+void ResultFolder::show_store() const {
+    std::error_code ignored;  // where there are no links, the draft is still there
+    fs::create_symlink(fs::path(drafts_name) / store_name, folder_ / store_name, ignored);
+}
+
+void ResultFolder::clear_drafts() const {
+    // The draft that marks a half-done commit stays until one succeeds.
+    for (const std::string_view name : names_.first(names_.size() - (half_committed(folder_, names_) ? 1 : 0))) {
+        if (name != store_name || !keep_store_) remove_file(draft(name));
+    }
+    if (keep_store_ || std::ranges::find(names_, store_name) == names_.end()) return;
+    remove_file(draft(journal_name));
+    if (links_to_draft(folder_ / store_name)) remove_file(folder_ / store_name);
+}
+
+void ResultFolder::release() noexcept {
+    try {
+        clear_drafts();
+    } catch (const OutputError& error) {
+        spdlog::warn("{}", error.what());
+    }
+    std::error_code ignored;
+    fs::remove(draft(lock_name), ignored);
+    ::close(lock_);
+    fs::remove(drafts_, ignored);
+    if (made_folder_) ::rmdir(folder_.c_str());  // only if it is empty
+}
+
+void ResultFolder::commit() {
+    // Waiting for the disk is slow, and only needed where a power cut could take earlier results with it.
+    if (has_results(folder_, names_)) {
+        for (const std::string_view name : names_) {
+            if (present(draft(name))) flush_to_disk(draft(name));
+        }
+    }
+    remove_file(folder_ / names_.back());
+    for (const std::string_view name : names_) {
+        const fs::path target = folder_ / name;
+        if (!present(draft(name))) {
+            remove_file(target);
+        } else if (std::rename(draft(name).c_str(), target.c_str()) != 0) {
+            cannot_write(target);
+        }
+    }
+}
+
+}  // namespace hd

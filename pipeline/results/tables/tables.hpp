@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "hd/search.hpp"
+#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/results/sources/catalogue.hpp"
+#include "pipeline/results/sources/sightings.hpp"
+#include "pipeline/results/tables/folder.hpp"
+
+namespace hd {
+
+/// The MJD `seconds` after `epoch`, to 13 decimals (9 ns), which is more than a double holds.
+std::string format_mjd(const Epoch& epoch, double seconds = 0);
+
+/// The `sample` column. Nothing for a row of a table that gives none.
+std::optional<std::int64_t> sample_of(const Candidate& candidate, const Header& header);
+
+/// Quoted cells that no spreadsheet takes for a formula. Where it would, a path gets "./" in front, and text gets "'".
+std::string path_cell(std::string_view path);
+std::string text_cell(std::string_view text);
+
+/// The first line of candidates.csv, without its line end.
+std::string candidate_columns();
+
+/// One of its other lines, without its line end.
+std::string candidate_row(const Candidate& candidate, const Header& header, const Identity& identity = {});
+
+/// Writes an observation's candidates.csv, rejected.csv and masks.csv into a folder's drafts.
+class Tables final : public Sink {
+public:
+    /// `header` must outlive this.
+    Tables(const ResultFolder& folder, const Header& header, const Settings& settings = {});
+
+    void candidate(const Candidate& candidate) override;
+    void masked(std::span<const MaskedRegion> regions) override;
+    void close();
+
+    /// Once it is closed: those of the candidates that are named or repeat.
+    [[nodiscard]] std::span<const Identity> identities() const { return identities_; }
+
+private:
+    const Header& header_;
+    KnownSources known_;
+    Sightings sightings_;
+    std::vector<Candidate> waiting_;  ///< the accepted, of which any may yet prove to repeat
+    std::vector<Identity> identities_;
+    TextFile accepted_, rejected_, masks_;
+};
+
+}  // namespace hd

@@ -1,0 +1,76 @@
+#include "pipeline/search/plan/band.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+
+#include "hd/error.hpp"
+#include "kernels/tree.hpp"
+
+namespace hd {
+
+Band::Band(const Header& header, std::span<const MaskedRegion> mask)
+    : row_of(header.channels(), 0), channel_mhz(header.channel_mhz) {
+    for (const MaskedRegion& region : mask) {
+        if (region.first_sample > 0 || region.end_sample < header.samples) continue;
+        std::fill(row_of.begin() + region.first_channel, row_of.begin() + region.end_channel, -1);
+    }
+    for (int c = 0; c < header.channels(); ++c) {
+        if (row_of[c] == 0) channel.push_back(c);
+    }
+    if (channel.empty()) {
+        throw InputError(std::format("{}: --zap and --mask leave none of its {} channels. Mask fewer.", header.file,
+                                     header.channels()));
+    }
+    std::ranges::stable_sort(channel, std::greater(), [&](int c) { return header.freq_mhz[c]; });
+    const double top = std::ranges::max(header.freq_mhz);
+    for (int row = 0; row < rows(); ++row) {
+        const double freq = header.freq_mhz[channel[row]];
+        row_of[channel[row]] = row;
+        freq_mhz.push_back(freq);
+        delay.push_back(delay_per_dm(freq, top));
+        smear.push_back(2 * dispersion_constant * channel_mhz / (freq * freq * freq));
+    }
+    per_group = kernels::divide_up(rows(), most_groups);
+    for (int first = 0; first < rows(); first += per_group) {
+        groups.push_back(span(first, std::min(first + per_group, rows())));
+    }
+    parts = split(*this, 0, rows(), std::min(rows(), kernels::most_parts));
+}
+
+Span Band::span(int first, int end) const {
+    Span result{first, end};
+    for (int row = first; row < end; ++row) {
+        result.delay += delay[row] / result.size();
+        result.smear += smear[row] / result.size();
+    }
+    double squares = 0;
+    for (int row = first; row < end; ++row) squares += (delay[row] - result.delay) * (delay[row] - result.delay);
+    result.extent = result.size() > 1 ? std::sqrt(12 * squares / result.size()) : 0;
+    return result;
+}
+
+std::pair<int, int> Band::groups_between(double delay_top, double delay_bottom) const {
+    constexpr double rounding = 1e-6;  // hits hold delays as floats
+    const auto above = [&](double limit) {
+        return static_cast<int>(std::ranges::lower_bound(groups, limit, {}, &Span::delay) - groups.begin());
+    };
+    const int first = std::min(above(delay_top * (1 - rounding)), group_count() - 1);
+    const bool to_bottom = delay_bottom >= delay.back() * (1 - rounding);
+    return {first, to_bottom ? group_count() : std::max(above(delay_bottom * (1 - rounding)), first + 1)};
+}
+
+std::pair<float, float> Band::edges_mhz(int first, int end) const {
+    return {freq_mhz[groups[end - 1].end - 1] - channel_mhz / 2, freq_mhz[groups[first].first] + channel_mhz / 2};
+}
+
+std::vector<Span> split(const Band& band, int first, int end, int count) {
+    std::vector<Span> spans;
+    spans.reserve(count);
+    for (int i = 0; i < count; ++i) {
+        spans.push_back(band.span(first + (end - first) * i / count, first + (end - first) * (i + 1) / count));
+    }
+    return spans;
+}
+
+}  // namespace hd

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "kernels/tree.hpp"
+#include "pipeline/search/plan/band.hpp"
+
+namespace hd {
+
+/// What one level of the pyramid is to search.
+struct LevelGoal {
+    double sample_s = 0;
+    double dm_min = 0, dm_max = 0;
+    int bands = 1;
+    bool finest = false;    ///< no level takes narrower pulses
+    bool coarsest = false;  ///< no level takes wider ones
+};
+
+/// The tables of one level, on the host; kernels/tree.hpp says how they are used.
+struct LevelPlan {
+    struct Stage {
+        std::vector<kernels::SumRow> rows;
+        std::vector<kernels::Term> terms;
+        kernels::Stage shape;  ///< all but its pointers
+    };
+
+    /// What a peak in a trial means.
+    struct Meaning {
+        double dm;
+        double lag_s;  ///< by which the trial's samples follow the arrival in the highest channel
+    };
+
+    LevelPlan() = default;
+    LevelPlan(const Band& band, const LevelGoal& goal);
+
+    double sample_s = 0;
+    std::vector<Stage> stages;
+    std::vector<kernels::Trial> trials;  ///< none if no pulse can be so narrow in the range of DMs
+    std::vector<Meaning> meanings;       ///< [trial]
+    std::vector<kernels::Term> terms;    ///< of the trials
+    std::vector<int> middles;            ///< [term]
+
+    int channel_history = 0;                              ///< the most samples that the tree reads back
+    std::array<int, kernels::most_parts> part_history{};  ///< the most that the trials read back in each part
+    double arrival_lag_s = 0;  ///< the most by which a peak follows the end of its sweep through its own band
+
+    [[nodiscard]] int part_rows(int part) const;
+    /// How many samples back a trial's boxcar begins in each row of its band, found by following the tables.
+    [[nodiscard]] std::vector<int> trace(int trial) const;
+};
+
+}  // namespace hd
