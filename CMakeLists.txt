@@ -17,7 +17,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-subobject-linkage>")
 
 if(HODR_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -27,15 +27,27 @@ endif()
 
 if(HODR_CUDA)
   # A GPU runs the code of any lower number in its own major version, so these serve every PC and server GPU from
-  # sm_75 to sm_120. The driver compiles the last one's PTX for later GPUs.
+  # sm_70 to sm_120. The driver compiles the last one's PTX for later GPUs.
   if(NOT CMAKE_CUDA_ARCHITECTURES)
-    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90-real 100-real 120)
+    set(CMAKE_CUDA_ARCHITECTURES 70-real 80-real 90-real 100-real 120)
   endif()
   set(CMAKE_CUDA_STANDARD 20)
   enable_language(CUDA)
-  find_package(CUDAToolkit 13 REQUIRED)
-  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>")
+  find_package(CUDAToolkit 12.9 REQUIRED)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all;-Wno-deprecated-gpu-targets>")
 endif()
+
+# Compiles the files of each folder as one, so that the headers and templates which they share are worked through once.
+# Names in their unnamed namespaces must therefore differ. A file with compiler flags of its own stays apart.
+function(compile_by_folder target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME name)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${name})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endfunction()
 
 include(GNUInstallDirs)
 # A bundle installs only this component. The others are `library`, and `python` and `wheel`, which must be asked for.

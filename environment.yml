@@ -10,10 +10,10 @@ dependencies:
   - ccache=4.14
   - patchelf=0.19.2
   - pkg-config=0.29.2
-  - cuda-version=13.0
-  - cuda-nvcc=13.0.88
-  - cuda-cudart-static=13.0.96
-  - cuda-cccl=13.0.85
+  - cuda-version=12.9
+  - cuda-nvcc=12.9.86
+  - cuda-cudart-static=12.9.79
+  - cuda-cccl=12.9.27
   - libhwy=1.4.0
   - tbb-devel=2023.1.0
   - libboost-devel=1.91.0
@@ -24,6 +24,7 @@ dependencies:
   - sqlitecpp=3.3.3
   - nlohmann_json=3.12.0
   - nanoflann=1.6.1
+  - eigen=5.0.1
   - cairo=1.18.6
   - freetype=2.14.3
   - libpng=1.6.59

@@ -37,8 +37,12 @@ struct Header {
     std::vector<double> freq_mhz;  ///< channel centres in file order, which may be any order and spacing
     double channel_mhz = 0;        ///< the width of one channel, positive
     std::int64_t samples = 0;      ///< whole spectra, gaps included; or `endless`
+    double removed_dm = 0;         ///< already taken out between the channels, as SIGPROC's refdm says
+    double coherent_dm = 0;        ///< already taken out within each channel, as PSRFITS's CHAN_DM says
 
     [[nodiscard]] int channels() const { return static_cast<int>(freq_mhz.size()); }
+    /// The DM by which the channels of a pulse of `dm` still lag each other in these data.
+    [[nodiscard]] double dm_left(double dm) const { return dm - removed_dm; }
     [[nodiscard]] double seconds() const { return static_cast<double>(samples) * tsamp; }
 };
 

@@ -11,6 +11,7 @@ find_package(tomlplusplus REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(hodr_library STATIC ${sources})
+compile_by_folder(hodr_library)
 target_link_libraries(
   hodr_library PUBLIC hodr_kernels spdlog::spdlog
   PRIVATE PkgConfig::CFITSIO Boost::headers nanoflann::nanoflann nlohmann_json::nlohmann_json ${SQLITECPP_LIBRARY}

@@ -147,7 +147,7 @@ int bench(const Arguments& arguments) {
     return status_done;
 }
 
-Command command() {
+Command bench_command() {
     std::string names;
     for (const bench::Setup& setup : bench::setups()) names.append(names.empty() ? "" : "|").append(setup.name);
     return {.name = "bench",
@@ -162,7 +162,7 @@ Command command() {
             .run = bench};
 }
 
-const Listed listed(140, command);
+const Listed bench_listed(140, bench_command);
 
 }  // namespace
 }  // namespace hd::cli

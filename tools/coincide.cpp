@@ -71,7 +71,7 @@ int coincide(const Arguments& arguments) {
         fmt::format("{} lines could not be written to {}.", totals.unwritten, destination.folder.string()));
 }
 
-Command command() {
+Command coincide_command() {
     std::vector<Option> options = {
         {"output,o", "folder", "where the results go (required)"},
         {"overwrite", "", "replace earlier results, once the new ones are complete"},
@@ -96,7 +96,7 @@ Command command() {
             .run = coincide};
 }
 
-const Listed listed(80, command);
+const Listed coincide_listed(80, coincide_command);
 
 }  // namespace
 }  // namespace hd::cli

@@ -178,7 +178,7 @@ int print_script(const Arguments& arguments) {
     return status_done;
 }
 
-Command command() {
+Command completion_command() {
     return {.name = "completion",
             .usage = "bash|zsh|fish",
             .summary = "print a script with which a shell completes hodr's commands",
@@ -186,7 +186,7 @@ Command command() {
             .run = print_script};
 }
 
-const Listed listed(900, command);
+const Listed completion_listed(900, completion_command);
 
 }  // namespace
 }  // namespace hd::cli

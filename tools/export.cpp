@@ -105,7 +105,7 @@ int export_candidates(const Arguments& arguments) {
     return leave_quickly(done.failed > 0 ? status_failed : status_done);
 }
 
-Command command() {
+Command export_command() {
     return {
         .name = "export",
         .usage = "RUN... --to FORMAT -o OUT [options]",
@@ -132,7 +132,7 @@ Command command() {
         .run = export_candidates};
 }
 
-const Listed listed(60, command);
+const Listed export_listed(60, export_command);
 
 }  // namespace
 }  // namespace hd::cli

@@ -8,7 +8,7 @@
 #include "hd/error.hpp"
 #include "hd/ingest.hpp"
 #include "hd/run.hpp"
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 #include "pipeline/base/sockets/address.hpp"
 #include "pipeline/input/files/relabelled.hpp"
 #include "pipeline/results/export/folder.hpp"
@@ -133,7 +133,7 @@ void log_settings(const Settings& settings) {
     }
 }
 
-int search(const Arguments& arguments) {
+int search_as_heimdall(const Arguments& arguments) {
     const HeimdallFlags flags(arguments);
     if (flags.has("h")) {
         fmt::print(
@@ -177,14 +177,15 @@ int heimdall(const std::vector<std::string>& words) {
     options = with_settings(std::move(options));
     const std::vector<std::string> translated = translate_heimdall(words, options);
     std::ranges::copy(heimdall_options(), std::back_inserter(options));
-    return run({.name = "heimdall", .usage = usage, .summary = summary, .options = options, .run = search}, translated);
+    return run({.name = "heimdall", .usage = usage, .summary = summary, .options = options, .run = search_as_heimdall},
+               translated);
 }
 
-Command command() {
+Command heimdall_command() {
     return {.name = "heimdall", .usage = usage, .summary = summary, .options = {}, .run_words = heimdall};
 }
 
-const Listed listed(70, command);
+const Listed heimdall_listed(70, heimdall_command);
 
 }  // namespace
 }  // namespace hd::cli

@@ -14,7 +14,7 @@
 namespace hd::cli {
 namespace {
 
-struct Flag {
+struct HeimdallFlag {
     enum Kind : std::uint8_t { text, real, whole };
 
     std::string_view name;
@@ -25,34 +25,34 @@ struct Flag {
     bool idle = false;
 };
 
-constexpr Flag idle(std::string_view name, std::string_view values, std::string_view reason) {
+constexpr HeimdallFlag idle(std::string_view name, std::string_view values, std::string_view reason) {
     return {.name = name, .values = values, .help = reason, .idle = true};
 }
 
 constexpr std::string_view own_resolution = "hodr matches the time resolution to each width and DM";
 constexpr std::string_view as_in_heimdall = "it has none in Heimdall either";
 
-constexpr auto flags = std::to_array<Flag>({
-    {"f", "FILE", "search a SIGPROC, PSRFITS or DADA file", Flag::text},
-    {"k", "KEY", "search one observation from a PSRDADA ring", Flag::text},
-    {"output_dir", "DIR", "where the .cand files go (default: .)", Flag::text},
-    {"coincidencer", "HOST:PORT", "send the candidates there, and write no .cand files", Flag::text},
-    {"nsamps_gulp", "N", "spectra for each .cand file or message (default: 262144)", Flag::whole, 1, 1e12},
-    {"beam", "N", "the beam's number, from 1 (default: the header's)", Flag::whole, 0, 1e6},
-    {"dm", "MIN MAX", "DMs searched (default: 0 1000)", Flag::real, 0, 1e5},
-    {"detect_thresh", "S/N", "lowest S/N of a candidate (default: 6)", Flag::real, 3, 1e6},
-    {"boxcar_max", "N", "widest pulse searched, in samples (default: 4096)", Flag::whole, 1, 1e9},
-    {"zap_chans", "A B", "leave out channels A to B, from 0; may be repeated", Flag::whole, 0, 2e9},
+constexpr auto flags = std::to_array<HeimdallFlag>({
+    {"f", "FILE", "search a SIGPROC, PSRFITS or DADA file", HeimdallFlag::text},
+    {"k", "KEY", "search one observation from a PSRDADA ring", HeimdallFlag::text},
+    {"output_dir", "DIR", "where the .cand files go (default: .)", HeimdallFlag::text},
+    {"coincidencer", "HOST:PORT", "send the candidates there, and write no .cand files", HeimdallFlag::text},
+    {"nsamps_gulp", "N", "spectra for each .cand file or message (default: 262144)", HeimdallFlag::whole, 1, 1e12},
+    {"beam", "N", "the beam's number, from 1 (default: the header's)", HeimdallFlag::whole, 0, 1e6},
+    {"dm", "MIN MAX", "DMs searched (default: 0 1000)", HeimdallFlag::real, 0, 1e5},
+    {"detect_thresh", "S/N", "lowest S/N of a candidate (default: 6)", HeimdallFlag::real, 3, 1e6},
+    {"boxcar_max", "N", "widest pulse searched, in samples (default: 4096)", HeimdallFlag::whole, 1, 1e9},
+    {"zap_chans", "A B", "leave out channels A to B, from 0; may be repeated", HeimdallFlag::whole, 0, 2e9},
     {"rfi_no_narrow", "", "with -rfi_no_broad, do not clean"},
     {"rfi_no_broad", "", "with -rfi_no_narrow, do not clean"},
-    {"cand_sep_time", "N", "scales how far apart in time grouped hits may be (default: 3)", Flag::real, 0},
-    {"cand_sep_filter", "N", "the same in width (default: 3)", Flag::real, 0},
-    {"cand_sep_dm_trial", "N", "the same in DM (default: 200)", Flag::real, 0},
-    {"dm_tol", "X", "only numbers the DM trials of the .cand rows (default: 1.25)", Flag::real, 1, 1e3},
-    {"dm_pulse_width", "US", "likewise (default: 40)", Flag::real, 0, 1e9},
+    {"cand_sep_time", "N", "scales how far apart in time grouped hits may be (default: 3)", HeimdallFlag::real, 0},
+    {"cand_sep_filter", "N", "the same in width (default: 3)", HeimdallFlag::real, 0},
+    {"cand_sep_dm_trial", "N", "the same in DM (default: 200)", HeimdallFlag::real, 0},
+    {"dm_tol", "X", "only numbers the DM trials of the .cand rows (default: 1.25)", HeimdallFlag::real, 1, 1e3},
+    {"dm_pulse_width", "US", "likewise (default: 40)", HeimdallFlag::real, 0, 1e9},
     {"fswap", "", "take the last channel for the highest"},
-    {"gpu_id", "N", "the GPU; where there is none, the CPU searches (default: 0)", Flag::whole, 0, 1e4},
-    {"ncpus", "N", "CPU threads (default: all)", Flag::whole, 0, 4096},
+    {"gpu_id", "N", "the GPU; where there is none, the CPU searches (default: 0)", HeimdallFlag::whole, 0, 1e4},
+    {"ncpus", "N", "CPU threads (default: all)", HeimdallFlag::whole, 0, 4096},
     {"v", "", "log the settings and the totals"},
     {"V", "", "also log each block"},
     {"g", "", "as -V"},
@@ -77,11 +77,11 @@ constexpr double usual_boxcar_max = 4096;
 
 std::string option_name(std::string_view flag) { return fmt::format("heimdall-{}", flag); }
 
-void check_value(const Flag& flag, const std::string& word, const std::string& text) {
+void check_value(const HeimdallFlag& flag, const std::string& word, const std::string& text) {
     if (text.empty()) throw ConfigError(fmt::format("{} is given an empty value. Give it {}.", word, flag.values));
-    if (flag.kind == Flag::text) return;
+    if (flag.kind == HeimdallFlag::text) return;
     const double value =
-        flag.kind == Flag::whole ? static_cast<double>(parse_whole(word, text)) : parse_number(word, text);
+        flag.kind == HeimdallFlag::whole ? static_cast<double>(parse_whole(word, text)) : parse_number(word, text);
     if (value >= flag.min && value <= flag.max) return;
     throw ConfigError(
         fmt::format("{} {} is out of range. Give a number from {} to {}.", word, text, flag.min, flag.max));
@@ -100,7 +100,7 @@ double within_limits(std::string_view setting, double value) {
 std::vector<Option> heimdall_options() {
     std::vector<Option> options;
     options.reserve(flags.size());
-    for (const Flag& flag : flags) {
+    for (const HeimdallFlag& flag : flags) {
         options.push_back({.name = option_name(flag.name), .value = "x", .help = "", .repeats = true, .hidden = true});
     }
     return options;
@@ -111,7 +111,7 @@ std::vector<std::string> translate_heimdall(const std::vector<std::string>& word
     for (std::size_t i = 0; i < words.size(); ++i) {
         const std::string& word = words[i] == "--help" ? std::string("-h") : words[i];
         const auto* const flag = std::ranges::find_if(
-            flags, [&](const Flag& f) { return word.starts_with('-') && word.substr(1) == f.name; });
+            flags, [&](const HeimdallFlag& f) { return word.starts_with('-') && word.substr(1) == f.name; });
         if (word.starts_with("--")) {
             ours.push_back(word);
             if (takes_value(own, word) && i + 1 < words.size()) ours.push_back(words[++i]);
@@ -133,7 +133,7 @@ std::vector<std::string> translate_heimdall(const std::vector<std::string>& word
 
 std::string heimdall_help() {
     std::string text;
-    for (const Flag& flag : flags) {
+    for (const HeimdallFlag& flag : flags) {
         text += fmt::format("  {:<26}{}{}\n", fmt::format("-{} {}", flag.name, flag.values),
                             flag.idle ? "no effect: " : "", flag.help);
     }
@@ -141,7 +141,7 @@ std::string heimdall_help() {
 }
 
 HeimdallFlags::HeimdallFlags(const Arguments& arguments) : arguments_(arguments) {
-    for (const Flag& flag : flags) {
+    for (const HeimdallFlag& flag : flags) {
         if (flag.idle && has(flag.name)) spdlog::warn("-{} has no effect: {}.", flag.name, flag.help);
     }
     const std::vector<std::string> ends = values("zap_chans");

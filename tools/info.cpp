@@ -54,7 +54,7 @@ void print(const Source& source) {
 
 int info(const Arguments& arguments) { return for_each_observation(arguments, arguments.settings(), print); }
 
-Command command() {
+Command info_command() {
     std::vector<Option> options;
     for (const char* name : {"signedness", "bit_order", "intensity"})
         options.push_back(setting_option(find_setting(name)));
@@ -65,7 +65,7 @@ Command command() {
             .run = info};
 }
 
-const Listed listed(100, command);
+const Listed info_listed(100, info_command);
 
 }  // namespace
 }  // namespace hd::cli

@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t log_bytes = 10 << 20;
 constexpr std::size_t old_logs = 9;
 
-ingest::Options options_of(const Arguments& arguments) {
+ingest::Options ingest_options(const Arguments& arguments) {
     ingest::Options o;
     o.sources.assign(arguments.operands.begin(), arguments.operands.end());
     o.folder = arguments.text("output");
@@ -43,7 +43,7 @@ ingest::Options options_of(const Arguments& arguments) {
 }
 
 int search_streams(const Arguments& arguments) {
-    const ingest::Options options = options_of(arguments);
+    const ingest::Options options = ingest_options(arguments);
     prepare_to_serve();
     const std::stop_token stop = stop_on_signals();
 
@@ -64,7 +64,7 @@ int search_streams(const Arguments& arguments) {
     return status_failed;
 }
 
-Command command() {
+Command ingest_command() {
     const ingest::Options o;
     const auto with_default = [](std::string_view help, double value) {
         return fmt::format("{} (default: {})", help, value);
@@ -94,7 +94,7 @@ Command command() {
             .run = search_streams};
 }
 
-const Listed listed(20, command);
+const Listed ingest_listed(20, ingest_command);
 
 }  // namespace
 }  // namespace hd::cli

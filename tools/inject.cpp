@@ -89,7 +89,7 @@ int inject_pulses(const Arguments& arguments) {
     return failed > 0 ? status_failed : status_done;
 }
 
-Command command() {
+Command inject_command() {
     const Population usual;
     std::vector<Option> options = search_options();
     options.push_back({"count", "number", fmt::format("pulses, shared among the files (default: {})", usual.count)});
@@ -107,7 +107,7 @@ Command command() {
             .run = inject_pulses};
 }
 
-const Listed listed(130, command);
+const Listed inject_listed(130, inject_command);
 
 }  // namespace
 }  // namespace hd::cli

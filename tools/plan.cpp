@@ -42,7 +42,7 @@ int plan(const Arguments& arguments) {
     });
 }
 
-Command command() {
+Command plan_command() {
     return {.name = "plan",
             .usage = "FILE... [options]",
             .summary = "show what a search will cost and lose",
@@ -50,7 +50,7 @@ Command command() {
             .run = plan};
 }
 
-const Listed listed(110, command);
+const Listed plan_listed(110, plan_command);
 
 }  // namespace
 }  // namespace hd::cli

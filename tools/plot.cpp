@@ -28,7 +28,7 @@ int plot(const Arguments& arguments) {
     return status_done;
 }
 
-Command command() {
+Command plot_command() {
     const PlotOptions usual;
     return {.name = "plot",
             .usage = "RUN... [-o DIR] [options]",
@@ -43,7 +43,7 @@ Command command() {
             .run = plot};
 }
 
-const Listed listed(50, command);
+const Listed plot_listed(50, plot_command);
 
 }  // namespace
 }  // namespace hd::cli

@@ -48,7 +48,7 @@ int replay(const Arguments& arguments) {
     });
 }
 
-Command command() {
+Command replay_command() {
     std::vector<Option> options = destination_options();
     options.push_back({"data", "folder", "where a run's data files are now, if they were moved or copied"});
     options.push_back({"tsamp", "s", "the sample time of a table whose rows do not tell it"});
@@ -63,7 +63,7 @@ Command command() {
             .run = replay};
 }
 
-const Listed listed(30, command);
+const Listed replay_listed(30, replay_command);
 
 }  // namespace
 }  // namespace hd::cli

@@ -43,7 +43,7 @@ int report(const Arguments& arguments) {
     return status_done;
 }
 
-Command command() {
+Command report_command() {
     return {.name = "report",
             .usage = "RUN... [-o PAGE] [options]",
             .summary = "show one run or many as a web page",
@@ -52,7 +52,7 @@ Command command() {
             .run = report};
 }
 
-const Listed listed(40, command);
+const Listed report_listed(40, report_command);
 
 }  // namespace
 }  // namespace hd::cli

@@ -11,7 +11,7 @@ int search(const Arguments& arguments) {
     return show_run(destination, [&](Watcher& watcher) { return runner.run(files, destination, watcher); });
 }
 
-Command command() {
+Command search_command() {
     return {.name = "search",
             .usage = "FILE|FOLDER... -o DIR [options]",
             .summary = "search files for pulses",
@@ -19,7 +19,7 @@ Command command() {
             .run = search};
 }
 
-const Listed listed(10, command);
+const Listed search_listed(10, search_command);
 
 }  // namespace
 }  // namespace hd::cli

@@ -62,7 +62,7 @@ int count(const Arguments& arguments, const std::string& name, int fallback) {
     return static_cast<int>(value);
 }
 
-std::optional<double> within(const Arguments& arguments, const std::string& name, double least, double most) {
+std::optional<double> optional_within(const Arguments& arguments, const std::string& name, double least, double most) {
     if (!arguments.has(name)) return {};
     const double value = arguments.number(name, 0);
     if (value >= least && value <= most) return value;
@@ -79,9 +79,9 @@ public:
 
 private:
     static Header point(const Arguments& arguments, Header header) {
-        header.beam = within(arguments, "beam", 0, 1e6) ? static_cast<int>(arguments.whole("beam", 0)) : 0;
-        header.ra_deg = within(arguments, "ra", 0, 360);
-        header.dec_deg = within(arguments, "dec", -90, 90);
+        header.beam = optional_within(arguments, "beam", 0, 1e6) ? static_cast<int>(arguments.whole("beam", 0)) : 0;
+        header.ra_deg = optional_within(arguments, "ra", 0, 360);
+        header.dec_deg = optional_within(arguments, "dec", -90, 90);
         return header;
     }
 
@@ -97,7 +97,7 @@ Simulation simulation_of(const Arguments& arguments) {
     s.seconds = arguments.number("seconds", s.seconds);
     s.bits = count(arguments, "bits", s.bits);
     s.seed = static_cast<std::uint64_t>(arguments.whole("seed", static_cast<std::int64_t>(s.seed)));
-    if (const auto mjd = within(arguments, "mjd", 0, 1e6)) s.start = input::epoch_of("--mjd", *mjd);
+    if (const auto mjd = optional_within(arguments, "mjd", 0, 1e6)) s.start = input::epoch_of("--mjd", *mjd);
     for (const std::string& text : arguments.list("pulse")) s.pulses.push_back(parse_pulse(text, s.seconds / 2));
     return s;
 }
@@ -155,7 +155,7 @@ int simulate_output(const Arguments& arguments) {
     return status_done;
 }
 
-Command command() {
+Command simulate_command() {
     const Simulation s;
     const auto with_default = [](std::string_view help, auto value) {
         return fmt::format("{} (default: {})", help, value);
@@ -185,7 +185,7 @@ Command command() {
             .run = simulate_output};
 }
 
-const Listed listed(120, command);
+const Listed simulate_listed(120, simulate_command);
 
 }  // namespace
 }  // namespace hd::cli

@@ -75,7 +75,7 @@ int submit(const Arguments& arguments) {
     return status_done;
 }
 
-Command command() {
+Command submit_command() {
     std::vector<Option> options = search_options();
     options.insert(
         options.end(),
@@ -94,7 +94,7 @@ Command command() {
             .run = submit};
 }
 
-const Listed listed(90, command);
+const Listed submit_listed(90, submit_command);
 
 }  // namespace
 }  // namespace hd::cli

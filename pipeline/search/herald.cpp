@@ -10,7 +10,7 @@ namespace {
 
 /// s by which two fits of one pulse may differ in the highest channel, and by which a candidate may trail an alert.
 constexpr double reach_s = 30;
-constexpr double memory_s = 3600;
+constexpr double remembered_s = 3600;
 /// Widths, so nothing is asked of them: a first look at a wide pulse may take in only its peak.
 constexpr Tolerances same_pulse{.time = 1, .dm = 4, .width = 1e9};
 
@@ -32,7 +32,7 @@ void Herald::alert(const Candidate& candidate) {
                (candidate.snr < 1.5F * told.snr || apart_s < same_pulse.dm * hit.width);
     };
     const std::scoped_lock lock(mutex_);
-    told_.erase(told_.begin(), told_.lower_bound(hit.time - memory_s));
+    told_.erase(told_.begin(), told_.lower_bound(hit.time - remembered_s));
     if (std::any_of(told_.lower_bound(hit.time - reach_s), told_.upper_bound(hit.time + reach_s), covers)) {
         return;
     }

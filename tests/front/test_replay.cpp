@@ -16,7 +16,7 @@
 namespace hd::front {
 namespace {
 
-const std::string search = "search --device cpu --dm-max 600 --width-max 0.05 ";
+const std::string quick_search = "search --device cpu --dm-max 600 --width-max 0.05 ";
 
 double number(const Row& row, const char* column) { return std::stod(row.at(column)); }
 
@@ -77,7 +77,7 @@ TEST_CASE("A replay with unchanged settings needs no data and gives the same tab
     write_text("bad.txt", "3 4 5\n");
     const std::string options = GENERATE("", "--start 2.5 --duration 15 --zap 100-110 --mask bad.txt --group kmeans",
                                          "--block-samples 700 --threshold 5.5 --families kmeans --no-clean");
-    succeed(search + "a.fil -o run " + options);
+    succeed(quick_search + "a.fil -o run " + options);
     REQUIRE(read_table("run/candidates.csv").size() >= 10);
     fs::remove("a.fil");
     fs::remove("bad.txt");
@@ -91,8 +91,8 @@ TEST_CASE("Each grouper finds every bright pulse with few extras, and a replay g
     const Workplace here;
     const std::vector<Pulse> pulses = write_sky(false, 7);
     const std::string group = GENERATE("snr", "min-label", "dbscan", "kmeans");
-    succeed(search + "a.fil -o first --group " + (group == "snr" ? "min-label" : "snr"));
-    succeed(search + "a.fil -o searched --group " + group);
+    succeed(quick_search + "a.fil -o first --group " + (group == "snr" ? "min-label" : "snr"));
+    succeed(quick_search + "a.fil -o searched --group " + group);
     succeed("replay first -o replayed --group " + group);
     check_same_tables("searched", "replayed");
 
@@ -112,7 +112,7 @@ TEST_CASE("Each grouper keeps two pulses apart whose sweeps cross") {
                                        {.time_s = 1.2, .dm = 100, .fwhm_s = 0.004, .snr = 35}};
     write_sigproc(*simulate({.channels = 128, .fch1 = 1500, .foff = -4, .tsamp = 5e-4, .seconds = 4, .pulses = pulses}),
                   "a.fil");
-    succeed(search + "a.fil -o run --group " + GENERATE("snr", "min-label", "dbscan", "kmeans"));
+    succeed(quick_search + "a.fil -o run --group " + GENERATE("snr", "min-label", "dbscan", "kmeans"));
     const std::vector<Row> rows = read_table("run/candidates.csv");
     REQUIRE(rows.size() == 2);
     CHECK((shows(rows[0], pulses[0]) && shows(rows[1], pulses[1])));
@@ -121,7 +121,7 @@ TEST_CASE("Each grouper keeps two pulses apart whose sweeps cross") {
 TEST_CASE("A higher threshold or a narrower range keeps just the candidates within it, and can be undone") {
     const Workplace here;
     write_sky(false);
-    succeed(search + "a.fil -o run");
+    succeed(quick_search + "a.fil -o run");
     fs::remove("a.fil");
     succeed("replay run -o some --threshold 25 --dm-min 100 --dm-max 400 --width-max 0.01");
     std::set<std::string> expected;
@@ -141,13 +141,13 @@ TEST_CASE("A higher threshold or a narrower range keeps just the candidates with
 TEST_CASE("A lower threshold measures more groups if the data are unchanged, and otherwise says that it cannot") {
     const Workplace here;
     write_sky(false);
-    succeed(search + "a.fil -o run --threshold 16 --start 0.5");
+    succeed(quick_search + "a.fil -o run --threshold 16 --start 0.5");
     const std::size_t before = read_table("run/candidates.csv").size();
     const std::string replay = "replay run --threshold 12.5 -o ";
     CHECK_THAT(succeed(replay + "measured"), ContainsSubstring("measuring"));
     const std::vector<Row> measured = read_table("measured/candidates.csv");
     CHECK(measured.size() > before);
-    succeed(search + "a.fil -o direct --threshold 12.5 --start 0.5");
+    succeed(quick_search + "a.fil -o direct --threshold 12.5 --start 0.5");
     CHECK(std::ranges::includes(times_in("direct/candidates.csv"), times_in("measured/candidates.csv")));
 
     fs::create_directory("moved");
@@ -170,7 +170,7 @@ TEST_CASE("A lower threshold measures more groups if the data are unchanged, and
 TEST_CASE("A replay refuses what it cannot honour or read, and says what to do") {
     const Workplace here;
     write_observation("a.fil");
-    succeed(search + "a.fil -o run --dm-min 10");
+    succeed(quick_search + "a.fil -o run --dm-min 10");
     check_fails("replay run --threshold 4", 2, "None below S/N 5.");
     check_fails("replay run --dm-max 601", 2, "search the data again");
     check_fails("replay run --dm-min 5", 2, "dm_min = '5'");
@@ -198,7 +198,7 @@ TEST_CASE("A run of several observations replays in its own order, past one that
     write_observation("b\xff.fil", 2);
     write_observation("a.fil", 3);
     const std::string files = GENERATE("z.fil a.fil", "a.fil b\xff.fil");
-    succeed(search + files + " -o run");
+    succeed(quick_search + files + " -o run");
     CHECK(hodr("replay run missing -o again").status == 1);
     CHECK(read_table("again/candidates.csv").size() == 2);
     CHECK(read_text("again/candidates.csv") == read_text("run/candidates.csv"));

@@ -9,7 +9,7 @@
 #include "hd/version.hpp"
 #include "pipeline/analysis/completeness/estimates.hpp"
 #include "pipeline/analysis/completeness/picture.hpp"
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 #include "pipeline/results/plot/figure.hpp"
 #include "pipeline/results/tables/summary.hpp"
 #include "pipeline/results/tables/tables.hpp"

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "pipeline/base/files/descriptor.hpp"
+#include "pipeline/base/io/descriptor.hpp"
 #include "pipeline/base/sockets/address.hpp"
 
 namespace hd::stream {

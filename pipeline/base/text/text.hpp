@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pipeline/base/files/file.hpp"
+#include "pipeline/base/io/file.hpp"
 
 namespace hd::input {
 

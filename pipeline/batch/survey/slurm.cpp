@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "hd/error.hpp"
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/results/tables/folder.hpp"
 

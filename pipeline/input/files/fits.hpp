@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "pipeline/base/files/file.hpp"
+#include "pipeline/base/io/file.hpp"
 
 namespace hd::input {
 

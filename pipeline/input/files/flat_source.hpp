@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "hd/source.hpp"
-#include "pipeline/base/files/file.hpp"
+#include "pipeline/base/io/file.hpp"
 
 namespace hd::input {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "hd/input.hpp"
-#include "pipeline/base/files/file.hpp"
+#include "pipeline/base/io/file.hpp"
 
 namespace hd::input {
 

@@ -20,7 +20,7 @@ namespace {
 using namespace std::string_view_literals;
 
 /// Room for a table of max_channels frequencies, at 20 bytes each.
-constexpr std::int64_t max_header_bytes = 32 << 20;
+constexpr std::int64_t max_sigproc_header_bytes = 32 << 20;
 constexpr std::int32_t max_string = 4096;
 constexpr std::array integer_keys{"telescope_id"sv,  "machine_id"sv, "data_type"sv, "barycentric"sv,
                                   "pulsarcentric"sv, "nbits"sv,      "nchans"sv,    "nifs"sv,
@@ -257,8 +257,8 @@ std::string format_sigproc(const Header& header, const Packing& packing) {
 std::unique_ptr<Source> open_sigproc(File file, const InputOptions& options) {
     auto parsed = parse_sigproc(file.name(), file.head(4096));
     for (std::int64_t limit = 8192; !parsed; limit *= 8) {
-        if (limit > max_header_bytes)
-            refuse(file.name(), "the SIGPROC header has no end in {} bytes.", max_header_bytes);
+        if (limit > max_sigproc_header_bytes)
+            refuse(file.name(), "the SIGPROC header has no end in {} bytes.", max_sigproc_header_bytes);
         parsed = parse_sigproc(file.name(), file.head(limit));
         if (!parsed && limit >= file.size()) {
             refuse(file.name(), "the SIGPROC header is cut short at byte {}. Copy the file again.", file.size());

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "hd/input.hpp"
-#include "pipeline/base/files/file.hpp"
+#include "pipeline/base/io/file.hpp"
 #include "pipeline/input/files/settle.hpp"
 
 namespace hd::input {

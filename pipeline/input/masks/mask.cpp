@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "pipeline/base/files/file.hpp"
+#include "pipeline/base/io/file.hpp"
 #include "pipeline/input/files/checks.hpp"
 
 namespace hd::input {

@@ -9,7 +9,7 @@
 
 #include "hd/error.hpp"
 #include "hd/simulate.hpp"
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 #include "pipeline/input/files/sigproc.hpp"
 
 namespace hd {

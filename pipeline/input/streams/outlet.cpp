@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "hd/error.hpp"
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 #include "pipeline/base/sockets/network.hpp"
 #include "pipeline/base/time/utc.hpp"
 #include "pipeline/input/files/sigproc.hpp"

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "hd/source.hpp"
-#include "pipeline/base/files/descriptor.hpp"
+#include "pipeline/base/io/descriptor.hpp"
 
 namespace hd::stream {
 

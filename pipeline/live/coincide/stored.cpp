@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "hd/error.hpp"
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 #include "pipeline/live/coincide/coincide.hpp"
 #include "pipeline/live/coincide/recordings.hpp"
 #include "pipeline/live/coincide/rows.hpp"

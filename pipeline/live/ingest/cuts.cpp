@@ -7,7 +7,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t most_queued_bytes = std::size_t{1} << 30;
+constexpr std::size_t most_queued_cut_bytes = std::size_t{1} << 30;
 
 double bytes_in(const fs::path& folder) {
     double total = 0;
@@ -25,7 +25,7 @@ Cuts::Cuts(fs::path folder, double allowance)
     : folder_(std::move(folder)),
       allowance_(allowance),
       worker_(
-          most_queued_bytes,
+          most_queued_cut_bytes,
           [this](std::vector<Cut>& cuts) {
               for (Cut& cut : cuts) write(std::exchange(cut, {}));
           },

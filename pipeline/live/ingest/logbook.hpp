@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "pipeline/base/files/descriptor.hpp"
+#include "pipeline/base/io/descriptor.hpp"
 #include "pipeline/live/ingest/observation.hpp"
 
 namespace hd::ingest {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 #include "pipeline/live/triggers/link.hpp"
 
 namespace hd {

@@ -9,7 +9,7 @@
 #include <mutex>
 
 #include "hd/error.hpp"
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/results/export/formats.hpp"
 #include "pipeline/results/export/hdf5.hpp"

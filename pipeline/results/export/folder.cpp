@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "hd/error.hpp"
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 #include "pipeline/base/text/text.hpp"
 
 namespace hd {

@@ -13,7 +13,7 @@
 #include <mutex>
 
 #include "kernels/images.hpp"
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 #endif
 
 namespace hd {

@@ -15,7 +15,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/results/plot/font.hpp"
 

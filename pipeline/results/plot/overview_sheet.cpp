@@ -15,7 +15,7 @@ namespace {
 using report::Digest;
 using report::Row;
 
-constexpr double sheet_width = 540;
+constexpr double overview_width = 540;
 constexpr Box sky_box{46, 52, 280, 150};
 constexpr Box map_box{396, sky_box.top, 136, sky_box.height};
 constexpr Box mask_box{sky_box.left, sky_box.bottom() + 52, sky_box.width, 104};
@@ -151,7 +151,7 @@ void draw_conditions(Figure& figure, const report::Observation& observation, con
 
 void draw_overview(const std::filesystem::path& path, double dpi, const Digest& digest) {
     const bool with_conditions = digest.observations.size() == 1 && digest.observations.front().channels > 0;
-    Figure figure(path, sheet_width, (with_conditions ? mask_box : sky_box).bottom() + 31, dpi);
+    Figure figure(path, overview_width, (with_conditions ? mask_box : sky_box).bottom() + 31, dpi);
     const report::Limits limits = digest.limits();
     Axis time{limits.first_s, limits.end_s, time_label};
     if (!with_conditions || time.high <= time.low) time = around(time.low, time.high, time_label);

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "hd/error.hpp"
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 
 namespace hd {
 namespace {

@@ -8,7 +8,7 @@
 #include <algorithm>
 
 #include "hd/error.hpp"
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 
 namespace hd {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "hd/search.hpp"
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 #include "pipeline/results/sources/catalogue.hpp"
 #include "pipeline/results/sources/sightings.hpp"
 #include "pipeline/results/tables/folder.hpp"

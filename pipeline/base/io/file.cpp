@@ -1,4 +1,4 @@
-#include "pipeline/base/files/file.hpp"
+#include "pipeline/base/io/file.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>

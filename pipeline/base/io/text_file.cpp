@@ -1,4 +1,4 @@
-#include "pipeline/base/files/text_file.hpp"
+#include "pipeline/base/io/text_file.hpp"
 
 #include <system_error>
 #include <utility>
