@@ -30,6 +30,7 @@ struct Settings {
     double family_radius = 1;
     std::int64_t family_count = 0;
     std::vector<std::string> catalogue;
+    std::string telescope;
     double source_radius = 0.5;
     std::string device = "auto";
     std::int64_t threads = 0;
@@ -44,6 +45,7 @@ struct Settings {
     std::string signedness = "auto";
     std::string bit_order = "auto";
     std::string intensity = "auto";
+    bool join = true;
 };
 
 /// The one declaration of a setting, from which come its flag, TOML key, help, validation and JSON form.
