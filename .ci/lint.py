@@ -7,15 +7,15 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from includes import INCLUDE, ROOT, SUFFIXES, Includes, point_one_way, project_files, read_includes
+
 TOOLS = Path(sys.executable).parent
-UNITS = {".cpp", ".cu"}
-HEADERS = {".hpp", ".h", ".cuh"}
-COMMON_HEADER = re.compile(r"^#include <(\w+|(?:spdlog|tbb|catch2)/[\w/.]+)>", re.MULTILINE)
 
 
 def passes(tool: str, *arguments: str | Path) -> bool:
@@ -55,58 +55,97 @@ def clang_flags(command: str, cuda: bool, stubs: Path) -> list[str]:
     return flags
 
 
-def precompile(units: list[Path], flags: tuple[str, ...], header: Path) -> list[str]:
-    """Parses once the library headers that many of these units include, which halves clang-tidy's time.
+@dataclass(frozen=True)
+class Unit:
+    """One run of the compiler."""
 
-    Returns the flags that use the result. The compiler, which does without it, still finds a missing include.
-    """
-    counts = Counter(name for unit in units for name in set(COMMON_HEADER.findall(unit.read_text())))
-    names = sorted(name for name, count in counts.items() if count >= 3)
-    if len(units) < 4 or "-xcuda" in flags or not names:
-        return []
-    header.write_text("".join(f"#include <{name}>\n" for name in names))
-    result = header.with_suffix(".pch")
-    made = passes("clang-22", "-xc++-header", header, "-fpch-instantiate-templates", "-o", result, *flags)
-    return ["-include-pch", str(result)] if made else []
+    path: Path
+    command: str
+    sources: frozenset[Path]  # the project's .cpp or .cu files that it holds
+
+    @property
+    def precompiled(self) -> Path | None:
+        """The header that CMake precompiles for it."""
+        found = re.search(r"-include (\S+cmake_pch\.hxx)", self.command)
+        return Path(found[1]) if found else None
 
 
-def tidy(units: list[Path]) -> bool:
-    """Headers are checked through the files that include them."""
-    database = json.loads((ROOT / "build/compile_commands.json").read_text())
-    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in database}
-    if unknown := [str(unit) for unit in units if unit not in commands]:
-        print(f"Not in the build: {', '.join(unknown)}. Run ./run build first, with CUDA.", flush=True)
-        return False
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+def read_units() -> list[Unit]:
+    units = []
+    for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
+        path = Path(entry["file"]).resolve()
+        held = [Path(name).resolve() for name in INCLUDE.findall(path.read_text())] if "Unity" in path.parts else [path]
+        sources = frozenset(file.relative_to(ROOT) for file in held if ROOT in file.parents)
+        units.append(Unit(path, entry["command"], sources))
+    return units
+
+
+def reached(files: Iterable[Path], includes: Includes) -> set[Path]:
+    """These files, and all that they include."""
+    found = set(files)
+    while more := {name for file in found for name in includes.get(file, [])} - found:
+        found |= more
+    return found
+
+
+def choose_units(files: list[Path], units: list[Unit], includes: Includes) -> list[Unit]:
+    """The units that hold these sources, and one for each header that those leave out. The largest come first."""
+    reach = {unit: reached(unit.sources, includes) for unit in units}
+    size = {unit: sum((ROOT / file).stat().st_size for file in reach[unit] if file in includes) for unit in units}
+    chosen = [unit for unit in units if not unit.sources.isdisjoint(files)]
+    for file in files:
+        users = [unit for unit in units if file in reach[unit]]
+        if users and set(users).isdisjoint(chosen):
+            beside = [unit for unit in users if any(source.parent == file.parent for source in unit.sources)]
+            chosen.append(min(beside or users, key=size.__getitem__))
+    return sorted(chosen, key=size.__getitem__, reverse=True)
+
+
+def tidy(files: list[Path], includes: Includes) -> bool:
+    """Runs clang-tidy on the build's own units, with its precompiled headers made again for clang."""
+    units = read_units()
+    chosen = choose_units(files, units, includes)
+    if left_out := set(files) - reached((source for unit in chosen for source in unit.sources), includes):
+        print(f"Not in the build: {', '.join(map(str, sorted(left_out)))}. The lint needs a build with CUDA.")
+    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        folder = Path(name)
         # clang's CUDA prelude includes this header of cuRAND, which hodr does not use.
-        Path(folder, "curand_mtgp32_kernel.h").touch()
-        alike = defaultdict(list)
-        for unit in units:
-            alike[tuple(clang_flags(commands[unit], unit.suffix == ".cu", Path(folder)))].append(unit)
-        headers = [Path(folder, f"{number}.hpp") for number in range(len(alike))]
-        checks = [
-            pool.submit(passes, "clang-tidy", "--quiet", unit, "--", *flags, *precompiled)
-            for flags, precompiled in zip(alike, pool.map(precompile, alike.values(), alike, headers), strict=True)
-            for unit in alike[flags]
-        ]
-        results = [check.result() for check in checks]
-    return all(results)
+        (folder / "curand_mtgp32_kernel.h").touch()
+
+        def flags(unit: Unit) -> list[str]:
+            return clang_flags(unit.command, unit.path.suffix == ".cu", folder)
+
+        def precompile(header: Path) -> list[str]:
+            maker = next(unit for unit in units if unit.path == header.resolve().with_suffix(".hxx.cxx"))
+            result = folder / f"{header.parent.name}.pch"
+            passes("clang-22", "-xc++-header", header, "-fpch-instantiate-templates", "-o", result, *flags(maker))
+            return ["-include-pch", str(result)]
+
+        def check(unit: Unit) -> bool:
+            header = unit.precompiled
+            extra = [] if not header else made[header].result() if header in made else ["-include", str(header)]
+            return passes("clang-tidy", "--quiet", "--config-file=.clang-tidy", unit.path, "--", *flags(unit), *extra)
+
+        uses = Counter(unit.precompiled for unit in chosen)
+        made = {header: pool.submit(precompile, header) for header, count in uses.items() if header and count > 2}
+        results = list(pool.map(check, chosen))
+    return all(results) and not left_out
 
 
 def main() -> int:
-    files = [Path(name).resolve() for name in sys.argv[1:]]
-    if not files:
-        listed = subprocess.check_output(["git", "ls-files", "-zco", "--exclude-standard"], cwd=ROOT, text=True)
-        files = [ROOT / name for name in listed.split("\0") if (ROOT / name).is_file()]
-    sources = [file for file in files if file.suffix in UNITS | HEADERS]
+    files = [Path(name).resolve().relative_to(ROOT) for name in sys.argv[1:]] or project_files()
+    files = [file for file in files if (ROOT / file).is_file()]  # a list of changes also names what was deleted
+    sources = [file for file in files if file.suffix in SUFFIXES]
     python = [file for file in files if file.suffix in {".py", ".pyi"}]
-    typed = [file for file in python if ROOT / "tests" not in file.parents]
+    typed = [file for file in python if file.parts[0] != "tests"]
+    includes = read_includes()
+    point_one_way(includes)
     results = [
         not sources or passes("clang-format", "--dry-run", "--Werror", *sources),
         not python or passes("ruff", "format", "--check", "--line-length=120", *python),
         not python or passes("ruff", "check", "--line-length=120", *python),
         not typed or passes("mypy", "--strict", *python_flags(), *typed),
-        tidy([file for file in sources if file.suffix in UNITS]),
+        tidy(sources, includes),
     ]
     print(f"Lint {'passed' if all(results) else 'failed'} on {len(sources) + len(python)} files.")
     return 0 if all(results) else 1
