@@ -1,13 +1,12 @@
+find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
 find_package(nanoflann REQUIRED)
 find_package(TBB REQUIRED)
-find_package(Thrust REQUIRED CONFIG)
-thrust_create_target(hodr_thrust_tbb HOST CPP DEVICE TBB)
 
 file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
 add_library(hodr_kernels STATIC ${cpu_sources})
 target_include_directories(hodr_kernels PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-target_link_libraries(hodr_kernels PUBLIC TBB::tbb PRIVATE hwy::hwy nanoflann::nanoflann hodr_thrust_tbb)
+target_link_libraries(hodr_kernels PUBLIC TBB::tbb PRIVATE fmt::fmt hwy::hwy nanoflann::nanoflann)
 # Both devices round alike only if neither fuses a multiplication with an addition unasked.
 target_compile_options(hodr_kernels PRIVATE -O3 -ffp-contract=off -fno-math-errno -fno-trapping-math)
 # These instruction sets add nothing that the kernels use, and each would compile them once more.

@@ -1,12 +1,10 @@
 // The vector loops of k-means and t-SNE; kernels/group/twins.hpp says what they compute. In both, a lane is a point.
 
-#include <oneapi/tbb/blocked_range.h>
-#include <oneapi/tbb/parallel_for.h>
-
 #include <algorithm>
 #include <array>
 #include <vector>
 
+#include "kernels/cpu/executor.hpp"
 #include "kernels/group/twins.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -136,19 +134,19 @@ HWY_EXPORT(repel_of);
 template <class Body>
 void in_stretches(Index count, Body body) {
     constexpr Index size = 128;
-    tbb::parallel_for(tbb::blocked_range<Index>(0, (count + size - 1) / size),
-                      [&](const auto& range) { body(range.begin() * size, std::min(range.end() * size, count)); });
+    Executor::share_out((count + size - 1) / size,
+                        [&](Index begin, Index end) { body(begin * size, std::min(end * size, count)); });
 }
 
 }  // namespace
 
-void nearest_centres(Runner& /*run*/, group::Rows points, group::Rows centres, Index* labels, float* distances) {
+void nearest_centres(Executor& /*exec*/, group::Rows points, group::Rows centres, Index* labels, float* distances) {
     in_stretches(points.count, [&](Index begin, Index end) {
         HWY_DYNAMIC_DISPATCH(nearest_of)(points, begin, end, centres, labels, distances);
     });
 }
 
-void repel(Runner& /*run*/, const group::Cell* cells, const Index* root, const group::Place* places, Index count,
+void repel(Executor& /*exec*/, const group::Cell* cells, const Index* root, const group::Place* places, Index count,
            group::Repulsion* repulsions) {
     in_stretches(count, [&](Index begin, Index end) {
         HWY_DYNAMIC_DISPATCH(repel_of)(cells, *root, places, begin, end, repulsions);

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/cuda/runner.cuh"
+#include "kernels/cuda/executor.cuh"
 #include "kernels/group/twins.hpp"
 
 namespace hd::gpu {
@@ -25,10 +25,10 @@ __global__ void make_tiles(Rows targets, std::size_t size, float* tiles) {
     tiles[j] = row < targets.count ? targets[row][j / tile % targets.dimensions] : INFINITY;
 }
 
-Runner::Array<float> tiles_of(Runner& run, Rows targets) {
+Executor::Array<float> tiles_of(Executor& exec, Rows targets) {
     const std::size_t size = std::size_t{blocks_for(targets.count, tile)} * tile * targets.dimensions;
-    auto tiles = run.array<float>(size);
-    make_tiles<<<blocks_for(size, threads), threads, 0, run.stream()>>>(targets, size, tiles.get());
+    auto tiles = exec.array<float>(size);
+    make_tiles<<<blocks_for(size, threads), threads, 0, exec.stream()>>>(targets, size, tiles.get());
     return tiles;
 }
 
@@ -157,23 +157,23 @@ __global__ void repel_kernel(const group::Cell* __restrict__ cells, const Index*
 
 }  // namespace
 
-void nearest_centres(Runner& run, Rows points, Rows centres, Index* labels, float* distances) {
-    const auto tiles = tiles_of(run, centres);
-    nearest_kernel<<<blocks_for(points.count, own_points * threads), threads, 0, run.stream()>>>(
+void nearest_centres(Executor& exec, Rows points, Rows centres, Index* labels, float* distances) {
+    const auto tiles = tiles_of(exec, centres);
+    nearest_kernel<<<blocks_for(points.count, own_points * threads), threads, 0, exec.stream()>>>(
         points, tiles.get(), centres.count, labels, distances);
     check(cudaGetLastError(), "finding the nearest centres");
 }
 
-void find_neighbours(Runner& run, Rows points, int k, group::Key* heaps) {
-    const auto tiles = tiles_of(run, points);
-    check(cudaMemsetAsync(heaps, 0xFF, sizeof(group::Key) * points.count * k, run.stream()), "finding neighbours");
-    neighbours_kernel<<<blocks_for(points.count, threads), threads, 0, run.stream()>>>(points, tiles.get(), k, heaps);
+void find_neighbours(Executor& exec, Rows points, int k, group::Key* heaps) {
+    const auto tiles = tiles_of(exec, points);
+    check(cudaMemsetAsync(heaps, 0xFF, sizeof(group::Key) * points.count * k, exec.stream()), "finding neighbours");
+    neighbours_kernel<<<blocks_for(points.count, threads), threads, 0, exec.stream()>>>(points, tiles.get(), k, heaps);
     check(cudaGetLastError(), "finding neighbours");
 }
 
-void repel(Runner& run, const group::Cell* cells, const Index* root, const group::Place* places, Index count,
+void repel(Executor& exec, const group::Cell* cells, const Index* root, const group::Place* places, Index count,
            group::Repulsion* repulsions) {
-    repel_kernel<<<blocks_for(count, threads), threads, 0, run.stream()>>>(cells, root, places, count, repulsions);
+    repel_kernel<<<blocks_for(count, threads), threads, 0, exec.stream()>>>(cells, root, places, count, repulsions);
     check(cudaGetLastError(), "embedding");
 }
 

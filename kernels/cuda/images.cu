@@ -5,7 +5,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "kernels/cuda/runner.cuh"
+#include "kernels/cuda/executor.cuh"
 #include "kernels/images.hpp"
 
 namespace hd::gpu {
@@ -52,28 +52,28 @@ __global__ void add_to_rows(ImageWindow window, ImagePiece piece, const float* m
 }
 
 template <class T>
-Runner::Array<T> moved(Runner& run, const T*& values, std::size_t count) {
-    auto copy = run.array<T>(count);
-    run.copy(copy.get(), values, count);
+Executor::Array<T> moved(Executor& exec, const T*& values, std::size_t count) {
+    auto copy = exec.array<T>(count);
+    exec.copy(copy.get(), values, count);
     values = copy.get();
     return copy;
 }
 
-void add_piece(Runner& run, const ImageWindow& window, ImagePiece piece, float* rows) {
+void add_piece(Executor& exec, const ImageWindow& window, ImagePiece piece, float* rows) {
     kernels::Spectra& in = piece.spectra;
     const Packing& packing = in.packing;
     const std::size_t channels = window.channels;
     const std::size_t scale_rows =
         packing.row_samples == 0 ? 0 : kernels::divide_up(in.row_phase + in.samples, packing.row_samples);
-    const auto data = moved(run, in.data, packing.bytes(in.samples, in.channels));
-    const auto scales = moved(run, in.scales, scale_rows * 2 * packing.summed * channels);
+    const auto data = moved(exec, in.data, packing.bytes(in.samples, in.channels));
+    const auto scales = moved(exec, in.scales, scale_rows * 2 * packing.summed * channels);
     const int sums = kernels::sums_per_phase(window, piece) * window.bin;
-    const auto steps = run.array<float>(channels * piece.steps);
-    const auto moving = run.array<float>(channels * sums);
+    const auto steps = exec.array<float>(channels * piece.steps);
+    const auto moving = exec.array<float>(channels * sums);
     const int groups = kernels::divide_up(window.channels, threads);
-    sum_steps<<<dim3(piece.steps, groups), threads, 0, run.stream()>>>(window, piece, steps.get());
-    sum_bins<<<dim3(sums, groups), threads, 0, run.stream()>>>(window, piece, steps.get(), moving.get());
-    add_to_rows<<<image_size + window.channels, image_size, 0, run.stream()>>>(window, piece, moving.get(), rows);
+    sum_steps<<<dim3(piece.steps, groups), threads, 0, exec.stream()>>>(window, piece, steps.get());
+    sum_bins<<<dim3(sums, groups), threads, 0, exec.stream()>>>(window, piece, steps.get(), moving.get());
+    add_to_rows<<<image_size + window.channels, image_size, 0, exec.stream()>>>(window, piece, moving.get(), rows);
     check(cudaGetLastError(), doing);
 }
 
@@ -84,16 +84,16 @@ void sum_images(int index, const ImageWindow& window, const kernels::ImagePieces
     static std::array<std::mutex, 8> turns;
     static std::atomic<std::size_t> calls;
     const std::scoped_lock turn(turns[calls++ % turns.size()]);
-    Runner run(index);
+    Executor exec(index);
     ImageWindow there = window;
     const std::size_t channels = window.channels;
-    const auto places = moved(run, there.places, (image_size + 1) * channels);
-    const auto levels = moved(run, there.levels, channels);
+    const auto places = moved(exec, there.places, (image_size + 1) * channels);
+    const auto levels = moved(exec, there.levels, channels);
     const std::size_t count = (image_size + channels) * image_size;
-    const auto sums = run.array<float>(count);
-    check(cudaMemsetAsync(sums.get(), 0, count * sizeof(float), run.stream()), doing);
-    while (const auto piece = next()) add_piece(run, there, *piece, sums.get());
-    run.copy(rows, sums.get(), count);
+    const auto sums = exec.array<float>(count);
+    check(cudaMemsetAsync(sums.get(), 0, count * sizeof(float), exec.stream()), doing);
+    while (const auto piece = next()) add_piece(exec, there, *piece, sums.get());
+    exec.copy(rows, sums.get(), count);
 }
 
 }  // namespace hd::gpu

@@ -15,10 +15,10 @@ struct alignas(8) Edge {
 };
 
 /// Symmetric; the weights sum to 1.
-template <class Run>
+template <class Executor>
 struct Affinities {
-    Array<Run, Index> firsts;  ///< [point + 1]
-    Array<Run, Edge> edges;
+    Array<Executor, Index> firsts;  ///< [point + 1]
+    Array<Executor, Edge> edges;
 };
 
 /// A Gaussian over one point's neighbours: weight(d) for the squared distance d.
@@ -60,21 +60,21 @@ struct Bell {
 };
 
 /// Lists each point's 3 * perplexity nearest neighbours in both directions, sorts the list, and merges mutual pairs.
-template <class Run>
-Affinities<Run> find_affinities(Run& run, Rows points, double wanted_perplexity) {
+template <class Executor>
+Affinities<Executor> find_affinities(Executor& exec, Rows points, double wanted_perplexity) {
     const Index count = points.count;
     const double perplexity = std::max(1.0, std::min(wanted_perplexity, (count - 1) / 3.0));
     const int k = std::min(count - 1, static_cast<int>(std::lround(3 * perplexity)));
     check_count(static_cast<std::size_t>(count) * k, "pairs of neighbours (three times the perplexity for each point)");
     const Index half = count * k;
     const Index listed = 2 * half;
-    const auto pair_store = run.template array<Key>(listed);
-    const auto weight_store = run.template array<Index>(listed);
+    const auto pair_store = exec.template array<Key>(listed);
+    const auto weight_store = exec.template array<Index>(listed);
     Key* pairs = pair_store.get();        // from, to
     Index* weights = weight_store.get();  // the bits of floats
-    find_neighbours(run, points, k, pairs);
+    find_neighbours(exec, points, k, pairs);
     const auto entropy = static_cast<float>(std::log(perplexity));
-    each(run, count, [=] HD_LAMBDA(Index i) {
+    exec.each(count, [=] HD_LAMBDA(Index i) {
         const Index first = i * k;
         const Bell bell = Bell::fit(pairs + first, k, entropy);
         for (Index e = first; e < first + k; ++e) {
@@ -86,17 +86,17 @@ Affinities<Run> find_affinities(Run& run, Rows points, double wanted_perplexity)
             pairs[half + e] = other << 32U | static_cast<Key>(i);
         }
     });
-    run.sort(pairs, weights, listed);
+    exec.sort(pairs, weights, listed);
 
-    const auto place_store = run.template array<Index>(listed + std::size_t{1});
+    const auto place_store = exec.template array<Index>(listed + std::size_t{1});
     Index* places = place_store.get();
-    each(run, listed + 1, [=] HD_LAMBDA(Index e) { places[e] = e < listed && (e == 0 || pairs[e] != pairs[e - 1]); });
-    run.scan(places, listed + 1);
-    Affinities<Run> affinities{run.template array<Index>(count + 1),
-                               run.template array<Edge>(fetch(run, places + listed, 1).front())};
+    exec.each(listed + 1, [=] HD_LAMBDA(Index e) { places[e] = e < listed && (e == 0 || pairs[e] != pairs[e - 1]); });
+    exec.scan(places, listed + 1);
+    Affinities<Executor> affinities{exec.template array<Index>(count + 1),
+                                    exec.template array<Edge>(fetch(exec, places + listed, 1).front())};
     Index* firsts = affinities.firsts.get();
     Edge* edges = affinities.edges.get();
-    each(run, listed, [=] HD_LAMBDA(Index e) {
+    exec.each(listed, [=] HD_LAMBDA(Index e) {
         if (e == 0) firsts[count] = places[listed];
         if (places[e] == places[e + 1]) return;
         if (e == 0 || pairs[e] >> 32U != pairs[e - 1] >> 32U) firsts[pairs[e] >> 32U] = places[e];

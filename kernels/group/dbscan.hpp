@@ -124,10 +124,10 @@ struct Batch {
 };
 
 /// Boxes the widest columns, and fits the curve to the bulk of a sample, which far outliers cannot coarsen.
-template <int Axes, class Run>
-PointSpace<Axes> fit_space(Run& run, const Batch& batch, double eps) {
+template <int Axes, class Executor>
+PointSpace<Axes> fit_space(Executor& exec, const Batch& batch, double eps) {
     const int dimensions = batch.points.dimensions;
-    const auto sample = sample_rows(run, batch.points, batch.count, batch, 256);
+    const auto sample = sample_rows(exec, batch.points, batch.count, batch, 256);
     std::vector<float> column(sample.size() / dimensions);
     std::vector<std::tuple<double, int, double>> spreads;  // extent, column, middle
     for (int d = 0; d < dimensions; ++d) {
@@ -171,21 +171,21 @@ HD_BOTH bool is_core(const TreeView<Space>& tree, Index i, int min_points) {
 
 /// Fills in the centroids and counts. Neighbours on the curve are summed first, so a large cluster is no bottleneck.
 /// rows[i] and clusters[i] are the row and the cluster, or -1, of the i-th point on the curve.
-template <class Run>
-void find_centroids(Run& run, const Batch& batch, const std::vector<Range<float>>& ranges, const Index* rows,
+template <class Executor>
+void find_centroids(Executor& exec, const Batch& batch, const std::vector<Range<float>>& ranges, const Index* rows,
                     const Index* clusters, DbscanResult& result) {
     const Index found = result.first_cluster.back();
     const int dimensions = batch.points.dimensions;
-    const auto scale_store = upload(run, fixed_scales(ranges, batch.count));
-    const auto sum_store = filled(run, found * dimensions, Fixed{});
-    const auto count_store = filled(run, found, Index{0});
-    const auto centroid_store = run.template array<float>(found * dimensions);
+    const auto scale_store = upload(exec, fixed_scales(ranges, batch.count));
+    const auto sum_store = filled(exec, found * dimensions, Fixed{});
+    const auto count_store = filled(exec, found, Index{0});
+    const auto centroid_store = exec.template array<float>(found * dimensions);
     const FixedScale* scales = scale_store.get();
     Fixed* sums = sum_store.get();
     Index* counts = count_store.get();
     float* centroids = centroid_store.get();
     constexpr Index chunk = 32;
-    each(run, chunks_of(batch.count, chunk) * dimensions, [=] HD_LAMBDA(Index job) {
+    exec.each(chunks_of(batch.count, chunk) * dimensions, [=] HD_LAMBDA(Index job) {
         const int d = job % dimensions;
         Index cluster = -1;
         Index members = 0;
@@ -193,7 +193,7 @@ void find_centroids(Run& run, const Batch& batch, const std::vector<Range<float>
         const auto flush = [&] {
             if (members == 0) return;
             sum.add_to(sums[cluster * dimensions + d]);
-            if (d == 0) atomic(counts[cluster]).fetch_add(members, ::cuda::memory_order_relaxed);
+            if (d == 0) atomic(counts[cluster]).fetch_add(members, relaxed);
             sum = {};
             members = 0;
         };
@@ -207,39 +207,39 @@ void find_centroids(Run& run, const Batch& batch, const std::vector<Range<float>
         }
         flush();
     });
-    each(run, found * dimensions,
-         [=] HD_LAMBDA(Index j) { centroids[j] = scales[j % dimensions].mean(sums[j], counts[j / dimensions]); });
-    result.counts = fetch(run, counts, found);
-    result.centroids = fetch(run, centroids, found * dimensions);
+    exec.each(found * dimensions,
+              [=] HD_LAMBDA(Index j) { centroids[j] = scales[j % dimensions].mean(sums[j], counts[j / dimensions]); });
+    result.counts = fetch(exec, counts, found);
+    result.centroids = fetch(exec, centroids, found * dimensions);
 }
 
-template <int Axes, class Run>
-DbscanResult cluster_batch(Run& run, const Batch& batch, double eps, int min_points) {
+template <int Axes, class Executor>
+DbscanResult cluster_batch(Executor& exec, const Batch& batch, double eps, int min_points) {
     const Index count = batch.count;
-    const auto ranges = column_ranges(run, batch.points, count, batch);
-    const PointSpace<Axes> space = fit_space<Axes>(run, batch, eps);
-    const auto tree = build_tree(run, space, count, [=] HD_LAMBDA(Index i) { return space.item(batch(i)); });
+    const auto ranges = column_ranges(exec, batch.points, count, batch);
+    const PointSpace<Axes> space = fit_space<Axes>(exec, batch, eps);
+    const auto tree = build_tree(exec, space, count, [=] HD_LAMBDA(Index i) { return space.item(batch(i)); });
     const Keys<PointSpace<Axes>> keys = tree.keys;
-    connect(run, keys, [=] HD_LAMBDA(Index i) { return is_core(keys.tree, i, min_points); });
+    connect(exec, keys, [=] HD_LAMBDA(Index i) { return is_core(keys.tree, i, min_points); });
 
     // A cluster's number is that of the clusters whose first cores come before its own.
-    const auto before_store = filled(run, count + 1, Index{0});
+    const auto before_store = filled(exec, count + 1, Index{0});
     Index* before = before_store.get();
-    each(run, count, [=] HD_LAMBDA(Index i) {
+    exec.each(count, [=] HD_LAMBDA(Index i) {
         if (keys.of_item[i] == static_cast<Key>(keys.tree.source[i])) before[keys.tree.source[i]] = 1;
     });
-    run.scan(before, count + 1);
+    exec.scan(before, count + 1);
 
-    const auto label_store = filled(run, batch.points.count, Index{DbscanResult::padding});
-    const auto core_store = filled(run, batch.points.count, std::uint8_t{0});
-    const auto store = run.template array<Index>(2 * static_cast<std::size_t>(count) + batch.sets + 1);
+    const auto label_store = filled(exec, batch.points.count, Index{DbscanResult::padding});
+    const auto core_store = filled(exec, batch.points.count, std::uint8_t{0});
+    const auto store = exec.template array<Index>(2 * static_cast<std::size_t>(count) + batch.sets + 1);
     Index* labels = label_store.get();
     std::uint8_t* cores = core_store.get();
     Index* rows = store.get();
     Index* clusters = rows + count;
     Index* first_cluster = clusters + count;
-    each(run, batch.sets + 1, [=] HD_LAMBDA(Index set) { first_cluster[set] = before[batch.firsts[set]]; });
-    each(run, count, [=] HD_LAMBDA(Index i) {
+    exec.each(batch.sets + 1, [=] HD_LAMBDA(Index set) { first_cluster[set] = before[batch.firsts[set]]; });
+    exec.each(count, [=] HD_LAMBDA(Index i) {
         const bool core = keys.of_item[i] != no_key;
         const Key first_core = core ? keys.of_item[i] : keys.least_near(i);
         const Index row = rows[i] = keys.tree.items[i].row;
@@ -248,32 +248,32 @@ DbscanResult cluster_batch(Run& run, const Batch& batch, double eps, int min_poi
         if (core) cores[row] = 1;
     });
     DbscanResult result;
-    result.labels = fetch(run, labels, batch.points.count);
-    result.is_core = fetch(run, cores, batch.points.count);
-    result.first_cluster = fetch(run, first_cluster, batch.sets + 1);
-    find_centroids(run, batch, ranges, rows, clusters, result);
+    result.labels = fetch(exec, labels, batch.points.count);
+    result.is_core = fetch(exec, cores, batch.points.count);
+    result.first_cluster = fetch(exec, first_cluster, batch.sets + 1);
+    find_centroids(exec, batch, ranges, rows, clusters, result);
     return result;
 }
 
 /// hd::dbscan for at least one point that is not padding.
-template <class Run>
-DbscanResult dbscan(Run& run, Points points, std::span<const Index> lengths, double eps, int min_points) {
-    const auto reached = run.reach(points.values);
+template <class Executor>
+DbscanResult dbscan(Executor& exec, Points points, std::span<const Index> lengths, double eps, int min_points) {
+    const auto reached = exec.reach(points.values);
     const Rows all{reached.data, static_cast<Index>(points.count()), points.dimensions};
     const auto sets = static_cast<Index>(lengths.size());
     std::vector<Index> firsts(sets + 1, 0);
     std::partial_sum(lengths.begin(), lengths.end(), firsts.begin() + 1);
-    const auto first_store = upload(run, firsts);
-    const auto row_store = run.template array<Index>(firsts.back());
+    const auto first_store = upload(exec, firsts);
+    const auto row_store = exec.template array<Index>(firsts.back());
     Index* rows = row_store.get();
     const Batch batch{all, sets, all.count / sets, firsts.back(), first_store.get(), rows};
-    each(run, all.count, [=] HD_LAMBDA(Index row) {
+    exec.each(all.count, [=] HD_LAMBDA(Index row) {
         const Index set = row / batch.set_rows;
         const Index number = batch.firsts[set] + row % batch.set_rows;
         if (number < batch.firsts[set + 1]) rows[number] = row;
     });
-    return all.dimensions <= 3 ? cluster_batch<3>(run, batch, eps, min_points)
-                               : cluster_batch<11>(run, batch, eps, min_points);
+    return all.dimensions <= 3 ? cluster_batch<3>(exec, batch, eps, min_points)
+                               : cluster_batch<11>(exec, batch, eps, min_points);
 }
 
 }  // namespace hd::group

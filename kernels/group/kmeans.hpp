@@ -23,16 +23,16 @@ inline std::vector<Index> random_rows(Index count, int k, Key seed) {
 
 /// Greedy k-means++: draws rows in proportion to their squared distance from the centres so far, and keeps the draw
 /// that leaves the least sum of these.
-template <class Run>
-std::vector<Index> plus_plus_rows(Run& run, Rows points, int k, Key seed) {
+template <class Executor>
+std::vector<Index> plus_plus_rows(Executor& exec, Rows points, int k, Key seed) {
     constexpr int draws = 8;
     constexpr Index chunk = 256;
     using PerDraw = std::array<float, draws>;
     const Index chunks = chunks_of(points.count, chunk);
-    const auto weight_store = run.template array<PerDraw>(points.count);
-    const auto drawn_store = run.template array<PerDraw>(points.dimensions);
-    const auto sum_store = run.template array<double>(chunks * draws);
-    const auto row_store = run.template array<Index>(k * static_cast<std::size_t>(draws));
+    const auto weight_store = exec.template array<PerDraw>(points.count);
+    const auto drawn_store = exec.template array<PerDraw>(points.dimensions);
+    const auto sum_store = exec.template array<double>(chunks * draws);
+    const auto row_store = exec.template array<Index>(k * static_cast<std::size_t>(draws));
     PerDraw* weights = weight_store.get();  // [point] its weight if each draw were kept
     PerDraw* drawn = drawn_store.get();     // [dimension]
     double* sums = sum_store.get();         // [draw][chunk]
@@ -41,7 +41,7 @@ std::vector<Index> plus_plus_rows(Run& run, Rows points, int k, Key seed) {
     std::vector<int> kept;
     std::vector<double> running(chunks);
     for (int centre = 0; centre < k; ++centre) {
-        // The host finds each draw's chunk, and the runner its row. With no weight left, any row will do.
+        // The host finds each draw's chunk, and the executor its row. With no weight left, any row will do.
         const int last = centre > 0 ? kept.back() : 0;
         std::array<Index, draws> starts{};
         std::array<double, draws> rests{};
@@ -54,7 +54,7 @@ std::vector<Index> plus_plus_rows(Run& run, Rows points, int k, Key seed) {
                 static_cast<Index>(weighted ? static_cast<double>(at - running.begin()) * chunk : share * points.count);
             rests[draw] = !weighted ? -1 : target - (at == running.begin() ? 0 : at[-1]);
         }
-        each(run, draws, [=] HD_LAMBDA(Index draw) {
+        exec.each(draws, [=] HD_LAMBDA(Index draw) {
             Index row = starts[draw];
             const Index end = std::min(row + chunk, points.count) - 1;
             double rest = rests[draw];
@@ -62,7 +62,7 @@ std::vector<Index> plus_plus_rows(Run& run, Rows points, int k, Key seed) {
             rows[static_cast<std::size_t>(centre) * draws + draw] = row;
             for (int d = 0; d < points.dimensions; ++d) drawn[d][draw] = points[row][d];
         });
-        each(run, points.count, [=] HD_LAMBDA(Index i) {
+        exec.each(points.count, [=] HD_LAMBDA(Index i) {
             PerDraw squared{};
             for (int d = 0; d < points.dimensions; ++d) {
                 const float value = points[i][d];
@@ -73,13 +73,13 @@ std::vector<Index> plus_plus_rows(Run& run, Rows points, int k, Key seed) {
             for (float& value : squared) value = std::min(value, weight);
             weights[i] = squared;
         });
-        each(run, chunks * draws, [=] HD_LAMBDA(Index job) {
+        exec.each(chunks * draws, [=] HD_LAMBDA(Index job) {
             const Index first = job / draws * chunk;
             double sum = 0;
             for (Index i = first; i < std::min(first + chunk, points.count); ++i) sum += weights[i][job % draws];
             sums[job % draws * chunks + job / draws] = sum;
         });
-        auto parts = fetch(run, sums, chunks * draws);
+        auto parts = fetch(exec, sums, chunks * draws);
         kept.push_back(0);
         for (int draw = 0; draw < draws; ++draw) {
             const auto part = std::span(parts).subspan(static_cast<std::size_t>(draw) * chunks, chunks);
@@ -89,28 +89,29 @@ std::vector<Index> plus_plus_rows(Run& run, Rows points, int k, Key seed) {
             kept.back() = draw;
         }
     }
-    const auto all = fetch(run, rows, k * static_cast<std::size_t>(draws));
+    const auto all = fetch(exec, rows, k * static_cast<std::size_t>(draws));
     std::vector<Index> chosen(k);
     for (std::size_t centre = 0; centre < chosen.size(); ++centre) chosen[centre] = all[centre * draws + kept[centre]];
     return chosen;
 }
 
-template <class Run>
-Array<Run, float> first_centres(Run& run, const Table<Run>& table, int k, const KmeansOptions& options) {
+template <class Executor>
+Array<Executor, float> first_centres(Executor& exec, const Table<Executor>& table, int k,
+                                     const KmeansOptions& options) {
     if (!options.centres.empty()) {
         auto centres = options.centres;
         for (float& value : centres) value *= table.scale;
-        return upload(run, centres);
+        return upload(exec, centres);
     }
     const Rows points = table.rows;
     const auto row_store =
-        upload(run, options.start == KmeansStart::random ? random_rows(points.count, k, options.seed)
-                                                         : plus_plus_rows(run, points, k, options.seed));
-    auto store = run.template array<float>(k * points.dimensions);
+        upload(exec, options.start == KmeansStart::random ? random_rows(points.count, k, options.seed)
+                                                          : plus_plus_rows(exec, points, k, options.seed));
+    auto store = exec.template array<float>(k * points.dimensions);
     const Index* rows = row_store.get();
     float* centres = store.get();
-    each(run, k * points.dimensions,
-         [=] HD_LAMBDA(Index j) { centres[j] = points[rows[j / points.dimensions]][j % points.dimensions]; });
+    exec.each(k * points.dimensions,
+              [=] HD_LAMBDA(Index j) { centres[j] = points[rows[j / points.dimensions]][j % points.dimensions]; });
     return store;
 }
 
@@ -162,13 +163,13 @@ struct Census {
     std::int64_t moves = 0;  ///< since the start
 };
 
-template <class Run>
-Census take_census(Run& run, Membership members) {
-    const auto store = run.template array<Fixed>(members.k);
+template <class Executor>
+Census take_census(Executor& exec, Membership members) {
+    const auto store = exec.template array<Fixed>(members.k);
     Fixed* tallies = store.get();
-    each(run, members.k, [=] HD_LAMBDA(Index c) { tallies[c] = members.sum(c, members.points.dimensions); });
+    exec.each(members.k, [=] HD_LAMBDA(Index c) { tallies[c] = members.sum(c, members.points.dimensions); });
     Census census;
-    for (const Fixed tally : fetch(run, tallies, members.k)) {
+    for (const Fixed tally : fetch(exec, tallies, members.k)) {
         census.counts.push_back(static_cast<Index>(tally.high));
         census.moves += tally.low;
     }
@@ -176,19 +177,19 @@ Census take_census(Run& run, Membership members) {
 }
 
 /// Gives each empty cluster the point that is farthest from its centre and not alone there.
-template <class Run>
-void reseed(Run& run, Membership members, const float* distances) {
+template <class Executor>
+void reseed(Executor& exec, Membership members, const float* distances) {
     const Index count = members.points.count;
-    const auto key_store = run.template array<Key>(count);
-    const auto order_store = run.template array<Index>(count);
+    const auto key_store = exec.template array<Key>(count);
+    const auto order_store = exec.template array<Index>(count);
     Key* keys = key_store.get();
     Index* order = order_store.get();
-    each(run, count, [=] HD_LAMBDA(Index i) {
+    exec.each(count, [=] HD_LAMBDA(Index i) {
         keys[i] = ordered(-distances[i]);
         order[i] = i;
     });
-    run.sort(keys, order, count);
-    each(run, 1, [=] HD_LAMBDA(Index next) {
+    exec.sort(keys, order, count);
+    exec.each(1, [=] HD_LAMBDA(Index next) {
         const auto size = [&](Index cluster) { return members.sum(cluster, members.points.dimensions).high; };
         for (Index cluster = 0; cluster < members.k; ++cluster) {
             if (size(cluster) > 0) continue;
@@ -200,19 +201,19 @@ void reseed(Run& run, Membership members, const float* distances) {
 }
 
 /// hd::kmeans for at least k points.
-template <class Run>
-KmeansResult kmeans(Run& run, Points input, int k, const KmeansOptions& options) {
-    const Table<Run> table(run, input);
+template <class Executor>
+KmeansResult kmeans(Executor& exec, Points input, int k, const KmeansOptions& options) {
+    const Table<Executor> table(exec, input);
     const Rows points = table.rows;
     const int dimensions = points.dimensions;
     const int cells = k * (dimensions + 1);
     const int copies = std::clamp(points.count / 8 / cells, 1, 16);
-    const auto centre_store = first_centres(run, table, k, options);
-    const auto scale_store = upload(run, fixed_scales(table.ranges, points.count));
-    const auto sum_store = filled(run, copies * cells, Fixed{});
-    const auto label_store = filled(run, points.count, Index{-1});
-    const auto nearest_store = run.template array<Index>(points.count);
-    const auto distance_store = run.template array<float>(points.count);
+    const auto centre_store = first_centres(exec, table, k, options);
+    const auto scale_store = upload(exec, fixed_scales(table.ranges, points.count));
+    const auto sum_store = filled(exec, copies * cells, Fixed{});
+    const auto label_store = filled(exec, points.count, Index{-1});
+    const auto nearest_store = exec.template array<Index>(points.count);
+    const auto distance_store = exec.template array<float>(points.count);
     const Membership members{points, k, copies, scale_store.get(), label_store.get(), sum_store.get()};
     float* centres = centre_store.get();
     Index* nearest = nearest_store.get();
@@ -221,11 +222,11 @@ KmeansResult kmeans(Run& run, Points input, int k, const KmeansOptions& options)
 
     KmeansResult result;
     for (std::int64_t moves = 0;; ++result.rounds) {
-        nearest_centres(run, points, Rows{centres, k, dimensions}, nearest, distances);
-        each(run, points.count, [=] HD_LAMBDA(Index i) { members.move(i, nearest[i]); });
+        nearest_centres(exec, points, Rows{centres, k, dimensions}, nearest, distances);
+        exec.each(points.count, [=] HD_LAMBDA(Index i) { members.move(i, nearest[i]); });
         result.labels.resize(points.count);  // in the first round, while a GPU works
-        Census census = take_census(run, members);
-        const bool must_reseed = std::ranges::count(census.counts, 0) > 0 && total(run, points.count, distance) > 0;
+        Census census = take_census(exec, members);
+        const bool must_reseed = std::ranges::count(census.counts, 0) > 0 && total(exec, points.count, distance) > 0;
         result.converged = result.rounds > 0 && !must_reseed &&
                            static_cast<double>(census.moves - moves) <= options.tolerance * points.count;
         if (result.converged || result.rounds == options.max_rounds) {
@@ -233,20 +234,20 @@ KmeansResult kmeans(Run& run, Points input, int k, const KmeansOptions& options)
             break;
         }
         if (must_reseed) {
-            reseed(run, members, distances);
-            census = take_census(run, members);
+            reseed(exec, members, distances);
+            census = take_census(exec, members);
         }
         moves = census.moves;
-        each(run, k * dimensions, [=] HD_LAMBDA(Index j) {
+        exec.each(k * dimensions, [=] HD_LAMBDA(Index j) {
             const auto count = static_cast<Index>(members.sum(j / dimensions, dimensions).high);
             if (count > 0)
                 centres[j] = members.scales[j % dimensions].mean(members.sum(j / dimensions, j % dimensions), count);
         });
     }
-    run.copy(result.labels.data(), members.labels, result.labels.size());
-    result.centroids = fetch(run, centres, k * dimensions);
+    exec.copy(result.labels.data(), members.labels, result.labels.size());
+    result.centroids = fetch(exec, centres, k * dimensions);
     for (float& value : result.centroids) value /= table.scale;
-    result.inertia = total(run, points.count, distance) / table.scale / table.scale;
+    result.inertia = total(exec, points.count, distance) / table.scale / table.scale;
     return result;
 }
 

@@ -3,8 +3,6 @@
 // S/N labelling and minimum labelling. Both ask for the least key among a hit's neighbours: its rank by S/N for the
 // first, its component so far for the second. Checked against a comparison of all pairs.
 
-#include <thrust/transform_reduce.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -125,25 +123,24 @@ struct Bands {
 };
 
 /// Gathers the distinct bands in a small hash table, until it fills.
-template <class Run>
-Bands find_bands(Run& run, const Hit* hits, Index count) {
+template <class Executor>
+Bands find_bands(Executor& exec, const Hit* hits, Index count) {
     constexpr Index slots = 256;
-    const auto store = filled(run, slots + 1, no_key);
+    const auto store = filled(exec, slots + 1, no_key);
     Key* table = store.get();
     Key* overflow = table + slots;
-    each(run, count, [=] HD_LAMBDA(Index i) {
+    exec.each(count, [=] HD_LAMBDA(Index i) {
         const Key band = band_of(hits[i]);
         const Key start = random_bits(0, band);
         for (Index step = 0; step < slots / 4; ++step) {
             Key& slot = table[(start + step) % slots];
             Key held = peek(slot);
-            if (held == no_key && atomic(slot).compare_exchange_strong(held, band, ::cuda::memory_order_relaxed))
-                return;
+            if (held == no_key && atomic(slot).compare_exchange_strong(held, band, relaxed)) return;
             if (held == band || peek(*overflow) != no_key) return;
         }
         poke(*overflow, band);
     });
-    Bands bands{fetch(run, table, slots + 1)};
+    Bands bands{fetch(exec, table, slots + 1)};
     if (bands.seen.back() == no_key) bands.least_overlap = std::numeric_limits<float>::max();
     std::erase(bands.seen, no_key);
     for (const Key a : bands.seen) {
@@ -159,25 +156,40 @@ struct HitSurvey {
     HitBox box;
     std::int64_t first_unsound;
 
-    HD_BOTH HitSurvey operator()(const HitSurvey& a, const HitSurvey& b) const {
+    HD_BOTH friend HitSurvey operator|(const HitSurvey& a, const HitSurvey& b) {
         return {a.box | b.box, std::min(a.first_unsound, b.first_unsound)};
     }
 };
 
 /// Checks the hits, and returns their extent, with times at the highest channel.
-template <class Run>
-HitBox survey(Run& run, const Hit* hits, Index count) {
-    constexpr float inf = std::numeric_limits<float>::infinity();
-    constexpr Range<float> none{inf, -inf};
-    const auto [all, first_unsound] = thrust::transform_reduce(
-        run.policy(), thrust::counting_iterator<Index>(0), thrust::counting_iterator<Index>(count),
-        [=] HD_LAMBDA(Index i) { return HitSurvey{HitBox::around(hits[i], 0), is_sound(hits[i]) ? count : i}; },
-        HitSurvey{{{inf, -inf}, none, none, none, none}, count}, HitSurvey{});
-    if (first_unsound < count) throw unsound(fetch(run, hits + first_unsound, 1).front(), first_unsound);
+template <class Executor>
+HitBox survey(Executor& exec, const Hit* hits, Index count) {
+    constexpr Index chunk = 32;
+    const Index chunks = chunks_of(count, chunk);
+    const auto store = exec.template array<HitSurvey>(chunks);
+    HitSurvey* parts = store.get();
+    exec.each(chunks, [=] HD_LAMBDA(Index c) {
+        const auto of = [&](Index i) { return HitSurvey{HitBox::around(hits[i], 0), is_sound(hits[i]) ? count : i}; };
+        HitSurvey part = of(c * chunk);
+        for (Index i = c * chunk + 1; i < std::min((c + 1) * chunk, count); ++i) part = part | of(i);
+        parts[c] = part;
+    });
+    // Each round gathers a chunk of what is left into its first.
+    for (Index step = 1; step < chunks; step *= chunk) {
+        const Index span = step * chunk;
+        exec.each(chunks_of(chunks, span), [=] HD_LAMBDA(Index c) {
+            const Index first = c * span;
+            HitSurvey part = parts[first];
+            for (Index i = first + step; i < std::min(first + span, chunks); i += step) part = part | parts[i];
+            parts[first] = part;
+        });
+    }
+    const auto [all, first_unsound] = fetch(exec, parts, 1).front();
+    if (first_unsound < count) throw unsound(fetch(exec, hits + first_unsound, 1).front(), first_unsound);
     return all;
 }
 
-/// Fits the curve to the hits' extent. `seen` is bands.seen in the runner's memory.
+/// Fits the curve to the hits' extent. `seen` is bands.seen in the executor's memory.
 inline HitSpace fit_space(const HitBox& all, const Tolerances& tolerances, const Bands& bands, const Key* seen) {
     const double middle = 0.5F * (all.top.low + all.bottom.high);
     const double half_band = middle - all.top.low;
@@ -203,35 +215,36 @@ inline HitSpace fit_space(const HitBox& all, const Tolerances& tolerances, const
 }
 
 /// hd::label for at least one hit.
-template <class Run>
-std::vector<Index> label(Run& run, std::span<const Hit> input, const Tolerances& tolerances, Labelling labelling) {
+template <class Executor>
+std::vector<Index> label(Executor& exec, std::span<const Hit> input, const Tolerances& tolerances,
+                         Labelling labelling) {
     const auto count = static_cast<Index>(input.size());
-    const auto reached = run.reach(input);
+    const auto reached = exec.reach(input);
     const Hit* hits = reached.data;
-    const HitBox all = survey(run, hits, count);
+    const HitBox all = survey(exec, hits, count);
     const bool one_band = all.top.low == all.top.high && all.bottom.low == all.bottom.high;
-    const Bands bands = one_band ? Bands{} : find_bands(run, hits, count);
-    const auto seen = upload(run, bands.seen);
-    const auto tree = build_tree(run, fit_space(all, tolerances, bands, seen.get()), count,
+    const Bands bands = one_band ? Bands{} : find_bands(exec, hits, count);
+    const auto seen = upload(exec, bands.seen);
+    const auto tree = build_tree(exec, fit_space(all, tolerances, bands, seen.get()), count,
                                  [=] HD_LAMBDA(Index i) { return hits[i]; });
     const Keys<HitSpace> keys = tree.keys;
 
-    const auto store = run.template array<Index>(2 * input.size());
+    const auto store = exec.template array<Index>(2 * input.size());
     Index* labels = store.get();
     Index* links = labels + count;
     if (labelling == Labelling::snr) {
-        each(run, count, [=] HD_LAMBDA(Index i) {
+        exec.each(count, [=] HD_LAMBDA(Index i) {
             keys.tree.find_start(i);
             keys.set(i, Key{~ordered(keys.tree.items[i].snr)} << 32U | static_cast<Key>(keys.tree.source[i]));
         });
-        each(run, count,
-             [=] HD_LAMBDA(Index i) { links[keys.tree.source[i]] = static_cast<Index>(keys.least_near(i)); });
-        each(run, count, [=] HD_LAMBDA(Index i) { labels[i] = trace(links, i); });
+        exec.each(count,
+                  [=] HD_LAMBDA(Index i) { links[keys.tree.source[i]] = static_cast<Index>(keys.least_near(i)); });
+        exec.each(count, [=] HD_LAMBDA(Index i) { labels[i] = trace(links, i); });
     } else {
-        connect(run, keys, [] HD_LAMBDA(Index /*i*/) { return true; });
-        each(run, count, [=] HD_LAMBDA(Index i) { labels[keys.tree.source[i]] = static_cast<Index>(keys.of_item[i]); });
+        connect(exec, keys, [] HD_LAMBDA(Index /*i*/) { return true; });
+        exec.each(count, [=] HD_LAMBDA(Index i) { labels[keys.tree.source[i]] = static_cast<Index>(keys.of_item[i]); });
     }
-    return fetch(run, labels, input.size());
+    return fetch(exec, labels, input.size());
 }
 
 }  // namespace hd::group

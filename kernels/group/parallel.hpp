@@ -1,62 +1,57 @@
 #pragma once
 
-// What the algorithms of this folder share. Each is a template over a runner, which is cpu::Runner or gpu::Runner:
+// What the algorithms of this folder share. Each is a template over an executor, cpu::Executor or gpu::Executor:
 //
-//     run.policy()                 its Thrust execution policy; work may still be queued when a call returns
-//     run.array<T>(n)              owns n unset values in its memory; get() is their address
-//     run.reach(span)              the caller's values, copied only if the runner cannot read them where they are
-//     run.copy(to, from, n)        between any two of its memory and the host's; the host's is free on return
-//     run.sort(keys, values, n)    of 64-bit keys with 32-bit values; values of equal keys that rise stay in order
-//     run.scan(values, n)          replaces each 32-bit value with the sum of those before it
-
-#include <thrust/for_each.h>
-#include <thrust/iterator/counting_iterator.h>
+//     exec.each(n, body)            calls body(0) to body(n - 1) in parallel; they may still be queued on return
+//     exec.array<T>(n)              owns n unset values in its memory; get() is their address
+//     exec.reach(span)              the caller's values, copied only if the executor cannot read them where they are
+//     exec.copy(to, from, n)        between any two of its memory and the host's; the host's is free on return
+//     exec.sort(keys, values, n)    of 64-bit keys with 32-bit values; values of equal keys that rise stay in order
+//     exec.scan(values, n)          replaces each 32-bit value with the sum of those before it
 
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <cuda/atomic>
 #include <vector>
 
 #include "kernels/group/twins.hpp"
 #include "kernels/portable.hpp"
 
-// Marks a lambda that a runner runs.
+// HD_LAMBDA marks a lambda that only an executor calls.
 #ifdef __CUDACC__
-#define HD_LAMBDA __host__ __device__
+#include <cuda/atomic>
+#define HD_LAMBDA __device__
 #else
+#include <atomic>
 #define HD_LAMBDA
 #endif
 
 namespace hd::group {
 
-template <class Run, class T>
-using Array = typename Run::template Array<T>;
+template <class Executor, class T>
+using Array = typename Executor::template Array<T>;
 
-template <class Run, class Body>
-void each(Run& run, Index count, Body body) {
-    thrust::for_each_n(run.policy(), thrust::counting_iterator<Index>(0), count, body);
-}
+HD_BOTH Index chunks_of(Index count, Index size) { return (count + size - 1) / size; }
 
-template <class Run, class T>
-Array<Run, T> filled(Run& run, Index count, T value) {
-    auto array = run.template array<T>(count);
+template <class Executor, class T>
+Array<Executor, T> filled(Executor& exec, Index count, T value) {
+    auto array = exec.template array<T>(count);
     T* to = array.get();
-    each(run, count, [=] HD_LAMBDA(Index i) { to[i] = value; });
+    exec.each(count, [=] HD_LAMBDA(Index i) { to[i] = value; });
     return array;
 }
 
-template <class Run, class T>
-std::vector<T> fetch(Run& run, const T* from, std::size_t count) {
+template <class Executor, class T>
+std::vector<T> fetch(Executor& exec, const T* from, std::size_t count) {
     std::vector<T> values(count);
-    run.copy(values.data(), from, count);
+    exec.copy(values.data(), from, count);
     return values;
 }
 
-template <class Run, class T>
-Array<Run, T> upload(Run& run, const std::vector<T>& values) {
-    auto array = run.template array<T>(values.size());
-    run.copy(array.get(), values.data(), values.size());
+template <class Executor, class T>
+Array<Executor, T> upload(Executor& exec, const std::vector<T>& values) {
+    auto array = exec.template array<T>(values.size());
+    exec.copy(array.get(), values.data(), values.size());
     return array;
 }
 
@@ -85,25 +80,44 @@ HD_BOTH Key random_bits(Key seed, Key n) {
 /// In [0, 1).
 HD_BOTH double random_share(Key seed, Key n) { return static_cast<double>(random_bits(seed, n) >> 11U) * 0x1p-53; }
 
+#ifdef __CUDACC__
+constexpr auto relaxed = ::cuda::memory_order_relaxed;
+constexpr auto acquire_release = ::cuda::memory_order_acq_rel;
 template <class T>
-HD_BOTH auto atomic(T& value) {
-    return ::cuda::atomic_ref<T, ::cuda::thread_scope_device>(value);
+using Atomic = ::cuda::atomic_ref<T, ::cuda::thread_scope_device>;
+#else
+constexpr auto relaxed = std::memory_order_relaxed;
+constexpr auto acquire_release = std::memory_order_acq_rel;
+template <class T>
+using Atomic = std::atomic_ref<T>;
+#endif
+
+template <class T>
+HD_BOTH Atomic<T> atomic(T& value) {
+    return Atomic<T>(value);
 }
 
 template <class T>
 HD_BOTH T peek(T& value) {
-    return atomic(value).load(::cuda::memory_order_relaxed);
+    return atomic(value).load(relaxed);
 }
 
 template <class T>
 HD_BOTH void poke(T& value, T to) {
-    atomic(value).store(to, ::cuda::memory_order_relaxed);
+    atomic(value).store(to, relaxed);
 }
 
 /// Makes `value` at most `to`; true if that changed it. Reading first keeps threads from queueing on one address.
 template <class T>
 HD_BOTH bool lower(T& value, T to) {
-    return to < peek(value) && to < atomic(value).fetch_min(to, ::cuda::memory_order_relaxed);
+#ifdef __CUDACC__
+    return to < peek(value) && to < atomic(value).fetch_min(to, relaxed);
+#else
+    T held = peek(value);
+    while (to < held && !atomic(value).compare_exchange_weak(held, to, relaxed)) {
+    }
+    return to < held;
+#endif
 }
 
 /// The end of the chain that starts at `i`. Every link on the way jumps to its successor's target, so all chains
@@ -125,7 +139,7 @@ HD_BOTH void unite(Index* links, Index a, Index b) {
         b = trace(links, b);
         if (a == b) return;
         Index later = a > b ? a : b;
-        if (atomic(links[later]).compare_exchange_strong(later, a > b ? b : a, ::cuda::memory_order_relaxed)) return;
+        if (atomic(links[later]).compare_exchange_strong(later, a > b ? b : a, relaxed)) return;
     }
 }
 

@@ -13,17 +13,15 @@
 
 namespace hd::group {
 
-HD_BOTH Index chunks_of(Index count, Index size) { return (count + size - 1) / size; }
-
 /// Each column's range over the rows row(0) to row(count - 1). Throws InputError at the first bad value.
-template <class Run, class RowOf>
-std::vector<Range<float>> column_ranges(Run& run, Rows points, Index count, RowOf row) {
+template <class Executor, class RowOf>
+std::vector<Range<float>> column_ranges(Executor& exec, Rows points, Index count, RowOf row) {
     const int dimensions = points.dimensions;
     const Index chunk = std::max(64, 4 * dimensions);
     // The least of each column, the least of its negative, and the first bad row.
-    const auto store = filled(run, 2 * dimensions + 1, ~std::uint32_t{0});
+    const auto store = filled(exec, 2 * dimensions + 1, ~std::uint32_t{0});
     std::uint32_t* minima = store.get();
-    each(run, chunks_of(count, chunk) * dimensions, [=] HD_LAMBDA(Index job) {
+    exec.each(chunks_of(count, chunk) * dimensions, [=] HD_LAMBDA(Index job) {
         const int column = job % dimensions;
         const Index first = job / dimensions * chunk;
         Range<float> range{value_limit, -value_limit};
@@ -37,9 +35,9 @@ std::vector<Range<float>> column_ranges(Run& run, Rows points, Index count, RowO
         lower(minima[dimensions + column], ordered(-range.high));
         lower(minima[dimensions + dimensions], static_cast<std::uint32_t>(bad));
     });
-    const auto found = fetch(run, minima, 2 * dimensions + 1);
+    const auto found = fetch(exec, minima, 2 * dimensions + 1);
     if (const auto bad = static_cast<Index>(found.back()); bad >= 0) {
-        check_values(fetch(run, points[bad], dimensions), dimensions, "Point", bad);
+        check_values(fetch(exec, points[bad], dimensions), dimensions, "Point", bad);
     }
     std::vector<Range<float>> ranges(dimensions);
     for (int d = 0; d < dimensions; ++d) ranges[d] = {unordered(found[d]), -unordered(found[dimensions + d])};
@@ -51,34 +49,34 @@ struct SameRow {
 };
 
 /// Copies to the host up to `most` of the rows row(0) to row(count - 1), one from each of equal stretches.
-template <class Run, class RowOf>
-std::vector<float> sample_rows(Run& run, Rows points, Index count, RowOf row, Index most) {
+template <class Executor, class RowOf>
+std::vector<float> sample_rows(Executor& exec, Rows points, Index count, RowOf row, Index most) {
     const Index taken = std::min(count, most);
     const int dimensions = points.dimensions;
-    const auto store = run.template array<float>(static_cast<std::size_t>(taken) * dimensions);
+    const auto store = exec.template array<float>(static_cast<std::size_t>(taken) * dimensions);
     float* sample = store.get();
-    each(run, taken * dimensions, [=] HD_LAMBDA(Index job) {
+    exec.each(taken * dimensions, [=] HD_LAMBDA(Index job) {
         const Key which = job / dimensions;
         const auto i = static_cast<Index>(which * count / taken + random_bits(0, which) % (count / taken));
         sample[job] = points[row(i)][job % dimensions];
     });
-    return fetch(run, sample, static_cast<std::size_t>(taken) * dimensions);
+    return fetch(exec, sample, static_cast<std::size_t>(taken) * dimensions);
 }
 
-/// Checked points in a runner's memory. Points so close together that their squared distances might underflow are
+/// Checked points in an executor's memory. Points so close together that their squared distances might underflow are
 /// multiplied by a power of two.
-template <class Run>
+template <class Executor>
 struct Table {
-    typename Run::template Reached<float> reached;
-    Array<Run, float> scaled;
+    typename Executor::template Reached<float> reached;
+    Array<Executor, float> scaled;
     Rows rows;
     float scale = 1;
     std::vector<Range<float>> ranges;
 
-    Table(Run& run, Points points)
-        : reached(run.reach(points.values)),
+    Table(Executor& exec, Points points)
+        : reached(exec.reach(points.values)),
           rows{reached.data, static_cast<Index>(points.count()), points.dimensions},
-          ranges(column_ranges(run, rows, rows.count, SameRow{})) {
+          ranges(column_ranges(exec, rows, rows.count, SameRow{})) {
         float extent = 0;
         float magnitude = 0;
         for (const auto [low, high] : ranges) {
@@ -86,15 +84,15 @@ struct Table {
             magnitude = std::max({magnitude, -low, high});
         }
         if (extent > 0 && extent < 1e-6F)
-            magnify(run, std::min({-std::ilogb(extent), 100 - std::ilogb(magnitude), 126}));
+            magnify(exec, std::min({-std::ilogb(extent), 100 - std::ilogb(magnitude), 126}));
     }
 
-    void magnify(Run& run, int exponent) {
+    void magnify(Executor& exec, int exponent) {
         const float factor = scale = std::ldexp(1.0F, std::max(exponent, 0));
         const Rows from = rows;
-        scaled = run.template array<float>(static_cast<std::size_t>(from.count) * from.dimensions);
+        scaled = exec.template array<float>(static_cast<std::size_t>(from.count) * from.dimensions);
         float* to = scaled.get();
-        each(run, from.count, [=] HD_LAMBDA(Index i) {
+        exec.each(from.count, [=] HD_LAMBDA(Index i) {
             for (int d = 0; d < from.dimensions; ++d) to[from[i] - from.values + d] = from[i][d] * factor;
         });
         rows.values = to;
@@ -111,8 +109,8 @@ struct Fixed {
 
     /// The low word of a float is 0 unless it is far smaller than the largest of its column.
     HD_BOTH void add_to(Fixed& sum) const {
-        atomic(sum.high).fetch_add(high, ::cuda::memory_order_relaxed);
-        if (low != 0) atomic(sum.low).fetch_add(low, ::cuda::memory_order_relaxed);
+        atomic(sum.high).fetch_add(high, relaxed);
+        if (low != 0) atomic(sum.low).fetch_add(low, relaxed);
     }
 };
 
@@ -143,18 +141,18 @@ inline std::vector<FixedScale> fixed_scales(const std::vector<Range<float>>& ran
 }
 
 /// The sum of term(0) to term(count - 1).
-template <class Run, class Term>
-double total(Run& run, Index count, Term term) {
+template <class Executor, class Term>
+double total(Executor& exec, Index count, Term term) {
     constexpr Index chunk = 64;
     const Index chunks = chunks_of(count, chunk);
-    const auto store = run.template array<double>(chunks);
+    const auto store = exec.template array<double>(chunks);
     double* sums = store.get();
-    each(run, chunks, [=] HD_LAMBDA(Index c) {
+    exec.each(chunks, [=] HD_LAMBDA(Index c) {
         double sum = 0;
         for (Index i = c * chunk; i < std::min((c + 1) * chunk, count); ++i) sum += term(i);
         sums[c] = sum;
     });
-    const auto parts = fetch(run, sums, chunks);
+    const auto parts = fetch(exec, sums, chunks);
     return std::accumulate(parts.begin(), parts.end(), 0.0);
 }
 

@@ -62,7 +62,7 @@ struct TreeView {
             Node& node = nodes[parent];
             (is_left ? node.left : node.right) = self;
             parents[self < 0 ? count + ~self : self] = parent;
-            const Index end = atomic(ends[parent]).exchange(is_left ? first : last, ::cuda::memory_order_acq_rel);
+            const Index end = atomic(ends[parent]).exchange(is_left ? first : last, acquire_release);
             if (end < 0) return;
             (is_left ? last : first) = end;
             const Index sibling = is_left ? node.right : node.left;
@@ -170,42 +170,42 @@ HD_BOTH bool unite_few(const Keys<Space>& keys, Index* links, Index i) {
 }
 
 /// Owns the memory of a TreeView and its Keys, which start as no_key.
-template <class Run, class Space>
+template <class Executor, class Space>
 struct Tree {
-    Array<Run, typename Space::Item> items;
-    Array<Run, typename TreeView<Space>::Node> nodes;
-    Array<Run, Index> indices;
-    Array<Run, Key> key_store;
+    Array<Executor, typename Space::Item> items;
+    Array<Executor, typename TreeView<Space>::Node> nodes;
+    Array<Executor, Index> indices;
+    Array<Executor, Key> key_store;
     Keys<Space> keys;
 };
 
 /// input(i) gives item i of `count`, which is at least 1.
-template <class Run, class Space, class Input>
-Tree<Run, Space> build_tree(Run& run, Space space, Index count, Input input) {
+template <class Executor, class Space, class Input>
+Tree<Executor, Space> build_tree(Executor& exec, Space space, Index count, Input input) {
     const auto n = static_cast<std::size_t>(count);
-    Tree<Run, Space> owner{run.template array<typename Space::Item>(n),
-                           run.template array<typename TreeView<Space>::Node>(n),
-                           run.template array<Index>(4 * n + 1),
-                           run.template array<Key>(2 * n),
-                           {}};
+    Tree<Executor, Space> owner{exec.template array<typename Space::Item>(n),
+                                exec.template array<typename TreeView<Space>::Node>(n),
+                                exec.template array<Index>(4 * n + 1),
+                                exec.template array<Key>(2 * n),
+                                {}};
     Index* indices = owner.indices.get();
     const TreeView<Space> tree{space,       count,           owner.items.get(), indices, owner.nodes.get(),
                                indices + n, indices + 3 * n, indices + 4 * n};
     const Keys<Space> keys = owner.keys = {tree, owner.key_store.get(), owner.key_store.get() + n};
 
-    const auto code_store = run.template array<Key>(n);
-    const auto end_store = run.template array<Index>(n);
+    const auto code_store = exec.template array<Key>(n);
+    const auto end_store = exec.template array<Index>(n);
     Key* codes = code_store.get();
     Index* ends = end_store.get();
-    each(run, count, [=] HD_LAMBDA(Index i) {
+    exec.each(count, [=] HD_LAMBDA(Index i) {
         codes[i] = space.code(input(i));
         tree.source[i] = i;
         ends[i] = -1;
         keys.of_item[i] = keys.of_node[i] = no_key;
     });
-    run.sort(codes, tree.source, count);
-    each(run, count, [=] HD_LAMBDA(Index i) { tree.items[i] = input(tree.source[i]); });
-    each(run, count, [=] HD_LAMBDA(Index i) { tree.climb(i, codes, ends); });
+    exec.sort(codes, tree.source, count);
+    exec.each(count, [=] HD_LAMBDA(Index i) { tree.items[i] = input(tree.source[i]); });
+    exec.each(count, [=] HD_LAMBDA(Index i) { tree.climb(i, codes, ends); });
     return owner;
 }
 
@@ -215,34 +215,34 @@ Tree<Run, Space> build_tree(Run& run, Space space, Index count, Input input) {
 /// Until then a component is named by its first place on the curve. Items with few neighbours are united with
 /// them all at once. The crowded rest goes in rounds, in which each component links to the lowest one that it touches.
 /// One that neither links nor is linked to must link in the next round, so their number halves every second round.
-template <class Run, class Space, class Joins>
-void connect(Run& run, Keys<Space> keys, Joins joins) {
+template <class Executor, class Space, class Joins>
+void connect(Executor& exec, Keys<Space> keys, Joins joins) {
     constexpr Key unnamed = Key{1} << 32U;  // lets a key fall to its final value
     const Index count = keys.tree.count;
-    const auto store = run.template array<Index>(2 * static_cast<std::size_t>(count) + 1);
+    const auto store = exec.template array<Index>(2 * static_cast<std::size_t>(count) + 1);
     Index* links = store.get();
     Index* names = links + count;
     Index* last_change = names + count;
-    each(run, count, [=] HD_LAMBDA(Index i) {
+    exec.each(count, [=] HD_LAMBDA(Index i) {
         keys.tree.find_start(i);
         links[i] = i;
         names[i] = count;
         if (i == 0) *last_change = -1;
     });
-    each(run, count, [=] HD_LAMBDA(Index i) {
+    exec.each(count, [=] HD_LAMBDA(Index i) {
         if (joins(i)) keys.set(i, unnamed | static_cast<Key>(i));
     });
-    const auto crowded_store = run.template array<bool>(count);
+    const auto crowded_store = exec.template array<bool>(count);
     bool* crowded = crowded_store.get();
-    each(run, count, [=] HD_LAMBDA(Index i) { crowded[i] = keys.of_item[i] != no_key && !unite_few(keys, links, i); });
+    exec.each(count, [=] HD_LAMBDA(Index i) { crowded[i] = keys.of_item[i] != no_key && !unite_few(keys, links, i); });
     for (Index round = 0;; ++round) {
-        each(run, count, [=] HD_LAMBDA(Index i) {
+        exec.each(count, [=] HD_LAMBDA(Index i) {
             const Key own = keys.of_item[i];
             if (own == no_key) return;
             const Key root = unnamed | static_cast<Key>(trace(links, static_cast<Index>(own)));
             if (root != own) keys.set(i, root);
         });
-        each(run, count, [=] HD_LAMBDA(Index i) {
+        exec.each(count, [=] HD_LAMBDA(Index i) {
             if (!crowded[i]) return;
             const Key own = keys.of_item[i];
             const Key lowest = keys.least_near(i);
@@ -250,12 +250,12 @@ void connect(Run& run, Keys<Space> keys, Joins joins) {
             lower(links[own - unnamed], static_cast<Index>(lowest));
             if (peek(*last_change) != round) poke(*last_change, round);
         });
-        if (fetch(run, last_change, 1).front() != round) break;
+        if (fetch(exec, last_change, 1).front() != round) break;
     }
-    each(run, count, [=] HD_LAMBDA(Index i) {
+    exec.each(count, [=] HD_LAMBDA(Index i) {
         if (keys.of_item[i] != no_key) lower(names[keys.of_item[i] - unnamed], keys.tree.source[i]);
     });
-    each(run, count, [=] HD_LAMBDA(Index i) {
+    exec.each(count, [=] HD_LAMBDA(Index i) {
         if (keys.of_item[i] != no_key) keys.set(i, names[keys.of_item[i] - unnamed]);
     });
 }

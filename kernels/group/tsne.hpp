@@ -44,18 +44,18 @@ struct Field {
 };
 
 /// Fills repulsions[point].
-template <class Run>
-Field find_repulsions(Run& run, const Place* map, Index count, float theta, Repulsion* repulsions) {
-    const auto sides = column_ranges(run, Rows{&map->x, count, 2}, count, SameRow{});
+template <class Executor>
+Field find_repulsions(Executor& exec, const Place* map, Index count, float theta, Repulsion* repulsions) {
+    const auto sides = column_ranges(exec, Rows{&map->x, count, 2}, count, SameRow{});
     const MapSpace space{{(sides[0].low + sides[0].high) / 2, (sides[1].low + sides[1].high) / 2},
                          std::max({sides[0].high - sides[0].low, sides[1].high - sides[1].low, 1e-20F})};
-    const auto owner = build_tree(run, space, count, [=] HD_LAMBDA(Index i) { return map[i]; });
+    const auto owner = build_tree(exec, space, count, [=] HD_LAMBDA(Index i) { return map[i]; });
     const TreeView<MapSpace> tree = owner.keys.tree;
-    const auto cell_store = run.template array<Cell>(2 * static_cast<std::size_t>(count));
-    const auto sorted_store = run.template array<Repulsion>(count);
+    const auto cell_store = exec.template array<Cell>(2 * static_cast<std::size_t>(count));
+    const auto sorted_store = exec.template array<Repulsion>(count);
     Cell* cells = cell_store.get();
     Repulsion* sorted = sorted_store.get();
-    each(run, count, [=] HD_LAMBDA(Index i) {
+    exec.each(count, [=] HD_LAMBDA(Index i) {
         const auto cell_of = [&](Index child) { return child < 0 ? count + ~child : child; };
         const auto after = [&](Index item) { return item == count - 1 ? -1 : cell_of(tree.nodes[item].right); };
         cells[count + i] = {tree.items[i].x, tree.items[i].y, 1, 0, -1, after(i)};
@@ -67,9 +67,9 @@ Field find_repulsions(Run& run, const Place* map, Index count, float theta, Repu
         const float near = theta > 0 ? diagonal2 / (theta * theta) - 0.1F : Neighbours::unlimited;
         cells[i] = Cell{box.sum.x / mass, box.sum.y / mass, mass, near, cell_of(left), after(last)};
     });
-    repel(run, cells, tree.root, tree.items, count, sorted);
-    each(run, count, [=] HD_LAMBDA(Index i) { repulsions[tree.source[i]] = sorted[i]; });
-    const double z = total(run, count, [=] HD_LAMBDA(Index i) { return sorted[i].sum - 1; });
+    repel(exec, cells, tree.root, tree.items, count, sorted);
+    exec.each(count, [=] HD_LAMBDA(Index i) { repulsions[tree.source[i]] = sorted[i]; });
+    const double z = total(exec, count, [=] HD_LAMBDA(Index i) { return sorted[i].sum - 1; });
     return {space, std::max(z, 1e-6)};
 }
 
@@ -91,13 +91,13 @@ HD_BOTH Place jittered(Place place, float size, Key seed, Index i) {
     return {place.x + offset(0), place.y + offset(1)};
 }
 
-template <class Run>
-void start_map(Run& run, Rows points, Key seed, Place* map) {
+template <class Executor>
+void start_map(Executor& exec, Rows points, Key seed, Place* map) {
     const Index most = std::clamp((1 << 20) / points.dimensions, 64, 2048);
     const auto store =
-        upload(run, principal_axes(sample_rows(run, points, points.count, SameRow{}, most), points.dimensions));
+        upload(exec, principal_axes(sample_rows(exec, points, points.count, SameRow{}, most), points.dimensions));
     const std::array<double, 3>* axes = store.get();
-    each(run, points.count, [=] HD_LAMBDA(Index i) {
+    exec.each(points.count, [=] HD_LAMBDA(Index i) {
         double x = 0;
         double y = 0;
         for (int d = 0; d < points.dimensions; ++d) {
@@ -110,15 +110,15 @@ void start_map(Run& run, Rows points, Key seed, Place* map) {
 }
 
 /// hd::tsne for at least one point.
-template <class Run>
-TsneResult tsne(Run& run, Points input, const TsneOptions& options) {
-    const Table<Run> table(run, input);
+template <class Executor>
+TsneResult tsne(Executor& exec, Points input, const TsneOptions& options) {
+    const Table<Executor> table(exec, input);
     const Index count = table.rows.count;
     if (count == 1) return {{0, 0}, 0};
-    const auto affinities = find_affinities(run, table.rows, options.perplexity);
-    const auto map_store = run.template array<Place>(2 * static_cast<std::size_t>(count));
-    const auto motion_store = filled(run, count, std::array<Motion, 2>{});
-    const auto repulsion_store = run.template array<Repulsion>(count);
+    const auto affinities = find_affinities(exec, table.rows, options.perplexity);
+    const auto map_store = exec.template array<Place>(2 * static_cast<std::size_t>(count));
+    const auto motion_store = filled(exec, count, std::array<Motion, 2>{});
+    const auto repulsion_store = exec.template array<Repulsion>(count);
     const Index* firsts = affinities.firsts.get();
     const Edge* edges = affinities.edges.get();
     Place* map = map_store.get();
@@ -127,18 +127,18 @@ TsneResult tsne(Run& run, Points input, const TsneOptions& options) {
     Repulsion* repulsions = repulsion_store.get();
     const Key seed = options.seed;
     const auto theta = static_cast<float>(options.theta);
-    start_map(run, table.rows, seed, map);
+    start_map(exec, table.rows, seed, map);
 
     const int early_rounds = std::min(options.rounds / 3, 250);
     for (int round = 0; round < options.rounds; ++round) {
-        const Field field = find_repulsions(run, map, count, theta, repulsions);
+        const Field field = find_repulsions(exec, map, count, theta, repulsions);
         const auto exaggeration = static_cast<float>(round < early_rounds ? options.exaggeration : 1);
         // A point's affinities sum to about 1 / count: at this rate one step takes it to its neighbours.
         const float rate = static_cast<float>(count) / exaggeration;
         const auto per_z = static_cast<float>(1 / field.z);
         // Exaggeration can press a small cluster into one float, from which no force would part it again.
         const float jitter = round == early_rounds ? 1e-4F * field.space.extent : 0;
-        each(run, count, [=] HD_LAMBDA(Index i) {
+        exec.each(count, [=] HD_LAMBDA(Index i) {
             const Place own = map[i];
             Place pull{0, 0};
             for (Index e = firsts[i], end = firsts[i + 1]; e < end; ++e) {
@@ -162,9 +162,9 @@ TsneResult tsne(Run& run, Points input, const TsneOptions& options) {
         std::swap(map, next);
     }
 
-    const double z = find_repulsions(run, map, count, theta, repulsions).z;
+    const double z = find_repulsions(exec, map, count, theta, repulsions).z;
     float* terms = &next->x;
-    each(run, count, [=] HD_LAMBDA(Index i) {
+    exec.each(count, [=] HD_LAMBDA(Index i) {
         double sum = 0;
         for (Index e = firsts[i]; e < firsts[i + 1]; ++e) {
             const auto [j, p] = edges[e];
@@ -172,8 +172,8 @@ TsneResult tsne(Run& run, Points input, const TsneOptions& options) {
         }
         terms[i] = static_cast<float>(sum);
     });
-    const double divergence = total(run, count, [=] HD_LAMBDA(Index i) { return terms[i]; });
-    return {fetch(run, &map->x, 2 * static_cast<std::size_t>(count)), std::max(divergence, 0.0)};
+    const double divergence = total(exec, count, [=] HD_LAMBDA(Index i) { return terms[i]; });
+    return {fetch(exec, &map->x, 2 * static_cast<std::size_t>(count)), std::max(divergence, 0.0)};
 }
 
 }  // namespace hd::group

@@ -14,7 +14,7 @@ using Index = std::int32_t;
 using Key = std::uint64_t;
 constexpr Key no_key = ~Key{0};
 
-/// Points in a runner's memory.
+/// Points in an executor's memory.
 struct Rows {
     const float* values;
     Index count;
@@ -68,7 +68,7 @@ struct alignas(16) Repulsion {
 
 }  // namespace hd::group
 
-// The twins. Each takes its runner, and addresses in that runner's memory.
+// The twins. Each takes its executor, and addresses in that executor's memory.
 //
 // nearest_centres   for each point the first of the nearest centres, and the squared distance to it
 // find_neighbours   heaps[point][k]: the k nearest other points, k < count
@@ -76,20 +76,20 @@ struct alignas(16) Repulsion {
 
 namespace hd::cpu {
 
-struct Runner;
-void nearest_centres(Runner& run, group::Rows points, group::Rows centres, group::Index* labels, float* distances);
-void find_neighbours(Runner& run, group::Rows points, int k, group::Key* heaps);
-void repel(Runner& run, const group::Cell* cells, const group::Index* root, const group::Place* places,
+struct Executor;
+void nearest_centres(Executor& exec, group::Rows points, group::Rows centres, group::Index* labels, float* distances);
+void find_neighbours(Executor& exec, group::Rows points, int k, group::Key* heaps);
+void repel(Executor& exec, const group::Cell* cells, const group::Index* root, const group::Place* places,
            group::Index count, group::Repulsion* repulsions);
 
 }  // namespace hd::cpu
 
 namespace hd::gpu {
 
-class Runner;
-void nearest_centres(Runner& run, group::Rows points, group::Rows centres, group::Index* labels, float* distances);
-void find_neighbours(Runner& run, group::Rows points, int k, group::Key* heaps);
-void repel(Runner& run, const group::Cell* cells, const group::Index* root, const group::Place* places,
+class Executor;
+void nearest_centres(Executor& exec, group::Rows points, group::Rows centres, group::Index* labels, float* distances);
+void find_neighbours(Executor& exec, group::Rows points, int k, group::Key* heaps);
+void repel(Executor& exec, const group::Cell* cells, const group::Index* root, const group::Place* places,
            group::Index count, group::Repulsion* repulsions);
 
 }  // namespace hd::gpu

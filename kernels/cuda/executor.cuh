@@ -1,8 +1,5 @@
 #pragma once
 
-#include <thrust/system/cuda/execution_policy.h>
-#include <thrust/system_error.h>
-
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -12,15 +9,25 @@
 
 namespace hd::gpu {
 
+inline constexpr unsigned each_threads = 256;
+
+template <class Body>
+__global__ void __launch_bounds__(each_threads) each_kernel(unsigned count, Body body) {
+    const unsigned i = blockIdx.x * each_threads + threadIdx.x;
+    if (i < count) body(static_cast<std::int32_t>(i));
+}
+
 /// Runs the algorithms of kernels/group/ on one GPU. See parallel.hpp there.
 ///
 /// Each host thread has a non-blocking stream of high priority, and memory comes from a pool in stream order, so a
-/// call neither waits for other work on the GPU nor holds it up. While a Runner lives, its GPU is the current one.
-class Runner {
+/// call neither waits for other work on the GPU nor holds it up. A GPU without pools, as some virtual ones are, gets
+/// plain memory, and freeing that does wait. While an Executor lives, its GPU is the current one.
+class Executor {
 public:
     struct Free {
         cudaStream_t stream = nullptr;
-        void operator()(void* address) const { cudaFreeAsync(address, stream); }
+        bool pooled = false;
+        void operator()(void* address) const;
     };
 
     template <class T>
@@ -32,27 +39,24 @@ public:
         Array<T> copy;
     };
 
-    /// Serves Thrust's scratch memory.
-    struct Allocator {
-        using value_type = char;
-        cudaMemPool_t pool = nullptr;
-        cudaStream_t stream = nullptr;
+    explicit Executor(int index);
+    ~Executor();
+    Executor(const Executor&) = delete;
+    Executor& operator=(const Executor&) = delete;
 
-        [[nodiscard]] char* allocate(std::size_t bytes) const;
-        void deallocate(char* address, std::size_t /*bytes*/) const { Free{stream}(address); }
-    };
+    [[nodiscard]] cudaStream_t stream() const { return stream_; }
 
-    explicit Runner(int index);
-    ~Runner();
-    Runner(const Runner&) = delete;
-    Runner& operator=(const Runner&) = delete;
-
-    [[nodiscard]] cudaStream_t stream() const { return memory_.stream; }
-    auto policy() { return thrust::cuda::par_nosync(memory_).on(stream()); }
+    template <class Body>
+    void each(std::int32_t count, const Body& body) {
+        if (count <= 0) return;
+        const auto size = static_cast<unsigned>(count);
+        each_kernel<<<(size + each_threads - 1) / each_threads, each_threads, 0, stream_>>>(size, body);
+        check(cudaGetLastError(), "grouping");
+    }
 
     template <class T>
     Array<T> array(std::size_t count) {
-        return {reinterpret_cast<T*>(memory_.allocate(count * sizeof(T))), Free{stream()}};
+        return {static_cast<T*>(allocate(count * sizeof(T))), Free{stream_, pool_ != nullptr}};
     }
 
     template <class T>
@@ -74,21 +78,12 @@ public:
     void scan(std::int32_t* values, std::int32_t count);
 
 private:
+    [[nodiscard]] void* allocate(std::size_t bytes) const;
+
     int index_;
     int previous_ = 0;
-    Allocator memory_;
+    cudaMemPool_t pool_ = nullptr;
+    cudaStream_t stream_ = nullptr;
 };
-
-/// Returns job(runner), with Thrust's errors turned into DeviceError.
-template <class Job>
-auto run_on(int index, Job job) {
-    try {
-        Runner run(index);
-        return job(run);
-    } catch (const thrust::system_error& error) {
-        check(static_cast<cudaError_t>(error.code().value()), "grouping");
-        throw;
-    }
-}
 
 }  // namespace hd::gpu

@@ -1,16 +1,15 @@
 #pragma once
 
-#include <thrust/system/tbb/execution_policy.h>
-
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 
 namespace hd::cpu {
 
 /// Runs the algorithms of kernels/group/ on the threads of the caller's oneTBB arena. See parallel.hpp there.
-struct Runner {
+struct Executor {
     template <class T>
     using Array = std::unique_ptr<T[]>;  // NOLINT(*-avoid-c-arrays)
 
@@ -19,7 +18,16 @@ struct Runner {
         const T* data;
     };
 
-    static auto policy() { return thrust::tbb::par; }
+    template <class Body>
+    static void each(std::int32_t count, const Body& body) {
+        share_out(count, [&body](std::int32_t begin, std::int32_t end) {
+            const Body own = body;  // no store can change a copy, so what it captured stays in registers
+            for (std::int32_t i = begin; i < end; ++i) own(i);
+        });
+    }
+
+    /// Calls body(begin, end) in parallel, for stretches that together make 0 to `count`.
+    static void share_out(std::int32_t count, const std::function<void(std::int32_t, std::int32_t)>& body);
 
     template <class T>
     static Array<T> array(std::size_t count) {

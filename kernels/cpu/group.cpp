@@ -1,9 +1,13 @@
-#include "kernels/group/tsne.hpp"
+// The algorithms of kernels/group/, compiled for the CPU.
 
 #include <nanoflann.hpp>
 
-#include "kernels/cpu/runner.hpp"
+#include "kernels/cpu/executor.hpp"
+#include "kernels/group/dbscan.hpp"
 #include "kernels/group/entry.hpp"
+#include "kernels/group/kmeans.hpp"
+#include "kernels/group/label.hpp"
+#include "kernels/group/tsne.hpp"
 
 namespace hd::cpu {
 namespace {
@@ -40,11 +44,11 @@ struct Found {
 
 }  // namespace
 
-void find_neighbours(Runner& run, group::Rows points, int k, group::Key* heaps) {
+void find_neighbours(Executor& exec, group::Rows points, int k, group::Key* heaps) {
     const Cloud cloud{points};
     using Metric = nanoflann::L2_Adaptor<float, Cloud, float, Index>;
     const nanoflann::KDTreeSingleIndexAdaptor<Metric, Cloud, -1, Index> tree(points.dimensions, cloud, {32});
-    group::each(run, points.count, [&](Index place) {
+    exec.each(points.count, [&](Index place) {
         const Index i = tree.vAcc_[place];  // in the tree's order, one search leaves the next one's rows in the cache
         Found found{{heaps + static_cast<std::size_t>(i) * k, k}, i};
         std::fill_n(found.neighbours.heap, k, group::no_key);
@@ -52,9 +56,24 @@ void find_neighbours(Runner& run, group::Rows points, int k, group::Key* heaps) 
     });
 }
 
+std::vector<std::int32_t> label(std::span<const Hit> hits, const Tolerances& tolerances, Labelling labelling) {
+    Executor exec;
+    return group::label(exec, hits, tolerances, labelling);
+}
+
+DbscanResult dbscan(Points points, std::span<const std::int32_t> lengths, double eps, int min_points) {
+    Executor exec;
+    return group::dbscan(exec, points, lengths, eps, min_points);
+}
+
+KmeansResult kmeans(Points points, int k, const KmeansOptions& options) {
+    Executor exec;
+    return group::kmeans(exec, points, k, options);
+}
+
 TsneResult tsne(Points points, const TsneOptions& options) {
-    Runner run;
-    return group::tsne(run, points, options);
+    Executor exec;
+    return group::tsne(exec, points, options);
 }
 
 }  // namespace hd::cpu
