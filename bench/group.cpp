@@ -3,10 +3,10 @@
 
 #include <oneapi/tbb/global_control.h>
 
+#include <spdlog/fmt/fmt.h>
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
-#include <format>
 #include <fstream>
 #include <iostream>
 #include <string>
@@ -57,7 +57,7 @@ auto timed(int repeats, Job job) {
     }
     const double first = seconds.front();
     std::ranges::sort(seconds);
-    std::cout << std::format(R"({{"seconds": {:.4g}, "first": {:.4g}, )", seconds[seconds.size() / 2], first);
+    std::cout << fmt::format(R"({{"seconds": {:.4g}, "first": {:.4g}, )", seconds[seconds.size() / 2], first);
     return result;
 }
 
@@ -98,7 +98,7 @@ double run(const std::vector<std::string>& words) {
         write(words[4] + ".out", result.labels);
         return result.inertia;
     }
-    if (task != "tsne") throw hd::ConfigError(std::format("'{}' is not a task.", task));
+    if (task != "tsne") throw hd::ConfigError(fmt::format("'{}' is not a task.", task));
     const auto result = timed(repeats, [&] { return hd::tsne(points, {}, device); });
     write(words[4] + ".out", result.map);
     return result.divergence;
@@ -109,7 +109,7 @@ double run(const std::vector<std::string>& words) {
 int main(int count, char** words) try {
     if (count < 7) throw hd::ConfigError("Too few arguments.");
     const double value = run({words + 1, words + count});
-    std::cout << std::format("\"value\": {:.9g}}}\n", value);
+    std::cout << fmt::format("\"value\": {:.9g}}}\n", value);
 } catch (const std::exception& error) {
     std::cerr << error.what() << '\n' << usage;
     return 1;

@@ -1,9 +1,9 @@
 // What comes from the network: valid messages cut anywhere, and messages that are damaged at random.
 
+#include <spdlog/fmt/fmt.h>
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
-#include <format>
 #include <random>
 
 #include "pipeline/live/coincide/messages.hpp"
@@ -65,12 +65,12 @@ struct Traffic {
     }
 
     static std::string describe(const Header& header, const Candidate& c) {
-        return std::format("{} {} {} {:.6f} {} {} {}", header.file, header.beam, format_mjd(header.start), c.time_s,
+        return fmt::format("{} {} {} {:.6f} {} {} {}", header.file, header.beam, format_mjd(header.start), c.time_s,
                            c.snr, c.dm, c.width_s);
     }
 
     static std::string describe(const std::string& stamp, int beam, const std::vector<HeimdallRow>& rows) {
-        std::string text = std::format("{} {}\n", stamp, beam);
+        std::string text = fmt::format("{} {}\n", stamp, beam);
         for (const HeimdallRow& row : rows) text += row.line();
         return text;
     }

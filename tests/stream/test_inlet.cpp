@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <catch2/catch_test_macros.hpp>
-#include <format>
 #include <random>
 
 #include "hd/error.hpp"
@@ -83,7 +82,7 @@ std::string sigproc_header(int channels, int bits) {
 }
 
 std::string dada_header(int channels, int bits, std::size_t size, const std::string& more = "") {
-    std::string text = std::format(
+    std::string text = fmt::format(
         "HDR_VERSION 1.0\nHDR_SIZE {}\nNCHAN {}\nNBIT {}\nBW -64\nFREQ 1400\nTSAMP 10000\n"
         "UTC_START 2024-01-02-03:04:05\n{}",
         size, channels, bits, more);

@@ -2,10 +2,10 @@
 
 #include <netinet/tcp.h>
 
+#include <spdlog/fmt/fmt.h>
 #include <boost/asio/connect.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
-#include <format>
 
 #include "hd/error.hpp"
 #include "pipeline/base/text/text.hpp"
@@ -55,7 +55,7 @@ Descriptor listen_on(Address& address) try {
     return Descriptor(acceptor.release());
 } catch (const boost::system::system_error& error) {
     throw OutputError(
-        std::format("Cannot listen on port {} of {}: {}. Choose another port, or an address of this host.",
+        fmt::format("Cannot listen on port {} of {}: {}. Choose another port, or an address of this host.",
                     address.port, address.host, error.code().message()));
 }
 

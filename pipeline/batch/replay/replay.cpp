@@ -1,7 +1,7 @@
 #include "hd/replay.hpp"
 
+#include <spdlog/fmt/fmt.h>
 #include <algorithm>
-#include <format>
 #include <map>
 #include <optional>
 
@@ -71,7 +71,7 @@ void check_band(const ReplayOptions& options) {
     const double low = options.freq_low_mhz;
     const double high = options.freq_high_mhz;
     if ((low == 0 && high == 0) || (low >= 1 && low < high && high <= 1e6)) return;
-    throw ConfigError(std::format("The band is {} to {} MHz. Give two different edges from 1 to 1e6.", low, high));
+    throw ConfigError(fmt::format("The band is {} to {} MHz. Give two different edges from 1 to 1e6.", low, high));
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 #include "pipeline/batch/replay/rules.hpp"
 
+#include <spdlog/fmt/fmt.h>
 #include <algorithm>
 #include <cmath>
-#include <format>
 
 #include "hd/error.hpp"
 
@@ -40,7 +40,7 @@ Settings replay_settings(const std::string& input, const Origin& origin, Setting
     const auto refuse = [&](std::string_view name, const std::string& way_out) {
         const Setting& setting = find_setting(name);
         throw ConfigError(
-            std::format("{}: a replay cannot honour {} = '{}', for the hits were found with '{}'. {}, or "
+            fmt::format("{}: a replay cannot honour {} = '{}', for the hits were found with '{}'. {}, or "
                         "search the data again.",
                         input, name, setting.text(settings), setting.text(searched), way_out));
     };
@@ -54,7 +54,7 @@ Settings replay_settings(const std::string& input, const Origin& origin, Setting
     if (settings.width_max > searched.width_max) refuse("width_max", "Use that or less");
     const double least = std::ceil(origin.extent.trigger * 100 - 1e-6) / 100;
     if (settings.threshold < least) {
-        refuse("threshold", std::format("None below S/N {0} was kept. Use {0} or more", least));
+        refuse("threshold", fmt::format("None below S/N {0} was kept. Use {0} or more", least));
     }
     return settings;
 }

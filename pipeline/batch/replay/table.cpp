@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 
 #include "hd/error.hpp"
 #include "hd/foreign.hpp"
@@ -162,7 +161,7 @@ std::vector<Job> table_jobs(const std::vector<fs::path>& tables, const std::stri
     std::vector<Job> jobs;
     for (const auto& [key, observation] : observations) {
         std::string name = one_file ? stem : fs::path(key.first).stem().string();
-        if (one_file && observations.size() > 1) name += std::format("-beam{:02}", key.second);
+        if (one_file && observations.size() > 1) name += fmt::format("-beam{:02}", key.second);
         jobs.push_back({key.first, name, [&options, observation](const Slot& slot) {
                             replay_table(std::move(*observation), options, slot);
                         }});

@@ -51,7 +51,7 @@ std::string word(std::string_view text) {
     std::string out = text.empty() ? " %" : " ";
     for (const char c : text) {
         const bool harmless = input::is_letter(c) || input::is_digit(c) || std::string_view("/._-+:,").find(c) < 7;
-        out += harmless ? std::string(1, c) : std::format("%{:02X}", static_cast<unsigned char>(c));
+        out += harmless ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
     }
     return out;
 }
@@ -129,7 +129,7 @@ Assignment assign(std::span<const fs::path> files, const Destination& destinatio
 
 std::string to_text(const Assignment& assignment) {
     const Destination& destination = assignment.destination;
-    std::string text = std::format("hodr {}\ndirectory{}\noutput{}\noverwrite {}\nreport {}\n", version,
+    std::string text = fmt::format("hodr {}\ndirectory{}\noutput{}\noverwrite {}\nreport {}\n", version,
                                    word(assignment.directory.string()), word(destination.folder.string()),
                                    destination.overwrite, destination.report);
     for (const Setting& setting : all_settings()) {
@@ -142,9 +142,9 @@ std::string to_text(const Assignment& assignment) {
         text += "observation";
         for (const fs::path& file : assignment.observations[i]) text += word(file.string());
         for (; item != assignment.items.end() && item->observation == i; ++item) {
-            text += std::format("\n  task {}", item->task);
+            text += fmt::format("\n  task {}", item->task);
             if (const auto& part = item->part)
-                text += std::format(" {} {} {}", part->start, part->duration, part->own_s);
+                text += fmt::format(" {} {} {}", part->start, part->duration, part->own_s);
         }
         text += '\n';
     }
@@ -161,7 +161,7 @@ Assignment read_assignment(const fs::path& path) {
         std::vector<std::string> values;
         std::transform(words.begin() + 1, words.end(), std::back_inserter(values), text_of);
         if (!ended && !read_line(assignment, words.front(), values)) {
-            input::refuse(std::format("{}:{}", path.string(), number),
+            input::refuse(fmt::format("{}:{}", path.string(), number),
                           "'{}' is not from a plan of hodr {}. Submit again.", input::printable(line), version);
         }
     });

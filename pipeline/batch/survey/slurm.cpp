@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <format>
 #include <fstream>
 #include <sstream>
 
@@ -37,7 +36,7 @@ std::string sbatch(std::vector<std::string> words, std::span<const std::string> 
 }
 
 fs::path part_folder(const Assignment& assignment, const Item& item) {
-    return assignment.workplace() / parts_name / std::format("{}-{:.0f}s", item.observation, item.part->own_s);
+    return assignment.workplace() / parts_name / fmt::format("{}-{:.0f}s", item.observation, item.part->own_s);
 }
 
 fs::path failure_file(const Assignment& assignment, std::size_t observation) {
@@ -57,7 +56,7 @@ std::string try_part(const Assignment& assignment, const Item& item, Watcher& wa
                 {{part_folder(assignment, item), true, false}, watcher});
     return {};
 } catch (const InputError& error) {
-    return std::format("{} This was in its part from {:.0f} s.", error.what(), item.part->start);
+    return fmt::format("{} This was in its part from {:.0f} s.", error.what(), item.part->start);
 } catch (const ConfigError& error) {
     return error.what();
 }
@@ -67,9 +66,9 @@ std::string try_part(const Assignment& assignment, const Item& item, Watcher& wa
     std::ostringstream noted;
     if (noted << std::ifstream(failure_file(assignment, observation)).rdbuf()) throw InputError(noted.str());
     if (missing == nullptr) throw InputError("its results were removed after the submission. Submit again.");
-    const fs::path log = assignment.workplace() / std::format("task-{}.log", missing->task);
+    const fs::path log = assignment.workplace() / fmt::format("task-{}.log", missing->task);
     throw InputError(
-        std::format("task {} ended before it was searched; see {}. Submit again.", missing->task, log.string()));
+        fmt::format("task {} ended before it was searched; see {}. Submit again.", missing->task, log.string()));
 }
 
 }  // namespace
@@ -77,9 +76,9 @@ std::string try_part(const Assignment& assignment, const Item& item, Watcher& wa
 std::string slurm_script(const Assignment& assignment, const fs::path& program, const SbatchOptions& options) {
     const Settings& settings = assignment.settings;
     const fs::path workplace = assignment.directory / assignment.workplace();
-    const std::string command = std::format("exec {} submit --plan {}", shell_word(program.string()),
+    const std::string command = fmt::format("exec {} submit --plan {}", shell_word(program.string()),
                                             shell_word((workplace / plan_name).string()));
-    std::string script = std::format(R"sh(#!/bin/sh
+    std::string script = fmt::format(R"sh(#!/bin/sh
 set -e
 mkdir -p {0}
 cd {0}
@@ -98,18 +97,18 @@ cat >{3} <<'END'
     const std::string merge =
         sbatch({"--job-name=hodr-merge", "--output=merge.log"}, options.merge, command + " --merge");
     if (assignment.items.empty())
-        return script + std::format("merge=$({})\necho \"${{merge%%;*}}\" | tee jobs\n", merge);
+        return script + fmt::format("merge=$({})\necho \"${{merge%%;*}}\" | tee jobs\n", merge);
 
-    std::vector<std::string> words{"--job-name=hodr", std::format("--array=0-{}", assignment.tasks() - 1),
+    std::vector<std::string> words{"--job-name=hodr", fmt::format("--array=0-{}", assignment.tasks() - 1),
                                    "--output=task-%a.log"};
-    if (settings.threads > 0) words.push_back(std::format("--cpus-per-task={}", settings.threads));
+    if (settings.threads > 0) words.push_back(fmt::format("--cpus-per-task={}", settings.threads));
     const auto asks_for_gpus = [](const std::string& word) {
         return word.starts_with("--gres") || word.starts_with("--gpus") || word.starts_with("-G");
     };
     if (settings.device.starts_with("cuda") && std::ranges::none_of(options.search, asks_for_gpus))
         words.emplace_back("--gres=gpu:1");
     // On a federated cluster, sbatch prints the cluster's name after a semicolon.
-    return script + std::format(R"sh(array=$({})
+    return script + fmt::format(R"sh(array=$({})
 array=${{array%%;*}}
 merge=$({} \
     --dependency="afterany:$array") || {{ scancel "$array"; exit 1; }}

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <spdlog/fmt/fmt.h>
 #include <cstdint>
-#include <format>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,8 +20,8 @@ inline constexpr double seconds_per_day = 86400;
 
 /// Throws InputError with "name: message".
 template <typename... Args>
-[[noreturn]] void refuse(std::string_view name, std::format_string<Args...> message, Args&&... args) {
-    throw InputError(std::string(name) + ": " + std::format(message, std::forward<Args>(args)...));
+[[noreturn]] void refuse(std::string_view name, fmt::format_string<Args...> message, Args&&... args) {
+    throw InputError(std::string(name) + ": " + fmt::format(message, std::forward<Args>(args)...));
 }
 
 /// Text from a file, cut short and with '?' for all but printable ASCII, fit for a message or a label.

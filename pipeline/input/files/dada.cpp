@@ -189,10 +189,10 @@ std::string dada_header_after(std::string_view block, std::int64_t skipped) {
     const std::string_view text = block.substr(0, block.find('\0'));
     const std::size_t size = text.size() + usual_dada_bytes;
     // The first of a key counts. An offset that is no number is left to be refused.
-    std::string header = std::format("HDR_SIZE {}\n", size);
+    std::string header = fmt::format("HDR_SIZE {}\n", size);
     const Keys keys("", text);
     const auto offset = keys.has("OBS_OFFSET") ? to_number(keys.text("OBS_OFFSET")) : 0;
-    if (offset && skipped > 0) header += std::format("OBS_OFFSET {}\n", *offset + static_cast<double>(skipped));
+    if (offset && skipped > 0) header += fmt::format("OBS_OFFSET {}\n", *offset + static_cast<double>(skipped));
     header.append(text).resize(size);
     return header;
 }
@@ -237,7 +237,7 @@ Piece dada_piece(const File& file) {
     const DadaHeader parsed = read_header(file);
     const double byte_s = seconds_per_byte(parsed);
     // Bytes are counted from the origin, so it is part of the set-up.
-    return {.setup = std::format("{} {} {} {}", setup_of(parsed.header, parsed.packing), parsed.interleaved,
+    return {.setup = fmt::format("{} {} {} {}", setup_of(parsed.header, parsed.packing), parsed.interleaved,
                                  parsed.origin.mjd, parsed.origin.seconds),
             .origin = parsed.origin,
             .begin_s = static_cast<double>(parsed.offset) * byte_s,

@@ -43,7 +43,7 @@ void check_table(const File& file, std::int64_t start) {
         const std::string_view card = std::string_view(cards).substr((i + 1) * card_bytes, card_bytes);
         const std::string_view digits = trim(card.substr(10, card.find('/', 10) - 10));
         const double value = std::ranges::all_of(digits, is_digit) ? to_number(digits).value_or(-1) : -1;
-        if (!card.starts_with(std::format("{:8}= ", keys[i])) || value < 0 ||
+        if (!card.starts_with(fmt::format("{:8}= ", keys[i])) || value < 0 ||
             value > (i + 1 == keys.size() ? max_columns : max_bytes)) {
             refuse(file.name(), "a FITS table is damaged: its {} card reads '{}'. Copy the file again.", keys[i],
                    printable(trim(card)));

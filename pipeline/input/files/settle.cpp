@@ -151,7 +151,7 @@ Packing settle_packing(const Header& header, Packing packing, Doubts doubts, std
     }
     if (const auto summed = options.summed_products) {
         if (*summed != 1 && *summed != 2) {
-            throw ConfigError(std::format("{} products cannot make total intensity. Use 1 or 2.", *summed));
+            throw ConfigError(fmt::format("{} products cannot make total intensity. Use 1 or 2.", *summed));
         }
         packing.summed = std::min(*summed, packing.products);
     } else if (doubts.products && packing.products > 2) {

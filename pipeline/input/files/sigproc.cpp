@@ -208,7 +208,7 @@ std::string format_sigproc(const Header& header, const Packing& packing) {
     if (packing.row_samples != 0 || (packing.big_endian && packing.bits != 8) || (is_signed && packing.bits != 8) ||
         (packing.bits == 32 && packing.kind != SampleKind::floating) || packing.products > 2 ||
         packing.summed != packing.products) {
-        throw OutputError(std::format(
+        throw OutputError(fmt::format(
             "{}: a SIGPROC header cannot describe the scales, byte order, sign or polarisations of these data. "
             "Convert them to total intensity in floats first.",
             header.file));

@@ -4,10 +4,10 @@
 
 #include <tbb/parallel_for.h>
 
+#include <spdlog/fmt/fmt.h>
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <format>
 
 #include "hd/error.hpp"
 #include "hd/inject.hpp"
@@ -130,7 +130,7 @@ private:
 
 std::unique_ptr<Source> with_pulses(const Source& data, std::span<const Pulse> pulses, std::uint64_t seed) {
     if (data.header().samples == endless) {
-        throw ConfigError(std::format("{} is a stream. Record it, and add pulses to the file.", data.header().file));
+        throw ConfigError(fmt::format("{} is a stream. Record it, and add pulses to the file.", data.header().file));
     }
     return std::make_unique<InjectedSource>(data, pulses, seed);
 }

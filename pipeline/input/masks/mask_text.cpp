@@ -49,7 +49,7 @@ public:
         for (skip(separators); !rest_.empty(); skip(separators)) {
             started_ = rest_;
             if (items.size() == max_items)
-                throw Fault(line_, std::format("there are over {} entries. Use ranges.", max_items));
+                throw Fault(line_, fmt::format("there are over {} entries. Use ranges.", max_items));
             items.push_back(item());
             if (!rest_.empty() && separators.find(rest_.front()) == std::string_view::npos) fail();
         }
@@ -119,7 +119,7 @@ private:
 
     [[noreturn]] void fail() const {
         throw Fault(line_,
-                    std::format("cannot read '{}'. Write channels as 5,7,100-120 and frequencies as 1200-1210MHz.",
+                    fmt::format("cannot read '{}'. Write channels as 5,7,100-120 and frequencies as 1200-1210MHz.",
                                 printable(started_.substr(0, 30))));
     }
 
@@ -158,13 +158,13 @@ void flag_items(const Header& header, std::span<const Item> items, std::string_v
         if (in_band && item->line == line_with_unit) {
             throw Fault(
                 item->line,
-                std::format(
+                fmt::format(
                     "{} may be a channel or a frequency. Give each frequency its own MHz, and put channels last.",
                     item->high));
         }
         for (const double value : {item->low, item->high}) {
             if (is_whole(value) && value >= base && value < header.channels() + base) continue;
-            throw Fault(item->line, std::format("{} is not a channel of {}, which has {} to {}. {}", value, header.file,
+            throw Fault(item->line, fmt::format("{} is not a channel of {}, which has {} to {}. {}", value, header.file,
                                                 base, header.channels() - 1 + base,
                                                 value == header.channels() && item->line > 0
                                                     ? "If the list counts from 1, put sigproc: before the file's name."
@@ -275,7 +275,7 @@ void flag_zapped(const Header& header, std::string_view zap, ChannelFlags& flags
         }
         flag_items(header, items, "channels", flags);
     } catch (const Fault& fault) {
-        throw ConfigError(std::format("zap = '{}': {}", printable(zap), fault.what()));
+        throw ConfigError(fmt::format("zap = '{}': {}", printable(zap), fault.what()));
     }
 }
 
@@ -292,7 +292,7 @@ void flag_listed(const Header& header, const std::string& path, std::string_view
             if ((listing.items[c].low == 1) == (form == "drop")) flags[c] = true;
         }
     } catch (const Fault& fault) {
-        throw InputError(std::format("{}:{}: {}", path, fault.line, fault.what()));
+        throw InputError(fmt::format("{}:{}: {}", path, fault.line, fault.what()));
     }
 }
 

@@ -5,9 +5,9 @@
 
 #include "pipeline/input/simulate/pulse_model.hpp"
 
+#include <spdlog/fmt/fmt.h>
 #include <algorithm>
 #include <cmath>
-#include <format>
 #include <limits>
 #include <numbers>
 #include <vector>
@@ -44,7 +44,7 @@ double second_integral(double x, double sigma, double tau) {
 
 void check(std::string_view what, double value, double low, double high) {
     if (value >= low && value <= high) return;
-    throw ConfigError(std::format("A pulse's {} is {}, but must be from {:g} to {:g}.", what, value, low, high));
+    throw ConfigError(fmt::format("A pulse's {} is {}, but must be from {:g} to {:g}.", what, value, low, high));
 }
 
 }  // namespace
@@ -145,7 +145,7 @@ PulseModel::PulseModel(const Header& header, const Pulse& pulse) : header_(&head
         }
     }
     if (!(squares > 0)) {
-        throw ConfigError(std::format("A pulse centred on {} MHz misses the band, {} to {} MHz. Move it or widen it.",
+        throw ConfigError(fmt::format("A pulse centred on {} MHz misses the band, {} to {} MHz. Move it or widen it.",
                                       pulse_.band_centre_mhz, bottom, top));
     }
     amplitude_ = pulse.snr / std::sqrt(squares);

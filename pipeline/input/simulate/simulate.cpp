@@ -81,7 +81,7 @@ Header header_of(const Simulation& simulation) {
     const double samples = std::round(simulation.seconds / simulation.tsamp);
     const double most = static_cast<double>(input::max_bytes) * 8 / simulation.channels / simulation.bits;
     if (!(samples >= 1 && samples <= most)) {
-        throw ConfigError(std::format("simulation: the length is {} s, but must be from {:g} to {:g} s.",
+        throw ConfigError(fmt::format("simulation: the length is {} s, but must be from {:g} to {:g} s.",
                                       simulation.seconds, simulation.tsamp, most * simulation.tsamp));
     }
     header.samples = static_cast<std::int64_t>(samples);

@@ -1,9 +1,9 @@
 #include <unistd.h>
 
+#include <spdlog/fmt/fmt.h>
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
-#include <format>
 #include <random>
 #include <system_error>
 
@@ -22,7 +22,7 @@ class Draft {
 public:
     explicit Draft(const std::filesystem::path& path)
         : path_(path),
-          draft_(path.parent_path() / std::format(".hodr-{:08x}.part", std::random_device{}())),
+          draft_(path.parent_path() / fmt::format(".hodr-{:08x}.part", std::random_device{}())),
           file_(std::fopen(draft_.c_str(), "wbx")) {
         check(file_ != nullptr);
     }
@@ -60,7 +60,7 @@ void write_sigproc(const Source& source, const std::filesystem::path& path) {
     const std::string head = input::format_sigproc(header, packing);
     std::error_code unknown;
     if (std::filesystem::exists(path, unknown) && !std::filesystem::is_regular_file(path, unknown)) {
-        throw OutputError(std::format("{}: this is a folder, a pipe or a device. Name a file.", path.string()));
+        throw OutputError(fmt::format("{}: this is a folder, a pipe or a device. Name a file.", path.string()));
     }
     Draft draft(path);
     draft.write(std::as_bytes(std::span(head)));

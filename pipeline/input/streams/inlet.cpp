@@ -186,7 +186,7 @@ std::optional<Arrival> Inlet::read_start(const std::stop_token& stop) {
         refuse(name_, "the observation ended after {} bytes of data, which are too few to search.", first.size());
     }
     checksum.process_bytes(first.data(), first.size());
-    arrival.fingerprint = std::format("{:08x}", checksum.checksum());
+    arrival.fingerprint = fmt::format("{:08x}", checksum.checksum());
     const auto spectra = std::as_writable_bytes(std::span(first));
     if (arrival.interleaved) input::separate_products(spectra, header, arrival.packing);
     arrival.packing = input::settle_packing(header, arrival.packing, parsed->doubts, spectra, options_);

@@ -3,7 +3,6 @@
 // copied and cleared at once. A reader that is stopped or killed thus leaves the ring fit for the next.
 
 #include <charconv>
-#include <format>
 
 #include "hd/error.hpp"
 #include "pipeline/input/streams/feed.hpp"
@@ -33,7 +32,7 @@ std::uint32_t key_of(std::string_view name) {
     std::uint32_t key = 0;
     const auto [end, error] = std::from_chars(digits.begin(), digits.end(), key, 16);
     if (error != std::errc() || end != digits.end() || key == 0) {
-        throw ConfigError(std::format("{}: a ring's key is a hexadecimal number, as in dada:dada or dada:a000.", name));
+        throw ConfigError(fmt::format("{}: a ring's key is a hexadecimal number, as in dada:dada or dada:a000.", name));
     }
     return key;
 }

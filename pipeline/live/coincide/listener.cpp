@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
+#include <spdlog/fmt/fmt.h>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/ip/udp.hpp>
-#include <format>
 #include <list>
 
 #include "hd/error.hpp"
@@ -29,7 +29,7 @@ constexpr std::size_t most_held_bytes = 256 << 20;
 template <class Endpoint>
 std::string name_of(const Endpoint& endpoint) {
     const std::string host = endpoint.address().to_string();
-    return std::format("{}:{}", endpoint.address().is_v6() ? "[" + host + "]" : host, endpoint.port());
+    return fmt::format("{}:{}", endpoint.address().is_v6() ? "[" + host + "]" : host, endpoint.port());
 }
 
 struct Connection {
@@ -126,7 +126,7 @@ Listener::Listener(const Address& address, const Recipient& recipient) : state_(
     try {
         state_->bind(address);
     } catch (const boost::system::system_error& error) {
-        throw InputError(std::format("Cannot listen on {}:{}: {}. Choose another address or port.", address.host,
+        throw InputError(fmt::format("Cannot listen on {}:{}: {}. Choose another address or port.", address.host,
                                      address.port, error.code().message()));
     }
     state_->receive();

@@ -168,7 +168,7 @@ private:
                 beam.header.dec_deg = position.y_deg;
             }
         } else {
-            complain(std::format("Beam {} is not in the table of positions.", number));
+            complain(fmt::format("Beam {} is not in the table of positions.", number));
         }
         return std::make_shared<const Beam>(std::move(beam));
     }
@@ -191,7 +191,7 @@ private:
         const Beam& beam = *leader.beam;
         const Header& h = beam.header;
         const std::string observation =
-            std::format("{} {} {} {} {} {} {}", h.start.mjd, h.start.seconds, h.tsamp, beam.top_mhz, beam.channels,
+            fmt::format("{} {} {} {} {} {} {}", h.start.mjd, h.start.seconds, h.tsamp, beam.top_mhz, beam.channels,
                         h.ra_deg.value_or(0), h.dec_deg.value_or(0));
         if (outlets_.size() > most_cached || outlet_channels_ > most_outlet_channels) {
             outlets_.clear();

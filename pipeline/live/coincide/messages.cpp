@@ -97,7 +97,7 @@ Trigger parse_trigger(std::string_view place, std::string_view line) {
     beam.top_mhz = fields.find("top_mhz", 0, 1e7).value_or(0);
     beam.channels = static_cast<int>(fields.find("channels", 0, input::max_channels).value_or(0));
     if (beam.top_mhz == 0 || header.channel_mhz == 0) beam.channels = 0;
-    beam.key = std::hash<std::string>{}(std::format("{} {}", header.beam, header.file));
+    beam.key = std::hash<std::string>{}(fmt::format("{} {}", header.beam, header.file));
     beam.rehearsal = fields.is_true("rehearsal");
     return trigger;
 }
@@ -140,7 +140,7 @@ bool Decoder::feed(std::string_view bytes) {
     while (!given_up_ && !bytes.empty()) {
         const std::size_t end = std::min(bytes.find('\n'), bytes.size());
         if (pending_.size() + end > max_line_bytes) {
-            recipient_.complaint(std::format("{}: a line is over the limit of {} bytes.", sender_, max_line_bytes));
+            recipient_.complaint(fmt::format("{}: a line is over the limit of {} bytes.", sender_, max_line_bytes));
             given_up_ = true;
             break;
         }
@@ -157,7 +157,7 @@ void Decoder::end() {
     if (!given_up_ && (rows_left_ == 0 || input::words(pending_).size() >= 9)) take_line(pending_);
     pending_.clear();
     if (rows_left_ == 0) return;
-    recipient_.complaint(std::format("{}: beam {}'s message lacks its last {} rows.", sender_, report_.beam,
+    recipient_.complaint(fmt::format("{}: beam {}'s message lacks its last {} rows.", sender_, report_.beam,
                                      std::exchange(rows_left_, 0)));
     recipient_.report(std::exchange(report_, {}));
 }

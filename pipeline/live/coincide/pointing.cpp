@@ -31,7 +31,7 @@ public:
     explicit PositionReader(std::string name) : name_(std::move(name)) {}
 
     void add_line(std::string_view line, std::int64_t number) {
-        place_ = std::format("{}:{}", name_, number);
+        place_ = fmt::format("{}:{}", name_, number);
         line = trim(line);
         if (line.find_first_not_of(" \t,;|\"") == std::string_view::npos) return;
         const bool is_comment = line.starts_with('#');

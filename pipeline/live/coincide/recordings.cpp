@@ -61,7 +61,7 @@ public:
     void add(const fs::path& path) {
         input::for_each_line(input::File(path), [&](std::string_view line, std::int64_t number) {
             if (input::trim(line).empty()) return;
-            Trigger trigger = parse_trigger(std::format("{}:{}", path.string(), number), input::trim(line));
+            Trigger trigger = parse_trigger(fmt::format("{}:{}", path.string(), number), input::trim(line));
             if (!fingerprints_.insert(trigger.fingerprint).second) return;
             const auto [place, is_new] =
                 places_.try_emplace({trigger.beam.key, on_clock(trigger.beam, 0)}, beams_.size());
@@ -103,7 +103,7 @@ Block read_block(const fs::path& path) {
     input::for_each_line(input::File(path), [&](std::string_view line, std::int64_t number) {
         if (line.find_first_not_of(" \t,;|\"") == std::string_view::npos || input::trim(line).starts_with('#')) return;
         has_text = true;
-        const std::string place = std::format("{}:{}", path.string(), number);
+        const std::string place = fmt::format("{}:{}", path.string(), number);
         if (!layout) layout = input::layout_of(place, line);
         if (!layout) return;
         if (layout->format != "heimdall" || layout->roles.size() == 8) {
@@ -159,7 +159,7 @@ void add_blocks(std::vector<Block> blocks, std::pair<double, double> band_mhz, s
             cover_sightings(recording);
             recording.stamp = block.stamp.empty() ? "hodr" : block.stamp;
             if (!block.stamp.empty())
-                recording.origin = std::format("{} {}", block.path.parent_path().string(), number);
+                recording.origin = fmt::format("{} {}", block.path.parent_path().string(), number);
         }
     }
 }
@@ -222,7 +222,7 @@ std::vector<Recording> read_recordings(std::span<const fs::path> inputs, std::pa
     triggers.move_to(recordings);
     if (!blocks.empty() && !recordings.empty()) {
         throw ConfigError(
-            std::format("{} does not tell its start exactly, so it cannot be compared with {}. Give only "
+            fmt::format("{} does not tell its start exactly, so it cannot be compared with {}. Give only "
                         ".cand files, which `hodr export --to heimdall` makes of a run.",
                         blocks.front().path.string(), recordings.front().name));
     }

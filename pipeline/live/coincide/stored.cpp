@@ -41,7 +41,7 @@ bool numbers_clash(Together together) {
             const bool same = recording->origin == other->origin;
             // Only a store, which names its data's format, tells exactly when it begins and ends.
             if (same && !recording->beam->header.format.empty()) {
-                throw ConfigError(std::format("{} and {} are both searches of {}, beam {}. Leave one out.", other->name,
+                throw ConfigError(fmt::format("{} and {} are both searches of {}, beam {}. Leave one out.", other->name,
                                               recording->name, recording->origin, recording->beam->header.beam));
             }
             clash = clash || !same;
@@ -88,16 +88,16 @@ std::string arrange(const Together& together, const Options& options) {
         } else if (options.positions.contains(number)) {
             beam.position = options.positions.at(number).direction();
         } else {
-            throw InputError(std::format("{} is beam {}{}, which the table of positions lacks. Add it.",
+            throw InputError(fmt::format("{} is beam {}{}, which the table of positions lacks. Add it.",
                                          recording->name, number, renumber ? " in the order given" : ""));
         }
     }
     if (numbers.size() == 1) return "A beam has no other at its time to be compared with.";
-    std::string news = std::format("{} beams{}", numbers.size(),
+    std::string news = fmt::format("{} beams{}", numbers.size(),
                                    renumber ? ", numbered in the order given because their own numbers repeat" : "");
     if (!pointing->spacing_deg())
         return news + ". Their positions are missing or all alike, so none is distant; see --positions.";
-    return news + std::format(". Neighbours are within {:.3g} degrees.", *radius_deg(options.rules, *pointing));
+    return news + fmt::format(". Neighbours are within {:.3g} degrees.", *radius_deg(options.rules, *pointing));
 }
 
 }  // namespace

@@ -1,10 +1,10 @@
 #include "pipeline/live/ingest/archive.hpp"
 
+#include <spdlog/fmt/chrono.h>
 #include <spdlog/spdlog.h>
 #include <tbb/task_arena.h>
 
 #include <algorithm>
-#include <format>
 
 #include "hd/error.hpp"
 #include "pipeline/base/text/text.hpp"
@@ -76,7 +76,7 @@ std::optional<Archive::Draft> Archive::Draft::named(const std::string& name) {
     return Draft{static_cast<int>(source), std::string(parts[2]), std::string(parts[0])};
 }
 
-std::string Archive::Draft::name() const { return std::format("{}.{}.{}.sqlite", folder, source, fingerprint); }
+std::string Archive::Draft::name() const { return fmt::format("{}.{}.{}.sqlite", folder, source, fingerprint); }
 
 fs::path Archive::path_of(const Draft& draft) const { return folder_ / live_name / draft.name(); }
 
@@ -173,9 +173,9 @@ Archive::Open Archive::open(const Instalment& first) const {
     const Observation& observation = *first.observation;
     const Instant start = instant_of(observation.header.start, observation.seconds(first.extent.first_sample));
     const std::string stem =
-        std::format("{:%FT%H-%M-%S}_{:03}", std::chrono::round<std::chrono::seconds>(start), observation.source);
+        fmt::format("{:%FT%H-%M-%S}_{:03}", std::chrono::round<std::chrono::seconds>(start), observation.source);
     Draft draft{observation.source, observation.fingerprint, stem};
-    for (int use = 2; !make_folder(folder_ / draft.folder); ++use) draft.folder = std::format("{}-{}", stem, use);
+    for (int use = 2; !make_folder(folder_ / draft.folder); ++use) draft.folder = fmt::format("{}-{}", stem, use);
     Origin origin{.header = observation.header, .files = {}, .searched = settings_, .extent = first.extent};
     origin.header.samples = first.extent.first_sample + first.extent.samples;
     return {draft, first.observation, std::make_unique<Store>(path_of(draft), std::move(origin)),

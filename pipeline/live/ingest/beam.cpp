@@ -1,9 +1,9 @@
 #include "pipeline/live/ingest/beam.hpp"
 
+#include <spdlog/fmt/chrono.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <format>
 
 #include "hd/error.hpp"
 #include "hd/run.hpp"
@@ -92,7 +92,7 @@ public:
         pulse.time_s += observation_.seconds(offset_);
         if (triggers_.send(pulse) && cuts_.wanted()) {
             const std::string name =
-                std::format("{:%FT%H-%M-%S}_{:03}_{}_dm{:.1f}.fil", instant_of(observation_.header.start, pulse.time_s),
+                fmt::format("{:%FT%H-%M-%S}_{:03}_{}_dm{:.1f}.fil", instant_of(observation_.header.start, pulse.time_s),
                             observation_.source, observation_.fingerprint, pulse.dm);
             awaited_.push_back({name, nullptr, cut_range(candidate, spool_.header())});
             send_cuts();
@@ -217,7 +217,7 @@ void Beam::observe(Machine& machine, const Services& services, const stream::Arr
     const auto observation = std::make_shared<const Observation>(Observation{source_, arrival.fingerprint, header});
     spdlog::info("{}: observation {} of '{}' in beam {} began at {} UTC: {} channels, {:g} us, {} bits.", header.file,
                  arrival.fingerprint, header.source_name, header.beam,
-                 std::format("{:%F %T}", instant_of(header.start)), header.channels(), header.tsamp * 1e6,
+                 fmt::format("{:%F %T}", instant_of(header.start)), header.channels(), header.tsamp * 1e6,
                  arrival.packing.bits);
     {
         const std::scoped_lock lock(mutex_);
@@ -300,7 +300,7 @@ Status Beam::status() const {
     } else if (!failure_.empty()) {
         status.trouble = "its last observation failed: " + failure_;
     } else if (status.observing && inlet_.silent_s() > options_.stall_s) {
-        status.trouble = std::format("it has sent nothing for {:.0f} s", inlet_.silent_s());
+        status.trouble = fmt::format("it has sent nothing for {:.0f} s", inlet_.silent_s());
     } else if (behind) {
         status.trouble = "the search does not keep up with it";
     }

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <format>
 
 #include "hd/device.hpp"
 #include "hd/error.hpp"
@@ -16,7 +15,7 @@ namespace {
 
 void check_range(const char* flag, double value, double least, double most) {
     if (value >= least && value <= most) return;
-    throw ConfigError(std::format("--{} is {}, but must be from {} to {:g}.", flag, value, least, most));
+    throw ConfigError(fmt::format("--{} is {}, but must be from {} to {:g}.", flag, value, least, most));
 }
 
 void check(const Options& options) {
@@ -47,7 +46,7 @@ Settings settings_of_a_beam(const Options& options) {
     const std::int64_t threads = settings.threads > 0 ? settings.threads : tbb::info::default_concurrency();
     settings.threads = std::max<std::int64_t>(threads / std::ssize(options.sources), 1);
     const Device device = choose_device(settings.device);
-    settings.device = device.is_cuda() ? std::format("cuda:{}", device.gpu) : "cpu";
+    settings.device = device.is_cuda() ? fmt::format("cuda:{}", device.gpu) : "cpu";
     return settings;
 }
 

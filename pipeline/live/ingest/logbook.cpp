@@ -86,7 +86,7 @@ Logbook::Logbook(const fs::path& folder, std::set<std::string>& folders)
         std::vector<std::string_view> cells;
         for (const auto cell : std::views::split(row, ',')) cells.emplace_back(cell.begin(), cell.end());
         const auto damaged = [&] {
-            return OutputError(std::format("{}:{}: hodr ingest wrote no such row. Remove it, or choose another folder.",
+            return OutputError(fmt::format("{}:{}: hodr ingest wrote no such row. Remove it, or choose another folder.",
                                            ledger_.path().string(), line));
         };
         const auto number = [&](std::string_view text) {
@@ -128,7 +128,7 @@ void Logbook::enter(const Observation& observation, const Account& account) {
         return Epoch{header.start.mjd, header.start.seconds + observation.seconds(sample)};
     };
     const auto times = [&](const Epoch& from, const Epoch& to, double seconds) {
-        return std::format("{},{},{},{},{:.6f}", observation.source, header.beam, format_mjd(from), format_mjd(to),
+        return fmt::format("{},{},{},{},{:.6f}", observation.source, header.beam, format_mjd(from), format_mjd(to),
                            seconds);
     };
     const Epoch start = at(account.first);
@@ -137,7 +137,7 @@ void Logbook::enter(const Observation& observation, const Account& account) {
         constexpr double blur_s = 2e-6;  // of a header's MJD
         const double gap_s = input::seconds_between(last->second.end, start);
         if (gap_s > blur_s)
-            rows = std::format("{},0,0,{:.6f},no data,,,,,,\n", times(last->second.end, start, gap_s), gap_s);
+            rows = fmt::format("{},0,0,{:.6f},no data,,,,,,\n", times(last->second.end, start, gap_s), gap_s);
         if (gap_s < -blur_s) {
             spdlog::warn("{}: an observation began {:.6g} s before the last had ended.", header.file, -gap_s);
         }
@@ -145,9 +145,9 @@ void Logbook::enter(const Observation& observation, const Account& account) {
     const double seconds = observation.seconds(account.end - account.first);
     const double lost_s = account.why_lost.empty() ? 0 : seconds;
     const double searched_s = std::min(account.searched_s, seconds);
-    rows += std::format("{},{:.6f},{:.6f},{:.6f},{},{},{},{},{},{},{}\n", times(start, at(account.end), seconds),
+    rows += fmt::format("{},{:.6f},{:.6f},{:.6f},{},{},{},{},{},{},{}\n", times(start, at(account.end), seconds),
                         searched_s, seconds - searched_s - lost_s, lost_s, account.why_lost,
-                        account.why_lost.empty() ? std::format("{:.6f}", account.masked_share) : "",
+                        account.why_lost.empty() ? fmt::format("{:.6f}", account.masked_share) : "",
                         observation.fingerprint, account.first, account.end, account.last_id, account.folder);
     ledger_.append(rows);
     note(observation.source, at(account.end), observation.fingerprint, account);

@@ -1,4 +1,4 @@
-#include <format>
+#include <spdlog/fmt/fmt.h>
 
 #include "hd/error.hpp"
 #include "pipeline/live/ingest/monitor.hpp"
@@ -13,10 +13,10 @@ namespace hd::ingest {
 std::string format_troubles(const Overview& overview) {
     std::string lines;
     for (const Status& status : overview.beams) {
-        if (!status.trouble.empty()) lines += std::format("{}: {}\n", status.source, status.trouble);
+        if (!status.trouble.empty()) lines += fmt::format("{}: {}\n", status.source, status.trouble);
     }
     for (const auto& receiver : overview.triggers.receivers) {
-        if (receiver.failing) lines += std::format("{}: it takes no triggers\n", receiver.name);
+        if (receiver.failing) lines += fmt::format("{}: it takes no triggers\n", receiver.name);
     }
     return lines;
 }

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <format>
 #include <mutex>
 
 #include "hd/error.hpp"
@@ -40,17 +39,17 @@ const Format& find_format(const std::string& name) {
     if (found != formats.end()) return *found;
     std::string names;
     for (const Format& format : formats) names.append(" ").append(format.name);
-    throw ConfigError(std::format("'{}' is not a format. Use one of:{}.", name, names));
+    throw ConfigError(fmt::format("'{}' is not a format. Use one of:{}.", name, names));
 }
 
 void check_numbers(const ExportOptions& options) {
     if (!(options.margin_s >= 0)) {
-        throw ConfigError(std::format("The margin is {} s. Give 0 or more.", options.margin_s));
+        throw ConfigError(fmt::format("The margin is {} s. Give 0 or more.", options.margin_s));
     }
     const ExportSelection& selection = options.selection;
     if (selection.min_dm > selection.max_dm) {
         throw ConfigError(
-            std::format("No DM lies from {} up to {}. Swap the two.", selection.min_dm, selection.max_dm));
+            fmt::format("No DM lies from {} up to {}. Swap the two.", selection.min_dm, selection.max_dm));
     }
 }
 

@@ -1,7 +1,7 @@
 #include "pipeline/results/export/folder.hpp"
 
+#include <spdlog/fmt/fmt.h>
 #include <cstdlib>
-#include <format>
 #include <ranges>
 
 #include "hd/error.hpp"
@@ -44,10 +44,10 @@ ExportFolder::Place ExportFolder::add(const fs::path& name) {
     for (int use = 2; !names_.insert(input::lower_case(unique.string())).second; ++use) {
         if (is_the_file) {
             throw ConfigError(
-                std::format("{} names one file, but this export needs several. Name a folder, or select less.",
+                fmt::format("{} names one file, but this export needs several. Name a folder, or select less.",
                             (folder_ / one_file_).string()));
         }
-        unique.replace_filename(std::format("{}-{}{}", name.stem().string(), use, name.extension().string()));
+        unique.replace_filename(fmt::format("{}-{}{}", name.stem().string(), use, name.extension().string()));
     }
     const fs::path target = folder_ / unique;
     std::error_code unknown;

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <format>
 
 #include "pipeline/batch/replay/data.hpp"
 #include "pipeline/input/files/checks.hpp"
@@ -54,7 +53,7 @@ std::vector<ExportFolder::Place> each_candidate(const ExportJob& job,
 std::vector<ExportFolder::Place> write_cuts(const ExportJob& job, const Source& source,
                                             const std::function<SampleRange(const Candidate&)>& range) {
     return each_candidate(
-        job, [&](const Candidate& c) { return std::format("{}_{}.fil", job.observation.stem, c.id); },
+        job, [&](const Candidate& c) { return fmt::format("{}_{}.fil", job.observation.stem, c.id); },
         [&](const Candidate& c, const fs::path& path) { write_cut(source, range(c), path); });
 }
 
@@ -124,7 +123,7 @@ std::string your_mask(const ExportJob& job) {
     const std::vector<int> order = descending_channels(header);
     std::string lines;
     for (std::size_t i = 0; i < order.size(); ++i) {
-        if (masked[order[i]]) lines += std::format("{}\n", i);
+        if (masked[order[i]]) lines += fmt::format("{}\n", i);
     }
     if (lines.empty() || !job.options.mask) return {};
     const ExportFolder::Place place = job.add(job.observation.stem + ".bad_chans");
@@ -182,7 +181,7 @@ std::string to_your(const ExportJob& job) {
         const HeimdallRow row = heimdall_row(candidates[i], header);
         const fs::path file = fs::absolute(cuts.empty() ? fs::path(source->header().file) : cuts[i].target);
         const std::int64_t sample = row.sample - (cuts.empty() ? 0 : range(candidates[i]).first);
-        rows += std::format("{},{:.3f},{:.9f},{},{:.5f},0,{},1\n", path_cell(file.string()), row.snr,
+        rows += fmt::format("{},{:.3f},{:.9f},{},{:.5f},0,{},1\n", path_cell(file.string()), row.snr,
                             static_cast<double>(sample) * header.tsamp, row.filter, row.dm, mask);
     }
     return rows;

@@ -1,8 +1,8 @@
 // The formats that need only the store.
 
+#include <spdlog/fmt/fmt.h>
 #include <algorithm>
 #include <cmath>
-#include <format>
 #include <map>
 
 #include "pipeline/base/time/utc.hpp"
@@ -31,7 +31,7 @@ std::int64_t end_of_search(const ExportJob& job) {
 /// "hh:mm:ss.ssss" or "dd:mm:ss.ssss".
 std::string sexagesimal(double whole) {
     const std::int64_t ticks = std::llround(std::abs(whole) * 3600e4);
-    return std::format("{}{:02}:{:02}:{:02}.{:04}", whole < 0 ? "-" : "", ticks / 36'000'000, ticks / 600'000 % 60,
+    return fmt::format("{}{:02}:{:02}:{:02}.{:04}", whole < 0 ? "-" : "", ticks / 36'000'000, ticks / 600'000 % 60,
                        ticks / 10'000 % 60, ticks % 10'000);
 }
 
@@ -43,7 +43,7 @@ std::string presto_info(const ExportJob& job, const std::string& base, const std
     const Header& header = job.header();
     std::string text;
     const auto line = [&](std::string_view label, const auto& value) {
-        text += std::format(" {:<39}=  {}\n", label, value);
+        text += fmt::format(" {:<39}=  {}\n", label, value);
     };
     const auto known = [](const std::string& name) { return name.empty() ? "Unknown" : one_line(name); };
     line("Data file name without suffix", base);
@@ -100,11 +100,11 @@ std::string to_presto(const ExportJob& job) {
     const Header& header = job.header();
     std::map<std::string, std::string> by_dm;
     for (const Candidate& c : job.observation.candidates) {
-        by_dm[job.one_file ? "" : std::format("{:.2f}", c.dm)] +=
-            std::format("{:7.2f} {:7.2f} {:13.6f} {:10}     {:3}\n", c.dm, c.snr, c.time_s,
+        by_dm[job.one_file ? "" : fmt::format("{:.2f}", c.dm)] +=
+            fmt::format("{:7.2f} {:7.2f} {:13.6f} {:10}     {:3}\n", c.dm, c.snr, c.time_s,
                         sample_of(c, header).value_or(0), std::max(std::llround(c.width_s / header.tsamp), 1LL));
     }
-    if (by_dm.empty()) by_dm[std::format("{:.2f}", job.observation.origin.searched.dm_min)];
+    if (by_dm.empty()) by_dm[fmt::format("{:.2f}", job.observation.origin.searched.dm_min)];
     for (const auto& [dm, rows] : by_dm) {
         const std::string base = job.observation.stem + "_DM" + dm;
         write_file(job.add(base + ".singlepulse").draft,
@@ -121,12 +121,12 @@ std::string to_transientx(const ExportJob& job) {
     fs::path data = files.empty() ? fs::path(header.file) : files.front().path;
     if (!job.options.data_folder.empty()) data = fs::absolute(job.options.data_folder / data.filename());
     const std::string file = one_line(data.string());
-    const std::string beam = std::format("cfbf{:05}", header.beam);
+    const std::string beam = fmt::format("cfbf{:05}", header.beam);
 
-    const std::string base = std::format("{}_{:.10f}_{}", job.observation.stem, mjd_of(header.start), beam);
+    const std::string base = fmt::format("{}_{:.10f}_{}", job.observation.stem, mjd_of(header.start), beam);
     std::string rows;
     for (const Candidate& c : job.observation.candidates) {
-        rows += std::format("{}\t{}\t{}\t{:.2f}\t{:.2f}\t{:.1f}\t{:.0f}\t{:.0f}\t{}_{}.png\t1\t{}\n", beam, c.id,
+        rows += fmt::format("{}\t{}\t{}\t{:.2f}\t{:.2f}\t{:.1f}\t{:.0f}\t{:.0f}\t{}_{}.png\t1\t{}\n", beam, c.id,
                             long_mjd(header.start, c.time_s), c.dm, std::max(c.width_s * 1e3, 0.01), c.snr,
                             c.freq_high_mhz, c.freq_low_mhz, base, c.id, file);
     }
@@ -137,7 +137,7 @@ std::string to_transientx(const ExportJob& job) {
 
 std::string to_voevent(const ExportJob& job) {
     for (const Candidate& candidate : job.observation.candidates) {
-        write_file(job.add(std::format("{}_{}.xml", job.observation.stem, candidate.id)).draft,
+        write_file(job.add(fmt::format("{}_{}.xml", job.observation.stem, candidate.id)).draft,
                    format_voevent(candidate, job.header(), job.options.voevent));
         job.step();
     }

@@ -1,6 +1,6 @@
 #include "pipeline/results/export/hdf5.hpp"
 
-#include <format>
+#include <spdlog/fmt/fmt.h>
 
 #include "hd/error.hpp"
 #include "pipeline/base/time/utc.hpp"
@@ -19,7 +19,7 @@
 namespace hd {
 
 std::string fetch_name(const HeimdallRow& row, const Header& header) {
-    return std::format("cand_tstart_{:.12f}_tcand_{:.7f}_dm_{:.5f}_snr_{:.5f}", mjd_of(header.start), row.time_s,
+    return fmt::format("cand_tstart_{:.12f}_tcand_{:.7f}_dm_{:.5f}_snr_{:.5f}", mjd_of(header.start), row.time_s,
                        row.dm, row.snr);
 }
 
@@ -113,7 +113,7 @@ void write_fetch_file(const std::filesystem::path& path, const FetchImages& imag
             throw HighFive::FileException("HDF5 gave no image of it");
         }
     } catch (const HighFive::Exception& error) {
-        throw OutputError(std::format("Cannot make {}: {}.", path.filename().string(), error.what()));
+        throw OutputError(fmt::format("Cannot make {}: {}.", path.filename().string(), error.what()));
     }
     write_file(path, bytes);
 }

@@ -1,8 +1,9 @@
 #include "pipeline/results/export/heimdall.hpp"
 
+#include <spdlog/fmt/chrono.h>
+#include <spdlog/fmt/fmt.h>
 #include <algorithm>
 #include <cmath>
-#include <format>
 
 #include "hd/error.hpp"
 #include "pipeline/base/time/utc.hpp"
@@ -39,7 +40,7 @@ std::vector<float> heimdall_dms(const Header& header, const HeimdallTrials& tria
         const double root = std::sqrt((channel2 + band2) * allowed - channel2 * band2 * dm * dm);
         dms.push_back(static_cast<float>((band2 * dm + root) / (channel2 + band2)));
         if (!(dms.back() > dm) || dms.size() > max_trials) {
-            throw ConfigError(std::format("A DM tolerance of {} needs more than {} trials to reach DM {}. Raise it.",
+            throw ConfigError(fmt::format("A DM tolerance of {} needs more than {} trials to reach DM {}. Raise it.",
                                           trials.tolerance, max_trials, trials.dm_max));
         }
     }
@@ -47,7 +48,7 @@ std::vector<float> heimdall_dms(const Header& header, const HeimdallTrials& tria
 }
 
 std::string HeimdallRow::fields() const {
-    return std::format("{:.6g}\t{}\t{:.6f}\t{}\t{}\t{:.6g}\t{}\t{}\t{}", snr, sample, time_s, filter, dm_trial, dm,
+    return fmt::format("{:.6g}\t{}\t{:.6f}\t{}\t{}\t{:.6g}\t{}\t{}\t{}", snr, sample, time_s, filter, dm_trial, dm,
                        members, begin, end);
 }
 
@@ -75,13 +76,13 @@ std::string heimdall_stamp(const Header& header, std::int64_t first_sample) {
     // An MJD in a double may fall a microsecond short of the whole second that it stands for.
     const auto start = std::chrono::floor<seconds>(instant_of(header.start, 2e-6));
     const seconds since(static_cast<std::int64_t>(static_cast<double>(first_sample) * header.tsamp));
-    return std::format("{:%F-%T}", start + since);
+    return fmt::format("{:%F-%T}", start + since);
 }
 
 int heimdall_beam(const Header& header) { return std::max(header.beam, 1); }
 
 std::string heimdall_file_name(const Header& header, std::int64_t first_sample) {
-    return std::format("{}_{:02}.cand", heimdall_stamp(header, first_sample), heimdall_beam(header));
+    return fmt::format("{}_{:02}.cand", heimdall_stamp(header, first_sample), heimdall_beam(header));
 }
 
 }  // namespace hd

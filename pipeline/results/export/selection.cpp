@@ -4,7 +4,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <format>
 #include <map>
 #include <set>
 
@@ -32,7 +31,7 @@ void load(Selected& observation, const ExportSelection& selection, const std::se
     if (selection.instead) {
         const Header& header = observation.origin.header;
         if (header.channels() > 0 && selection.instead->time_s > header.seconds()) {
-            throw InputError(std::format("{}: an event at {} s lies after the end, at {:.6g} s. Give an earlier time.",
+            throw InputError(fmt::format("{}: an event at {} s lies after the end, at {:.6g} s. Give an earlier time.",
                                          header.file, selection.instead->time_s, header.seconds()));
         }
         observation.candidates = {*selection.instead};
@@ -50,7 +49,7 @@ void check_found(std::set<std::int64_t> ids, const std::vector<Selected>& observ
     }
     if (ids.empty()) return;
     throw ConfigError(
-        std::format("No candidate has the id {}. Take ids from candidates.csv or rejected.csv.", *ids.begin()));
+        fmt::format("No candidate has the id {}. Take ids from candidates.csv or rejected.csv.", *ids.begin()));
 }
 
 /// Of equally bright candidates, the earlier stay.
@@ -82,7 +81,7 @@ void name_stems(std::vector<Selected>& observations) {
         observation.stem = stem;
         int& use = uses.try_emplace(stem, 1).first->second;
         while (!taken.insert(input::lower_case(observation.stem)).second) {
-            observation.stem = std::format("{}-{}", stem, ++use);
+            observation.stem = fmt::format("{}-{}", stem, ++use);
         }
     }
 }

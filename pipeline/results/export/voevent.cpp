@@ -1,10 +1,11 @@
 #include "pipeline/results/export/voevent.hpp"
 
+#include <spdlog/fmt/chrono.h>
+#include <spdlog/fmt/fmt.h>
 #include <algorithm>
 #include <array>
 #include <boost/nowide/utf/convert.hpp>
 #include <cmath>
-#include <format>
 #include <pugixml.hpp>
 #include <sstream>
 
@@ -73,14 +74,14 @@ void assign(VoeventOptions& options, std::string_view item) {
         options.*number->member = input::to_number(value);
         if (!(options.*number->member)) {
             throw ConfigError(
-                std::format("The VOEvent's {} = '{}' is not a number. Give it without a unit.", key, value));
+                fmt::format("The VOEvent's {} = '{}' is not a number. Give it without a unit.", key, value));
         }
     } else {
         std::string keys;
         for (const TextKey& known : text_keys) keys.append(" ").append(known.name);
         for (const NumberKey& known : number_keys) keys.append(" ").append(known.name);
         throw ConfigError(
-            std::format("'{}' says nothing about a VOEvent. Give KEY=VALUE, with one of:{}.", item, keys));
+            fmt::format("'{}' says nothing about a VOEvent. Give KEY=VALUE, with one of:{}.", item, keys));
     }
 }
 
@@ -108,7 +109,7 @@ void add_param(Node group, std::string_view name, std::string_view value) {
 void add_number(Node group, std::string_view name, std::optional<double> value, std::string_view unit,
                 std::string_view ucd, std::string_view type = "float") {
     if (!value) return;
-    add_param(group, name, std::format("{:.7g}", *value));
+    add_param(group, name, fmt::format("{:.7g}", *value));
     with(with(with(group.last_child(), "dataType", type), "unit", unit), "ucd", ucd);
 }
 
@@ -189,18 +190,18 @@ void add_place(Node where, Instant arrival, const Header& header, const VoeventO
     with(location.append_child("AstroCoordSystem"), "id", system);
     Node coordinates = with(location.append_child("AstroCoords"), "coord_system_id", system);
     add_text(with(coordinates.append_child("Time"), "unit", "s").append_child("TimeInstant"), "ISOTime",
-             std::format("{:%FT%T}", arrival));
+             fmt::format("{:%FT%T}", arrival));
     add_text(where, "Description", "The time is that of the pulse's centre at the telescope, in the highest channel.");
     if (!pointing_of(header)) return;
     Node position = with(coordinates.append_child("Position2D"), "unit", "deg");
     add_text(position, "Name1", "RA");
     add_text(position, "Name2", "Dec");
     Node value = position.append_child("Value2");
-    add_text(value, "C1", std::format("{:.6f}", *header.ra_deg));
-    add_text(value, "C2", std::format("{:.6f}", *header.dec_deg));
+    add_text(value, "C1", fmt::format("{:.6f}", *header.ra_deg));
+    add_text(value, "C2", fmt::format("{:.6f}", *header.dec_deg));
     // The schema allows no position without an error.
     const double error = options.position_error.value_or(options.beam_major.value_or(NAN) / 60);
-    add_text(position, "Error2Radius", std::isnan(error) ? "NaN" : std::format("{:.6g}", error));
+    add_text(position, "Error2Radius", std::isnan(error) ? "NaN" : fmt::format("{:.6g}", error));
 }
 
 }  // namespace
@@ -221,7 +222,7 @@ void validate(const VoeventOptions& options) {
     for (const NumberKey& key : number_keys) {
         const std::optional<double> value = options.*key.member;
         if (!value || (*value >= key.min && *value <= key.max && (!key.whole || input::is_whole(*value)))) continue;
-        throw ConfigError(std::format("The VOEvent's {} = {} cannot be. Give a {}number from {} to {}.", key.name,
+        throw ConfigError(fmt::format("The VOEvent's {} = {} cannot be. Give a {}number from {} to {}.", key.name,
                                       *value, key.whole ? "whole " : "", key.min, key.max));
     }
 }
@@ -245,11 +246,11 @@ std::string format_voevent(const Candidate& candidate, const Header& header, con
     with(with(document.append_child(pugi::node_declaration), "version", "1.0"), "encoding", "UTF-8");
     Node root = with(document.append_child("voe:VOEvent"), "xmlns:voe", "http://www.ivoa.net/xml/VOEvent/v2.0");
     with(with(root, "version", "2.0"), "role", options.role);
-    with(root, "ivorn", std::format("{}#FRB{:%y%m%d%H%M}/{}", stream, arrival, format_mjd(created)));
+    with(root, "ivorn", fmt::format("{}#FRB{:%y%m%d%H%M}/{}", stream, arrival, format_mjd(created)));
 
     Node who = root.append_child("Who");
-    add_text(who, "AuthorIVORN", std::format("{}/contact", stream.substr(0, stream.find('/', scheme.size()))));
-    add_text(who, "Date", std::format("{:%FT%T}", std::chrono::floor<std::chrono::seconds>(now)));
+    add_text(who, "AuthorIVORN", fmt::format("{}/contact", stream.substr(0, stream.find('/', scheme.size()))));
+    add_text(who, "Date", fmt::format("{:%FT%T}", std::chrono::floor<std::chrono::seconds>(now)));
     if (!options.contact_name.empty() || !options.contact_email.empty()) {
         Node author = who.append_child("Author");
         add_text(author, "contactName", options.contact_name);
@@ -260,10 +261,10 @@ std::string format_voevent(const Candidate& candidate, const Header& header, con
     add_event(with(what.append_child("Group"), "name", "event parameters"), candidate, header, options);
     add_search(with(what.append_child("Group"), "name", "search parameters"), candidate, header);
     add_place(root.append_child("WhereWhen"), arrival, header, options);
-    add_text(root.append_child("How"), "Description", std::format("Single-pulse search by hodr {}", version));
+    add_text(root.append_child("How"), "Description", fmt::format("Single-pulse search by hodr {}", version));
     Node why = root.append_child("Why");
-    if (options.importance) with(why, "importance", std::format("{}", *options.importance));
-    add_text(why, "Name", std::format("FRB{:%y%m%d}", arrival));
+    if (options.importance) with(why, "importance", fmt::format("{}", *options.importance));
+    add_text(why, "Name", fmt::format("FRB{:%y%m%d}", arrival));
 
     std::ostringstream text;
     document.save(text, "  ");

@@ -48,7 +48,7 @@ public:
     }
 
 private:
-    [[nodiscard]] std::string place() const { return std::format("{}:{}", path_.string(), line_); }
+    [[nodiscard]] std::string place() const { return fmt::format("{}:{}", path_.string(), line_); }
 
     [[noreturn]] void refuse_layout() const {
         refuse(path_.string(),
@@ -265,7 +265,7 @@ namespace hd {
 
 ForeignTable read_foreign(const std::filesystem::path& path, double tsamp) {
     if (!(tsamp == 0 || (tsamp >= 1e-9 && tsamp <= 1e4))) {
-        throw ConfigError(std::format("The sample time is {} s, but must be from 1e-9 to 1e4.", tsamp));
+        throw ConfigError(fmt::format("The sample time is {} s, but must be from 1e-9 to 1e4.", tsamp));
     }
     input::TableReader reader(path);
     input::for_each_line(input::File(path),

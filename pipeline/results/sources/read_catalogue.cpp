@@ -179,7 +179,7 @@ private:
         return found == values_.end() ? nullptr : &found->second;
     }
 
-    [[nodiscard]] std::string place(std::int64_t line) const { return std::format("{}:{}", file_, line); }
+    [[nodiscard]] std::string place(std::int64_t line) const { return fmt::format("{}:{}", file_, line); }
 
     [[noreturn]] void refuse_value(const Value& value, std::string_view wanted) const {
         refuse(place(value.line), "{} is '{}', but must be {}. Correct or remove it.", field_names[value.rank].first,
@@ -189,7 +189,7 @@ private:
     [[nodiscard]] double number(const Value& value, double low, double high) const {
         const auto number = field_number(value.text, separator_);
         if (number && *number >= low && *number <= high) return *number;
-        refuse_value(value, std::format("a number from {} to {}", low, high));
+        refuse_value(value, fmt::format("a number from {} to {}", low, high));
     }
 
     [[nodiscard]] double angle(const Value& value) const {

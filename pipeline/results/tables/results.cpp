@@ -1,7 +1,5 @@
 #include "pipeline/results/tables/results.hpp"
 
-#include <format>
-
 #include <spdlog/spdlog.h>
 #include "hd/error.hpp"
 #include "hd/report.hpp"
@@ -55,7 +53,7 @@ void Results::conclude(Summary summary) {
         const Stopwatch stopwatch(seconds);
         kinships_ = families_.find(provenance_.settings);
         std::string text = "id,family,map_x,map_y\n";
-        for (const auto& [id, family, x, y] : kinships_) text += std::format("{},{},{:.4f},{:.4f}\n", id, family, x, y);
+        for (const auto& [id, family, x, y] : kinships_) text += fmt::format("{},{},{:.4f},{:.4f}\n", id, family, x, y);
         write_file(folder_.draft(families_name), text);
     }
     count_time("families", seconds);

@@ -1,7 +1,7 @@
 #include "pipeline/results/tables/summary.hpp"
 
+#include <spdlog/fmt/fmt.h>
 #include <algorithm>
-#include <format>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -72,7 +72,7 @@ std::string settings_difference(Json& stored, const Settings& settings) {
         const std::string then = line_of(stored["settings"][name]);
         const std::string now = line_of(wanted["settings"][name]);
         if (setting.scope != Setting::Scope::machine && then != now)
-            return std::format("made with {} = {}, not {}", name, then, now);
+            return fmt::format("made with {} = {}, not {}", name, then, now);
     }
     return {};
 }
