@@ -6,7 +6,8 @@ project(hodr VERSION ${version} LANGUAGES C CXX)
 option(HODR_CUDA "Build the GPU paths" ON)
 option(HODR_PYTHON "Build the Python package" ON)
 option(HODR_TESTS "Build the tests" ON)
-option(HODR_SANITIZE "Build the host code with ASan and UBSan" OFF)
+option(HODR_CCACHE "Compile through ccache 4.8 or later" OFF)
+set(HODR_SANITIZE OFF CACHE STRING "Build the host code with ASan and UBSan (ON), or with TSan (thread)")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -19,8 +20,23 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-subobject-linkage>")
 
+if(HODR_CCACHE)
+  # With these it keeps precompiled headers, and knows its work again in another checkout or build folder.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ccache base_dir=${PROJECT_SOURCE_DIR} sloppiness=pch_defines,time_macros)
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU") # it cannot tell that from the name c++
+    list(APPEND CMAKE_CXX_COMPILER_LAUNCHER compiler_type=gcc)
+  endif()
+endif()
+
 if(HODR_SANITIZE)
-  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  if(HODR_SANITIZE STREQUAL "thread")
+    set(sanitizers -fsanitize=thread -Wno-tsan) # the warning is about fences in oneTBB's and Asio's headers
+  elseif(HODR_SANITIZE MATCHES "^(ON|on|1|address)$")
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  else()
+    message(FATAL_ERROR "HODR_SANITIZE is '${HODR_SANITIZE}'. Use ON (ASan and UBSan), thread (TSan) or OFF.")
+  endif()
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${sanitizers};-fno-omit-frame-pointer;-g1>")
   add_link_options(${sanitizers})
 endif()
@@ -34,6 +50,7 @@ if(HODR_CUDA)
   set(CMAKE_CUDA_STANDARD 20)
   enable_language(CUDA)
   find_package(CUDAToolkit 12.9 REQUIRED)
+  # Leave --compress-mode alone: its other methods need driver 550.
   add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all;-Wno-deprecated-gpu-targets>")
 endif()
 
@@ -47,6 +64,15 @@ function(compile_by_folder target)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${name})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endfunction()
+set(CMAKE_UNITY_BUILD_RELOCATABLE ON)
+
+# For programs: compiles as hodr_library does, with light optimisation and from its precompiled headers.
+function(compile_like_library target)
+  compile_by_folder(${target})
+  target_compile_options(${target} PRIVATE -fPIC $<TARGET_PROPERTY:hodr_library,COMPILE_OPTIONS>)
+  target_precompile_headers(${target} REUSE_FROM hodr_library)
+  target_link_libraries(${target} PRIVATE hodr_library)
 endfunction()
 
 include(GNUInstallDirs)

@@ -16,6 +16,8 @@ target_compile_definitions(
 if(HODR_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
   add_library(hodr_cuda STATIC ${cuda_sources})
+  set_source_files_properties(cuda/executor.cu cuda/group.cu cuda/group_twins.cu PROPERTIES UNITY_GROUP group)
+  set_target_properties(hodr_cuda PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   target_include_directories(hodr_cuda PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(hodr_cuda PRIVATE --extended-lambda --expt-relaxed-constexpr --fmad=false)
   target_link_libraries(hodr_cuda PUBLIC CUDA::cudart_static)

@@ -1,6 +1,6 @@
 # The installed library, for find_package(hodr). It is shared, and its headers need only the standard library, so a
 # program that uses it has nothing else to find.
-add_library(hodr_shared SHARED $<TARGET_OBJECTS:hodr_library> $<TARGET_OBJECTS:hodr_kernels>)
+add_library(hodr_shared SHARED $<TARGET_OBJECTS:hodr_kernels> $<TARGET_OBJECTS:hodr_hot> $<TARGET_OBJECTS:hodr_library>)
 target_link_libraries(hodr_shared PRIVATE hodr_library)
 # The program may hold its own CUDA runtime.
 target_link_options(hodr_shared PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)

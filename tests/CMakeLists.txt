@@ -1,5 +1,4 @@
 find_package(Catch2 3 REQUIRED)
-find_package(nlohmann_json REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(Catch)
 
@@ -10,15 +9,14 @@ list(REMOVE_DUPLICATES folders)
 foreach(folder IN LISTS folders)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(test_${folder} ${sources})
-  compile_by_folder(test_${folder})
-  target_link_libraries(test_${folder} PRIVATE hodr_library Catch2::Catch2WithMain rapidcheck)
+  compile_like_library(test_${folder})
+  target_link_libraries(test_${folder} PRIVATE Catch2::Catch2WithMain rapidcheck)
   include(${folder}/needs.cmake OPTIONAL)
   catch_discover_tests(test_${folder} TEST_PREFIX "${folder}: " DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 endforeach()
 
 add_dependencies(test_front hodr)
 target_compile_definitions(test_front PRIVATE HODR_PROGRAM="$<TARGET_FILE:hodr>" HODR_ROOT="${PROJECT_SOURCE_DIR}")
-target_link_libraries(test_front PRIVATE nlohmann_json::nlohmann_json)
 
 find_package(hwy REQUIRED)
 target_link_libraries(test_search PRIVATE hwy::hwy)

@@ -5,7 +5,7 @@ architectures=${HODR_CUDA_ARCHS:-}
 # shellcheck disable=SC2086 # conda's arguments are separated by blanks
 cmake -S . -B build-conda -G Ninja $CMAKE_ARGS -DHODR_TESTS=OFF -DHODR_CUDA="$HODR_CUDA" \
     -DCMAKE_CUDA_ARCHITECTURES="${architectures//[ ,]/;}" -DPython_EXECUTABLE="$PYTHON" \
-    -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache
+    -DHODR_CCACHE=ON
 cmake --build build-conda --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$CPU_COUNT}"
 cmake --install build-conda --prefix "$PREFIX" --strip
 cmake --install build-conda --prefix "$SP_DIR" --strip --component python

@@ -22,9 +22,7 @@ def _use_own_tools() -> None:
         entry.partition(b"=")[::2] for entry in listing.split(b"\0") if entry and not entry.startswith(b"PYTHONPATH=")
     )
     # These replace conda's own arguments, which would hide the Python that the wheel is for.
-    os.environ["CMAKE_ARGS"] = (
-        "-DHODR_PACK_LIBRARIES=ON -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache"
-    )
+    os.environ["CMAKE_ARGS"] = "-DHODR_PACK_LIBRARIES=ON -DHODR_CCACHE=ON"
 
 
 def get_requires_for_build_wheel(config_settings: Config = None) -> list[str]:
