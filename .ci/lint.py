@@ -74,7 +74,7 @@ def read_units() -> list[Unit]:
     units = []
     for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
         path = Path(entry["file"]).resolve()
-        held = [Path(name).resolve() for name in INCLUDE.findall(path.read_text())] if "Unity" in path.parts else [path]
+        held = [ROOT / name for name in INCLUDE.findall(path.read_text())] if "Unity" in path.parts else [path]
         sources = frozenset(file.relative_to(ROOT) for file in held if ROOT in file.parents)
         units.append(Unit(path, entry["command"], sources))
     return units

@@ -15,6 +15,11 @@ foreach(folder IN LISTS folders)
   catch_discover_tests(test_${folder} TEST_PREFIX "${folder}: " DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 endforeach()
 
+# Catch2 exits with 4 if it skipped every case.
+add_test(NAME "group: A GPU without memory pools gives the same" COMMAND test_group [gpu])
+set_tests_properties("group: A GPU without memory pools gives the same" PROPERTIES ENVIRONMENT HODR_CUDA_POOLS=OFF
+                     SKIP_RETURN_CODE 4 TIMEOUT 900)
+
 add_dependencies(test_front hodr)
 target_compile_definitions(test_front PRIVATE HODR_PROGRAM="$<TARGET_FILE:hodr>" HODR_ROOT="${PROJECT_SOURCE_DIR}")
 
@@ -27,7 +32,7 @@ if(TARGET hodr_python)
   foreach(file IN LISTS python_tests)
     cmake_path(GET file STEM name)
     add_test(NAME "python: ${name}" COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${file})
-    set_tests_properties("python: ${name}" PROPERTIES TIMEOUT 900 ENVIRONMENT
-                         "PYTHONPATH=${PROJECT_BINARY_DIR}/python;HODR_PROGRAM=$<TARGET_FILE:hodr>")
+    set_tests_properties("python: ${name}" PROPERTIES TIMEOUT 900 SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in "
+                         ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;HODR_PROGRAM=$<TARGET_FILE:hodr>")
   endforeach()
 endif()

@@ -34,7 +34,7 @@ std::string why_unusable(int index) {
                std::to_string(driver % 1000 / 10) + ", and hodr needs " + std::to_string(CUDART_VERSION / 1000) + ".0" +
                oldest_driver;
     }
-    if (status == cudaSuccess && index >= count) {
+    if (status == cudaErrorNoDevice || (status == cudaSuccess && index >= count)) {
         return "there is no GPU " + std::to_string(index) + ": this machine has " + std::to_string(count);
     }
     if (status == cudaSuccess) status = cudaSetDevice(index);

@@ -1,12 +1,13 @@
 #include <algorithm>
+#include <catch2/generators/catch_generators.hpp>
 #include <map>
 
 #include "hd/error.hpp"
 #include "hd/group.hpp"
 #include "hd/label.hpp"
 #include "kernels/group/coincide.hpp"
-#include "tests/group/devices.hpp"
 #include "tests/group/inputs.hpp"
+#include "tests/support/devices.hpp"
 
 using hd::Group;
 using hd::Grouper;
@@ -69,8 +70,7 @@ GroupMethod each_method() { return hd::parse_group_method(GENERATE("snr", "min-l
 
 }  // namespace
 
-TEST_CASE("Groups do not depend on how hits are split, their order or the device") {
-    const auto device = each_device();
+TEST_ON_EACH_DEVICE("Groups do not depend on how hits are split, their order or the device") {
     const auto method = each_method();
     unsigned seed = 0;
     for (const inputs::Sky& sky : {inputs::Sky{.pulses = 60, .seconds = 60},

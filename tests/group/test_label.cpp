@@ -4,9 +4,9 @@
 #include "hd/error.hpp"
 #include "hd/label.hpp"
 #include "kernels/group/coincide.hpp"
-#include "tests/group/devices.hpp"
 #include "tests/group/inputs.hpp"
 #include "tests/group/resident.hpp"
+#include "tests/support/devices.hpp"
 
 using hd::Hit;
 using hd::Labelling;
@@ -58,8 +58,7 @@ TEST_CASE("Hits coincide within each tolerance, measured in the band that they s
     CHECK(hd::coincide({0, 0, 1, 8, 0, 0}, {1, 500, 1, 8, 0, 0}, {}));
 }
 
-TEST_CASE("Labels equal those from all pairs") {
-    const auto device = each_device();
+TEST_ON_EACH_DEVICE("Labels equal those from all pairs") {
     const std::vector<inputs::Sky> skies{{.pulses = 1, .members = 1},
                                          {.pulses = 1, .members = 2},
                                          {.pulses = 120},
@@ -92,8 +91,7 @@ TEST_CASE("A faint bridge joins two bursts only under the minimum label") {
     CHECK(hd::label(hits, {}, Labelling::min_label, {}) == Labels(5, 0));
 }
 
-TEST_CASE("A long chain and a heap of equal hits are each one group") {
-    const auto device = each_device();
+TEST_ON_EACH_DEVICE("A long chain and a heap of equal hits are each one group") {
     constexpr int count = 100'000;
     std::vector<Hit> chain(count);
     for (int i = 0; i < count; ++i) chain[i] = at(i * 1e-3, static_cast<float>(i));
@@ -103,8 +101,7 @@ TEST_CASE("A long chain and a heap of equal hits are each one group") {
     CHECK((hd::label(std::vector(count, at(1, 8)), {}, Labelling::snr, device) == Labels(count, 0)));
 }
 
-TEST_CASE("Labelling refuses what it cannot group") {
-    const auto device = each_device();
+TEST_ON_EACH_DEVICE("Labelling refuses what it cannot group") {
     CHECK(hd::label({}, {}, Labelling::snr, device).empty());
     auto hits = inputs::hits({}, 1);
     CHECK_THROWS_AS(hd::label(hits, {.width = 0.5F}, Labelling::snr, device), hd::ConfigError);

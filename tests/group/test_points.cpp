@@ -1,6 +1,7 @@
 // DBSCAN, k-means and t-SNE against their definitions. Each checker names the first fault that it finds.
 
 #include <oneapi/tbb/task_arena.h>
+#include <catch2/generators/catch_generators.hpp>
 
 #include <algorithm>
 #include <catch2/catch_approx.hpp>
@@ -11,9 +12,9 @@
 #include "hd/error.hpp"
 #include "hd/kmeans.hpp"
 #include "hd/tsne.hpp"
-#include "tests/group/devices.hpp"
 #include "tests/group/inputs.hpp"
 #include "tests/group/resident.hpp"
+#include "tests/support/devices.hpp"
 
 using Catch::Approx;
 using hd::DbscanResult;
@@ -173,8 +174,7 @@ bool all_finite(const std::vector<float>& values) {
 
 }  // namespace
 
-TEST_CASE("DBSCAN meets its definition") {
-    const auto device = each_device();
+TEST_ON_EACH_DEVICE("DBSCAN meets its definition") {
     unsigned seed = 0;
     for (const int dimensions : {1, 2, 3, 4, 11, 19}) {
         for (const int min_points : {1, 5, 40}) {
@@ -208,8 +208,7 @@ TEST_CASE("The DBSCAN checker rejects wrong answers") {
     CHECK(after([](auto& r) { r.centroids[1] += 0.01F; }) == "wrong centroid");
 }
 
-TEST_CASE("Each set of a DBSCAN batch is clustered alone, and padding is never read") {
-    const auto device = each_device();
+TEST_ON_EACH_DEVICE("Each set of a DBSCAN batch is clustered alone, and padding is never read") {
     constexpr std::size_t rows = 200;
     const std::vector lengths{200, 0, 1, 137, 200, 50};
     auto values = blobs(rows * lengths.size(), 2, 5, 20, 3);
@@ -235,14 +234,12 @@ TEST_CASE("Each set of a DBSCAN batch is clustered alone, and padding is never r
     }
 }
 
-TEST_CASE("DBSCAN takes a million points in one clump") {
-    const auto device = each_device();
+TEST_ON_EACH_DEVICE("DBSCAN takes a million points in one clump") {
     const auto values = blobs(1'000'000, 3, 1, 0, 1);
     CHECK(hd::dbscan({values, 3}, 30, 500'000, device).counts == std::vector{1'000'000});
 }
 
-TEST_CASE("k-means ends at a fixed point of Lloyd's iteration") {
-    const auto device = each_device();
+TEST_ON_EACH_DEVICE("k-means ends at a fixed point of Lloyd's iteration") {
     const auto start = GENERATE(hd::KmeansStart::plus_plus, hd::KmeansStart::random);
     for (const int dimensions : {1, 3, 16, 37}) {
         for (const int k : {1, 7, 35}) {
@@ -274,8 +271,7 @@ TEST_CASE("The k-means checker rejects wrong answers") {
     CHECK(kmeans_fault({values, 2}, hd::kmeans({values, 2}, 4, {.max_rounds = 1}, {})) == "wrong centroid");
 }
 
-TEST_CASE("k-means follows a plain iteration from given centres, and stops when told") {
-    const auto device = each_device();
+TEST_ON_EACH_DEVICE("k-means follows a plain iteration from given centres, and stops when told") {
     const auto values = blobs(3000, 5, 10, 4, 2);
     const std::vector centres(values.begin(), values.begin() + 100);
     for (const int rounds : {0, 1, 6}) {
@@ -288,8 +284,7 @@ TEST_CASE("k-means follows a plain iteration from given centres, and stops when 
           hd::kmeans({values, 5}, 20, {.centres = centres}, device).rounds);
 }
 
-TEST_CASE("k-means++ finds every blob, and an emptied cluster is seeded again") {
-    const auto device = each_device();
+TEST_ON_EACH_DEVICE("k-means++ finds every blob, and an emptied cluster is seeded again") {
     const auto values = blobs(4000, 4, 40, 1000, 3);
     CHECK(hd::kmeans({values, 4}, 40, {}, device).counts == std::vector(40, 100));
     const auto result = hd::kmeans({values, 4}, 5, {.centres = std::vector(20, 1e6F), .tolerance = 0}, device);
@@ -297,8 +292,7 @@ TEST_CASE("k-means++ finds every blob, and an emptied cluster is seeded again") 
     CHECK(kmeans_fault({values, 4}, result).empty());
 }
 
-TEST_CASE("t-SNE lowers the true divergence and keeps blobs apart") {
-    const auto device = each_device();
+TEST_ON_EACH_DEVICE("t-SNE lowers the true divergence and keeps blobs apart") {
     const auto values = blobs(600, 20, 30, 10, 1);
     const Points points{values, 20};
     const hd::TsneOptions options{.seed = 1, .perplexity = 5, .rounds = 450};
@@ -317,8 +311,7 @@ TEST_CASE("t-SNE lowers the true divergence and keeps blobs apart") {
     CHECK(purity(unmoved, 30) < 0.9);
 }
 
-TEST_CASE("Few points, duplicates and constant features give finite, repeatable results") {
-    const auto device = each_device();
+TEST_ON_EACH_DEVICE("Few points, duplicates and constant features give finite, repeatable results") {
     std::vector<float> mixed = blobs(150, 2, 2, 10, 1);
     for (std::size_t j = 0; j < mixed.size(); ++j) mixed[j] = j % 2 == 0 ? 7 : std::round(mixed[j]);
     for (const auto& values : {{}, {1, 2}, {1, 2, 3, 4}, {1, 2, 3, 4, 9, 0}, std::vector(400, 5.0F), mixed}) {
@@ -337,8 +330,7 @@ TEST_CASE("Few points, duplicates and constant features give finite, repeatable 
     }
 }
 
-TEST_CASE("Bad points and settings are refused by name") {
-    const auto device = each_device();
+TEST_ON_EACH_DEVICE("Bad points and settings are refused by name") {
     auto values = blobs(200, 3, 2, 10, 1);
     const Points points{values, 3};
     CHECK_THROWS_AS(hd::dbscan({values, 7}, 1, 5, device), hd::ConfigError);

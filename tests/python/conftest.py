@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -23,6 +24,25 @@ def command(program):
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def gpu(program, command, tmp_path_factory):
+    """Skips the test if there is no GPU, and fails it if there is one that does not work."""
+    path = tmp_path_factory.mktemp("gpu") / "noise.fil"
+    command("simulate", "-o", path, "--seconds", 0.1)
+    words = [program, "search", path, "-o", path.with_name("out"), "--dm-max", "10", "--device", "cuda"]
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    if missing := re.search("Cannot use cuda: .*(no NVIDIA driver|there is no GPU|built without CUDA)", done.stderr):
+        pytest.skip(missing[0])
+    assert done.returncode == 0, done.stderr
+    return "cuda"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """Makes a case for each device."""
+    return request.getfixturevalue("gpu") if request.param == "cuda" else "cpu"
 
 
 @pytest.fixture(scope="session")

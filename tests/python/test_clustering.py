@@ -9,15 +9,6 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.manifold import trustworthiness
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def device(request):
-    try:
-        hodr.dbscan([[0.0]], 1, 1, device=request.param)
-    except hodr.DeviceError as error:
-        pytest.skip(str(error))
-    return request.param
-
-
 def blobs(count, dimensions, seed):
     points, _ = make_blobs(count, dimensions, centers=12, cluster_std=0.7, random_state=seed)
     clutter = np.random.default_rng(seed).uniform(-12, 12, (count // 5, dimensions))

@@ -1,7 +1,5 @@
 """FETCH's images, against a plain reference, a published file and your_candmaker.py."""
 
-import subprocess
-
 import h5py
 import numpy as np
 import pytest
@@ -75,12 +73,10 @@ def test_images_match_the_reference(command, tmp_path, case):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_gpu_writes_the_same_file(command, program, tmp_path, case):
+@pytest.mark.usefixtures("gpu")
+def test_the_gpu_writes_the_same_file(command, tmp_path, case):
     path = case_file(tmp_path, *case[:4])[1]
     at = f"{case[4] * 1e-3},{case[5]},{case[6] * 1e-3}"
-    words = [program, "export", tmp_path / "none", "--to=fetch", "-o", tmp_path / "none", "--device=cuda"]
-    if "Cannot use cuda" in (why := subprocess.run(words, capture_output=True, text=True, check=False).stderr):
-        pytest.skip(why)
     on_cpu, on_gpu = (fetch(command, tmp_path, path, at, "--device", device) for device in ("cpu", "cuda"))
     assert on_cpu.read_bytes() == on_gpu.read_bytes()
 

@@ -187,11 +187,8 @@ def test_a_longer_copy_of_a_growing_file_is_the_same_observation(ingest, sky, tm
     assert check_books(out, sky.seconds)["lost_s"] == 0
 
 
+@pytest.mark.usefixtures("gpu")
 def test_a_beam_that_does_not_fit_the_gpu_is_refused_and_not_moved_to_the_cpu(ingest, other_sky, tmp_path):
-    running = ingest("-", "-o", tmp_path / "probe", "--device", "cuda")
-    running.process.communicate(timeout=300)
-    if running.process.returncode != 0:
-        pytest.skip(running.log.read_text())
     running = ingest("-", "-o", tmp_path / "out", "--device", "auto", "--gpu-memory", 0.1)
     running.write(other_sky.data)
     running.ends(1)
@@ -200,12 +197,8 @@ def test_a_beam_that_does_not_fit_the_gpu_is_refused_and_not_moved_to_the_cpu(in
     assert [row["why_lost"] for row in table(tmp_path / "out/ledger.csv")] == ["failed"]
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_many_beams_share_a_device(ingest, program, other_sky, tmp_path, device):
-    words = ["search", other_sky.path, "-o", tmp_path / "file", *SETTINGS, "--device", device]
-    alone = subprocess.run([program, *map(str, words)], capture_output=True, text=True, check=False)
-    if device == "cuda" and alone.returncode != 0:
-        pytest.skip(alone.stderr)
+def test_many_beams_share_a_device(ingest, command, other_sky, tmp_path, device):
+    command("search", other_sky.path, "-o", tmp_path / "file", *SETTINGS, "--device", device)
     wanted = essence(table(tmp_path / "file/candidates.csv"))
     assert len(wanted) == len(other_sky.times)
     beams = 40
