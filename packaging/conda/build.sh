@@ -9,3 +9,5 @@ cmake -S . -B build-conda -G Ninja $CMAKE_ARGS -DHODR_TESTS=OFF -DHODR_CUDA="$HO
 cmake --build build-conda --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$CPU_COUNT}"
 cmake --install build-conda --prefix "$PREFIX" --strip
 cmake --install build-conda --prefix "$SP_DIR" --strip --component python
+CONDA_PREFIX=$PREFIX "$PYTHON" tools/pack-licences licences
+cp -r licences "$PREFIX/share/doc/hodr/"

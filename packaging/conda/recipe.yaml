@@ -26,17 +26,15 @@ requirements:
     - ${{ compiler("c") }}
     - ${{ compiler("cxx") }}
     - ${{ stdlib("c") }}
-    - ccache
+    - ccache >=4.8
     - cmake >=3.25
     - ninja
     - pkg-config
     - if: cuda == "ON"
-      then: cuda-nvcc 13.0.*
+      then: cuda-nvcc 12.9.*
   host:
-    - cuda-version 13.0.*
-    - cuda-cccl
     - if: cuda == "ON"
-      then: cuda-cudart-static
+      then: [cuda-version 12.9.*, cuda-cccl, cuda-cudart-static]
     - libhwy
     - tbb-devel
     - libboost-devel
@@ -49,6 +47,7 @@ requirements:
     - libsqlite
     - nlohmann_json
     - nanoflann 1.6.*
+    - eigen
     - cairo
     - freetype
     - libpng
@@ -76,6 +75,7 @@ tests:
   - script:
       - test "$(hodr --version)" = "hodr ${{ version }}"
       - test -f "$PREFIX/lib/cmake/hodr/hodrConfig.cmake"
+      - ls "$PREFIX"/share/doc/hodr/licences/{plotly,font-ttf-dejavu-sans-mono,nlohmann_json}/*
       - bash packaging/finds-burst hodr python
     files:
       source: [packaging/finds-burst]
@@ -83,4 +83,4 @@ tests:
 about:
   summary: A blind search for single radio pulses, on a GPU or the CPU
   license: BSD-3-Clause
-  license_file: LICENSE
+  license_file: [LICENSE, licences/] # build.sh gathers those of what is compiled in
