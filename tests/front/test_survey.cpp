@@ -6,6 +6,7 @@
 #include "pipeline/batch/survey/crew.hpp"
 #include "pipeline/batch/survey/share.hpp"
 #include "tests/front/helpers.hpp"
+#include "tests/support/devices.hpp"
 
 namespace hd::front {
 namespace {
@@ -88,7 +89,6 @@ TEST_CASE("Any other failure stops the workers that are busy") {
 }
 
 void compare_one_machine_with_three(Device device) {
-    if (const std::string why = why_unusable(device); !why.empty()) SKIP(why);
     const Workplace here;
     Observations observations;
     for (int i = 0; i < 9; ++i)
@@ -109,7 +109,7 @@ void compare_one_machine_with_three(Device device) {
 
 TEST_CASE("Three machines on the CPU give the table of one") { compare_one_machine_with_three(Device::cpu()); }
 
-TEST_CASE("Three machines on a GPU give the table of one") { compare_one_machine_with_three(Device::cuda()); }
+TEST_CASE("Three machines on a GPU give the table of one") { compare_one_machine_with_three(gpu_or_skip()); }
 
 }  // namespace
 }  // namespace hd::front
