@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "pipeline/base/time/utc.hpp"
-#include "pipeline/results/tables/tables.hpp"
 #include "tools/command.hpp"
 #include "tools/observations.hpp"
 
@@ -16,8 +15,7 @@ namespace {
 // Empty for a date that no recording has.
 std::string calendar_date(const Epoch& epoch) {
     if (epoch.mjd < unix_mjd || epoch.mjd > 100000) return "";
-    const std::chrono::seconds since((epoch.mjd - unix_mjd) * 86400 + std::llround(epoch.seconds));
-    return fmt::format(" ({:%F %T} UTC)", std::chrono::sys_seconds(since));
+    return fmt::format(" ({:%F %T} UTC)", std::chrono::round<std::chrono::seconds>(instant_of(epoch)));
 }
 
 const char* kind_name(SampleKind kind) {

@@ -97,17 +97,14 @@ Simulation simulation_of(const Arguments& arguments) {
     s.seconds = arguments.number("seconds", s.seconds);
     s.bits = count(arguments, "bits", s.bits);
     s.seed = static_cast<std::uint64_t>(arguments.whole("seed", static_cast<std::int64_t>(s.seed)));
-    if (const auto mjd = optional_within(arguments, "mjd", 0, 1e6)) s.start = input::epoch_of("--mjd", *mjd);
+    if (const auto mjd = optional_within(arguments, "mjd", 0, 1e6)) s.start = input::start_at("--mjd", *mjd);
     for (const std::string& text : arguments.list("pulse")) s.pulses.push_back(parse_pulse(text, s.seconds / 2));
     return s;
 }
 
 /// The next whole second by the clock, so that beams which are started together agree.
 Epoch next_second() {
-    using namespace std::chrono;
-    const sys_seconds next = ceil<seconds>(system_clock::now());
-    const sys_days day = floor<days>(next);
-    return {unix_mjd + day.time_since_epoch().count(), static_cast<double>((next - day).count())};
+    return epoch_of(std::chrono::ceil<std::chrono::seconds>(std::chrono::system_clock::now()));
 }
 
 int send_simulation(const Arguments& arguments, Simulation s) {

@@ -21,6 +21,7 @@
 #include "hd/replay.hpp"
 #include "hd/tsne.hpp"
 #include "hd/version.hpp"
+#include "pipeline/base/time/utc.hpp"
 #include "pipeline/results/sources/sightings.hpp"
 #include "pipeline/results/store/store.hpp"
 
@@ -100,7 +101,7 @@ void search_array(const Spectra& spectra, double tsamp, const std::vector<double
     Header header;
     header.tsamp = tsamp;
     header.freq_mhz = freq_mhz;
-    header.start = {static_cast<std::int64_t>(std::floor(start_mjd)), (start_mjd - std::floor(start_mjd)) * 86400};
+    header.start = epoch_of(start_mjd);
     const auto code = static_cast<nb::dlpack::dtype_code>(spectra.dtype().code);
     const Packing packing{.bits = spectra.dtype().bits,
                           .kind = code == nb::dlpack::dtype_code::Float ? SampleKind::floating

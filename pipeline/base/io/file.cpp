@@ -6,10 +6,10 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <optional>
 #include <system_error>
-#include <utility>
 
-#include "pipeline/input/files/checks.hpp"
+#include "pipeline/base/text/refuse.hpp"
 
 namespace hd::input {
 namespace {
@@ -25,29 +25,13 @@ File::File(const std::filesystem::path& path) : name_(path.string()) {
     if (!S_ISREG(status.st_mode)) refuse(name_, "this is a pipe or a device. Save its data to a file first.");
     size_ = status.st_size;
     absolute_ = std::filesystem::absolute(path);
-    descriptor_ = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    if (descriptor_ < 0) refuse(name_, "cannot open it: {}.", last_error());
-}
-
-File::File(File&& other) noexcept { *this = std::move(other); }
-
-File& File::operator=(File&& other) noexcept {
-    name_.swap(other.name_);
-    absolute_.swap(other.absolute_);
-    std::swap(size_, other.size_);
-    std::swap(descriptor_, other.descriptor_);
-    return *this;
-}
-
-File::~File() { rest(); }
-
-void File::rest() {
-    if (descriptor_ >= 0) ::close(std::exchange(descriptor_, -1));
+    descriptor_ = Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!descriptor_) refuse(name_, "cannot open it: {}.", last_error());
 }
 
 void File::read(std::int64_t offset, std::span<std::byte> out) const {
-    const auto reopened = descriptor_ < 0 ? std::optional<File>(absolute_) : std::nullopt;
-    const int descriptor = reopened ? reopened->descriptor_ : descriptor_;
+    const auto reopened = descriptor_ ? std::nullopt : std::optional<File>(absolute_);
+    const int descriptor = (reopened ? reopened->descriptor_ : descriptor_).get();
     while (!out.empty()) {
         const ssize_t got = ::pread(descriptor, out.data(), out.size(), offset);
         if (got < 0 && errno == EINTR) continue;

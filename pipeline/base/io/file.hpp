@@ -6,17 +6,14 @@
 #include <span>
 #include <string>
 
+#include "pipeline/base/io/descriptor.hpp"
+
 namespace hd::input {
 
 /// A regular file, read by position from any number of threads. Failures are thrown as InputError.
 class File {
 public:
     explicit File(const std::filesystem::path& path);
-    File(File&& other) noexcept;
-    File& operator=(File&& other) noexcept;
-    File(const File&) = delete;
-    File& operator=(const File&) = delete;
-    ~File();
 
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] std::int64_t size() const { return size_; }
@@ -29,13 +26,13 @@ public:
 
     /// Gives the descriptor back, so that each read opens the file anew. An observation may be split over more files
     /// than a process may hold open.
-    void rest();
+    void rest() { descriptor_ = {}; }
 
 private:
     std::string name_;
     std::filesystem::path absolute_;
     std::int64_t size_ = 0;
-    int descriptor_ = -1;
+    Descriptor descriptor_;
 };
 
 }  // namespace hd::input

@@ -25,6 +25,13 @@ void TextFile::close() {
     if (std::fclose(file_.release()) != 0) cannot_write(path_);
 }
 
+bool make_folder(const std::filesystem::path& folder) {
+    std::error_code error;
+    const bool made = !folder.empty() && std::filesystem::create_directories(folder, error);
+    if (error) cannot_write(folder, error.value());
+    return made;
+}
+
 void write_file(const std::filesystem::path& path, std::string_view text) {
     TextFile file(path);
     file.write(text);

@@ -28,6 +28,9 @@ private:
 /// Writes a whole TextFile.
 void write_file(const std::filesystem::path& path, std::string_view text);
 
+/// Makes a folder with its parents, and returns whether it is new.
+bool make_folder(const std::filesystem::path& folder);
+
 /// Throws OutputError for `path`, with `error` (by default errno) as the reason.
 [[noreturn]] void cannot_write(const std::filesystem::path& path, int error = errno);
 

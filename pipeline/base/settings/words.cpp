@@ -3,13 +3,13 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <numeric>
 #include <utility>
 #include <vector>
 
 #include "hd/error.hpp"
 #include "pipeline/base/text/text.hpp"
-#include "pipeline/input/masks/mask.hpp"
 
 namespace hd {
 namespace {
@@ -31,9 +31,11 @@ std::size_t edits(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string_view mask_path(std::string_view item) {
-    const std::size_t colon = item.find(':');
-    return colon != std::string_view::npos && input::is_text_mask_form(item.substr(0, colon)) ? item.substr(colon + 1)
-                                                                                              : item;
+    for (const std::string_view form : {"channels:", "sigproc:", "presto:", "keep:", "drop:"}) {
+        std::error_code unknown;
+        if (item.starts_with(form) && !std::filesystem::exists(item, unknown)) return item.substr(form.size());
+    }
+    return item;
 }
 
 std::string suggestion(std::string_view word, std::span<const std::string> known) {

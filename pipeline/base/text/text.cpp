@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "pipeline/input/files/checks.hpp"
+#include "pipeline/base/text/refuse.hpp"
 
 namespace hd::input {
 namespace {
@@ -28,6 +28,12 @@ std::optional<double> sexagesimal_deg(std::string_view text, double degrees_per_
 }
 
 }  // namespace
+
+std::string printable(std::string_view text) {
+    std::string shown(text.substr(0, 80));
+    std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, '?');
+    return shown;
+}
 
 std::string_view trim(std::string_view text) {
     const auto blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };

@@ -149,8 +149,8 @@ std::vector<Job> table_jobs(const std::vector<fs::path>& tables, const std::stri
             const std::string file = row.file >= 0 ? table.files[row.file] : tables.front().string();
             Observation& observation = observation_of(file, row.beam, table);
             if (observation.rows.empty() && row.mjd > 0) {
-                const double day = std::floor(row.mjd);
-                observation.header.start = {static_cast<std::int64_t>(day), (row.mjd - day) * 86400 - row.time_s};
+                observation.header.start = epoch_of(row.mjd);
+                observation.header.start.seconds -= row.time_s;
             }
             observation.rows.push_back(row);
         }

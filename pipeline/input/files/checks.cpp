@@ -19,12 +19,6 @@ void check_range(std::string_view name, std::string_view what, double value, dou
 
 }  // namespace
 
-std::string printable(std::string_view text) {
-    std::string shown(text.substr(0, 80));
-    std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, '?');
-    return shown;
-}
-
 void check_dimensions(std::string_view name, std::int64_t channels, std::int64_t products, std::int64_t bits) {
     if (channels < 1 || channels > max_channels) {
         refuse(name, "{} channels is not within 1 to {}. Correct the header.", channels, max_channels);
@@ -41,8 +35,7 @@ void check_axes(const Header& header) {
     check_range(header.file, "sample time (s)", header.tsamp, 1e-9, 1e4);
     for (const double freq : header.freq_mhz) check_range(header.file, "frequency of a channel (MHz)", freq, 1e-3, 1e7);
     check_range(header.file, "channel width (MHz)", header.channel_mhz, 1e-9, 1e7);
-    check_range(header.file, "start (MJD)",
-                static_cast<double>(header.start.mjd) + header.start.seconds / seconds_per_day, -1, max_mjd);
+    check_range(header.file, "start (MJD)", mjd_of(header.start), -1, max_mjd);
 }
 
 std::vector<double> even_channels(double first_mhz, double step_mhz, std::int64_t channels) {
@@ -65,10 +58,9 @@ bool evenly_spaced(std::span<const double> freq_mhz, double step_mhz, double tol
                               [&](double a, double b) { return std::abs(a - b) <= tolerance_mhz; });
 }
 
-Epoch epoch_of(std::string_view name, double mjd) {
+Epoch start_at(std::string_view name, double mjd) {
     check_range(name, "start (MJD)", mjd, 0, max_mjd);
-    const double day = std::floor(mjd);
-    return {.mjd = static_cast<std::int64_t>(day), .seconds = (mjd - day) * seconds_per_day};
+    return epoch_of(mjd);
 }
 
 std::int64_t whole_spectra(const Header& header, const Packing& packing, std::int64_t bytes) {

@@ -7,8 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "hd/error.hpp"
 #include "hd/source.hpp"
+#include "pipeline/base/text/refuse.hpp"
+#include "pipeline/base/time/utc.hpp"
 
 namespace hd::input {
 
@@ -16,16 +17,6 @@ inline constexpr std::int64_t max_channels = 1 << 20;
 inline constexpr std::int64_t max_products = 4;
 /// Of a whole observation, gaps included. It keeps every bit position well inside 64 bits.
 inline constexpr std::int64_t max_bytes = std::int64_t{1} << 52;
-inline constexpr double seconds_per_day = 86400;
-
-/// Throws InputError with "name: message".
-template <typename... Args>
-[[noreturn]] void refuse(std::string_view name, fmt::format_string<Args...> message, Args&&... args) {
-    throw InputError(std::string(name) + ": " + fmt::format(message, std::forward<Args>(args)...));
-}
-
-/// Text from a file, cut short and with '?' for all but printable ASCII, fit for a message or a label.
-std::string printable(std::string_view text);
 
 /// Refuses dimensions beyond the limits. Call it before anything is sized from them.
 void check_dimensions(std::string_view name, std::int64_t channels, std::int64_t products, std::int64_t bits);
@@ -42,16 +33,11 @@ double typical_spacing(std::vector<double> freq_mhz);
 /// Whether `freq_mhz` is even_channels(first, step) to within `tolerance_mhz`.
 bool evenly_spaced(std::span<const double> freq_mhz, double step_mhz, double tolerance_mhz);
 
-/// Splits an MJD into days and seconds.
-Epoch epoch_of(std::string_view name, double mjd);
+/// The start that a header gives as an MJD. Refuses one that no recording has.
+Epoch start_at(std::string_view name, double mjd);
 
 /// The number of whole spectra in `bytes`. Logs a last one that is cut short, and refuses if there are none.
 std::int64_t whole_spectra(const Header& header, const Packing& packing, std::int64_t bytes);
-
-/// Seconds from `from` to `to`.
-inline double seconds_between(Epoch from, Epoch to) {
-    return static_cast<double>(to.mjd - from.mjd) * seconds_per_day + (to.seconds - from.seconds);
-}
 
 /// Logs the spectra that are missing within an observation, and refuses more than a day of them.
 void check_gaps(const Header& header, double missing_samples);

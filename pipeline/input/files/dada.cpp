@@ -3,7 +3,6 @@
 #include "pipeline/input/files/dada.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <map>
 #include <numeric>
@@ -60,35 +59,21 @@ private:
     std::map<std::string_view, std::string_view> values_;
 };
 
-Epoch parse_utc(std::string_view name, std::string_view text) {
-    using namespace std::chrono;
-    constexpr sys_days mjd_zero = 1858y / November / 17;
-    std::vector<double> parts;
-    for (const auto word : words(text, "-:TZ ")) parts.push_back(to_number(word).value_or(-1));
-    if (parts.size() == 6 && std::ranges::min(parts) >= 0 && std::all_of(parts.begin(), parts.end() - 1, is_whole) &&
-        parts[0] >= 1859 && parts[0] < 4000 && parts[1] <= 12 && parts[2] <= 31 && parts[3] < 24 && parts[4] < 60 &&
-        parts[5] < 61) {
-        const year_month_day date =
-            year(static_cast<int>(parts[0])) / static_cast<int>(parts[1]) / static_cast<int>(parts[2]);
-        if (date.ok()) {
-            return {.mjd = (sys_days(date) - mjd_zero).count(), .seconds = parts[3] * 3600 + parts[4] * 60 + parts[5]};
-        }
-    }
-    refuse(name, "UTC_START is '{}', not a time as YYYY-MM-DD-hh:mm:ss. Correct it.", printable(text));
-}
-
 /// UTC_START often has only whole seconds. The fraction is then in PICOSECONDS, or in an MJD_START of many digits.
 Epoch read_origin(std::string_view name, const Keys& keys) {
     if (!keys.has("UTC_START")) {
         if (!keys.has("MJD_START")) refuse(name, "the DADA header has neither UTC_START nor MJD_START. Add one.");
-        return epoch_of(name, keys.number("MJD_START"));
+        return start_at(name, keys.number("MJD_START"));
     }
-    Epoch origin = parse_utc(name, keys.text("UTC_START"));
+    const std::string_view text = keys.text("UTC_START");
+    const std::optional<Epoch> stated = parse_utc(text);
+    if (!stated) refuse(name, "UTC_START is '{}', not a time as YYYY-MM-DD-hh:mm:ss. Correct it.", printable(text));
+    Epoch origin = *stated;
     constexpr std::size_t precise_mjd = std::string_view("60000.0123456789").size();
     if (const double picoseconds = keys.number("PICOSECONDS", 0); picoseconds != 0) {
         origin.seconds = std::floor(origin.seconds) + picoseconds * 1e-12;
     } else if (is_whole(origin.seconds) && keys.text("MJD_START").size() >= precise_mjd) {
-        const double fraction = seconds_between(origin, epoch_of(name, keys.number("MJD_START")));
+        const double fraction = seconds_between(origin, start_at(name, keys.number("MJD_START")));
         if (fraction > 1e-5 && fraction < 1) origin.seconds += fraction;
     }
     return origin;

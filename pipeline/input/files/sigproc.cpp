@@ -161,7 +161,7 @@ SigprocHeader interpret(std::string_view name, const Fields& fields) {
     header.ra_deg = unpack_angle(fields.find("src_raj"), 15, 360);
     header.dec_deg = unpack_angle(fields.find("src_dej"), 1, 90);
     header.beam = std::max(fields.integer("ibeam", 0), 0);
-    header.start = epoch_of(name, fields.find("tstart").value_or(0));
+    header.start = start_at(name, fields.find("tstart").value_or(0));
     header.tsamp = required("tsamp");
     header.channel_mhz = std::abs(fields.find("foff").value_or(0));
     if (fields.fchannel.empty()) {
@@ -234,7 +234,7 @@ std::string format_sigproc(const Header& header, const Packing& packing) {
     if (header.ra_deg) field("src_raj", pack_angle(*header.ra_deg / 15));
     if (header.dec_deg) field("src_dej", pack_angle(*header.dec_deg));
     field("ibeam", header.beam);
-    field("tstart", static_cast<double>(header.start.mjd) + header.start.seconds / seconds_per_day);
+    field("tstart", mjd_of(header.start));
     field("tsamp", header.tsamp);
     field("nbits", packing.bits);
     field("nifs", packing.products);

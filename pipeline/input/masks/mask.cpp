@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "pipeline/base/io/file.hpp"
+#include "pipeline/base/settings/words.hpp"
 #include "pipeline/input/files/checks.hpp"
 
 namespace hd::input {
@@ -36,11 +37,8 @@ std::vector<MaskedRegion> user_mask(const Header& header, std::span<const std::s
     std::vector<MaskedRegion> regions;
     for (const std::string& text : zap) input::flag_zapped(header, text, flags);
     for (const std::string& name : mask_files) {
-        const std::size_t colon = name.find(':');
-        std::error_code unknown;
-        if (colon != std::string::npos && input::is_text_mask_form(name.substr(0, colon)) &&
-            !std::filesystem::exists(name, unknown)) {
-            input::flag_listed(header, name.substr(colon + 1), name.substr(0, colon), flags);
+        if (const std::string_view path = mask_path(name); path.size() < name.size()) {
+            input::flag_listed(header, std::string(path), name.substr(0, name.find(':')), flags);
             continue;
         }
         const input::File file(name);

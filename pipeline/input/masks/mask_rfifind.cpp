@@ -41,7 +41,7 @@ Layout read_layout(const Header& header, std::string_view name, Cursor& cursor, 
 /// Seconds from the start of the data to the start of the mask, which may have been made of a longer observation.
 double mask_start_s(const Header& header, std::string_view name, const Layout& layout) {
     if (layout.mjd == 0 || header.start.mjd == 0) return 0;
-    const double start = seconds_between(header.start, epoch_of(name, layout.mjd));
+    const double start = seconds_between(header.start, start_at(name, layout.mjd));
     if (start + layout.intervals * layout.interval_s <= 0 || (header.samples > 0 && start >= header.seconds())) {
         refuse(name,
                "this rfifind mask starts {:g} s from the start of {} and covers none of it. Make a mask of that "

@@ -261,10 +261,6 @@ std::string_view form_of(const Header& header, std::string_view name, const List
 
 }  // namespace
 
-bool is_text_mask_form(std::string_view form) {
-    return std::ranges::count(std::array{"channels"sv, "sigproc"sv, "presto"sv, "keep"sv, "drop"sv}, form) != 0;
-}
-
 void flag_zapped(const Header& header, std::string_view zap, ChannelFlags& flags) {
     try {
         std::vector<Item> items;

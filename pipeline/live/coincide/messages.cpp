@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "pipeline/base/text/text.hpp"
+#include "pipeline/base/time/utc.hpp"
 #include "pipeline/input/files/checks.hpp"
 #include "pipeline/live/coincide/rows.hpp"
 
@@ -60,7 +61,7 @@ std::optional<Epoch> parse_mjd(std::string_view text) {
     const auto day = input::to_number(text.substr(0, point));
     const auto share = input::to_number(std::string("0").append(text.substr(point)));
     if (!day || !share || !input::is_whole(*day) || *day < 0 || *day > 1e6 || *share >= 1) return {};
-    return Epoch{static_cast<std::int64_t>(*day), *share * input::seconds_per_day};
+    return Epoch{static_cast<std::int64_t>(*day), *share * seconds_per_day};
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 
 #include "hd/replay.hpp"
 #include "pipeline/base/text/text.hpp"
+#include "pipeline/base/time/utc.hpp"
 #include "pipeline/input/files/checks.hpp"
 #include "pipeline/live/coincide/messages.hpp"
 #include "pipeline/live/coincide/rows.hpp"
@@ -97,28 +98,16 @@ Block read_block(const fs::path& path) {
     Block block{path, parse_stamp(stamp) ? stamp : "", {}};
     const std::string_view label = std::string_view(stem).substr(block.stamp.size());
     const int named = input::beam_number(label.substr(label.find_last_not_of("0123456789") + 1));
-    std::optional<input::TableLayout> layout;
-    std::vector<std::string_view> fields;
-    bool has_text = false;
-    input::for_each_line(input::File(path), [&](std::string_view line, std::int64_t number) {
-        if (line.find_first_not_of(" \t,;|\"") == std::string_view::npos || input::trim(line).starts_with('#')) return;
-        has_text = true;
-        const std::string place = fmt::format("{}:{}", path.string(), number);
-        if (!layout) layout = input::layout_of(place, line);
-        if (!layout) return;
-        if (layout->format != "heimdall" || layout->roles.size() == 8) {
+    input::TableLayout layout;
+    input::read_candidate_table(path, layout, [&](const input::TableRow& row) {
+        const std::string place = row.place();
+        if (layout.format != "heimdall" || layout.roles.size() == 8) {
             input::refuse(place,
                           "this is not Heimdall's .cand layout. Give the folder that `hodr replay` makes of it.");
         }
-        input::split_fields(line, layout->separator, fields);
-        if (fields.size() != layout->roles.size()) {
-            input::refuse(place, "the row has {} fields, but the table has {}. Correct or remove it.", fields.size(),
-                          layout->roles.size());
-        }
-        const int beam = layout->has(input::Role::beam) ? input::beam_number(fields.back()) : named;
-        block.by_beam[beam].push_back(parse_row(place, fields, layout->separator));
+        const int beam = layout.has(input::Role::beam) ? input::beam_number(row.fields.back()) : named;
+        block.by_beam[beam].push_back(parse_row(place, row.fields, row.separator));
     });
-    if (has_text && !layout) input::refuse(path.string(), "this is not a table of candidates. Check the path.");
     if (block.by_beam.empty()) block.by_beam[named];
     return block;
 }
@@ -146,7 +135,7 @@ void add_blocks(std::vector<Block> blocks, std::pair<double, double> band_mhz, s
     const std::size_t first = recordings.size();
     for (const Block& block : blocks) {
         if (const std::optional<Epoch> begun = parse_stamp(block.stamp)) {
-            const double since_s = input::seconds_between(start, *begun);
+            const double since_s = seconds_between(start, *begun);
             if (recordings.size() == first || earliest_s[block.stamp] < since_s - slack_s) start = *begun;
         }
         for (const auto& [number, rows] : block.by_beam) {

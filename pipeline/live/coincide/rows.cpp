@@ -3,13 +3,11 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <chrono>
-#include <sstream>
 
+#include "pipeline/base/text/refuse.hpp"
+#include "pipeline/base/text/table.hpp"
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/base/time/utc.hpp"
-#include "pipeline/input/files/checks.hpp"
-#include "pipeline/results/foreign/foreign_layout.hpp"
 #include "pipeline/results/tables/tables.hpp"
 
 namespace hd::beams {
@@ -82,11 +80,7 @@ HeimdallRow parse_row(std::string_view place, std::span<const std::string_view> 
 std::optional<Epoch> parse_stamp(std::string_view text) {
     constexpr std::string_view shape = "0000-00-00-00:00:00";
     const auto fits = [](char c, char wanted) { return wanted == '0' ? input::is_digit(c) : c == wanted; };
-    if (!std::ranges::equal(text, shape, fits)) return {};
-    std::chrono::sys_seconds instant;
-    if (!(std::istringstream(std::string(text)) >> std::chrono::parse("%F-%T", instant))) return {};
-    const auto day = std::chrono::floor<std::chrono::days>(instant);
-    return Epoch{unix_mjd + day.time_since_epoch().count(), static_cast<double>((instant - day).count())};
+    return std::ranges::equal(text, shape, fits) ? parse_utc(text) : std::nullopt;
 }
 
 }  // namespace hd::beams

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "pipeline/base/time/utc.hpp"
 #include "pipeline/input/files/checks.hpp"
 
 namespace hd::beams {
@@ -16,7 +17,7 @@ constexpr double same_tsamp = 1e-3;
 }  // namespace
 
 double on_clock(const Beam& beam, double time_s) {
-    return input::seconds_between(clock_zero, beam.header.start) + time_s;
+    return seconds_between(clock_zero, beam.header.start) + time_s;
 }
 
 Header Beam::whole_header() const {

@@ -28,13 +28,6 @@ bool present(const fs::path& path) {
     return fs::exists(path, unknown);
 }
 
-bool make_folder(const fs::path& folder) {
-    std::error_code error;
-    const bool made = fs::create_directories(folder, error);
-    if (error) cannot_write(folder, error.value());
-    return made;
-}
-
 void remove_store(const fs::path& path) {
     std::error_code ignored;
     fs::remove(path, ignored);

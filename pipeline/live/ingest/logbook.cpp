@@ -9,7 +9,7 @@
 #include <ranges>
 
 #include "pipeline/base/text/text.hpp"
-#include "pipeline/input/files/checks.hpp"
+#include "pipeline/base/time/utc.hpp"
 #include "pipeline/results/tables/tables.hpp"
 
 namespace hd::ingest {
@@ -100,7 +100,7 @@ Logbook::Logbook(const fs::path& folder, std::set<std::string>& folders)
         const std::string_view mjd = cells[end_mjd_at];
         const std::size_t point = std::min(mjd.find('.'), mjd.size());
         const Epoch end{whole(mjd.substr(0, point)),
-                        number("0" + std::string(mjd.substr(point))) * input::seconds_per_day};
+                        number("0" + std::string(mjd.substr(point))) * seconds_per_day};
         note(static_cast<int>(whole(cells[source_at])), end, cells[observation_at],
              {.first = whole(cells[first_at]),
               .end = whole(cells[end_at]),
@@ -135,7 +135,7 @@ void Logbook::enter(const Observation& observation, const Account& account) {
     std::string rows;
     if (const auto last = histories_.find(observation.source); last != histories_.end()) {
         constexpr double blur_s = 2e-6;  // of a header's MJD
-        const double gap_s = input::seconds_between(last->second.end, start);
+        const double gap_s = seconds_between(last->second.end, start);
         if (gap_s > blur_s)
             rows = fmt::format("{},0,0,{:.6f},no data,,,,,,\n", times(last->second.end, start, gap_s), gap_s);
         if (gap_s < -blur_s) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "pipeline/base/io/descriptor.hpp"
 #include "pipeline/base/io/text_file.hpp"
 #include "pipeline/live/triggers/link.hpp"
 
@@ -14,25 +15,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void make_folder(const fs::path& folder) {
-    std::error_code error;
-    if (!folder.empty()) fs::create_directories(folder, error);
-    if (error) cannot_write(folder, error.value());
-}
-
 class FileLink final : public Link {
 public:
     FileLink(fs::path path, bool at_once) : path_(std::move(path)) {
         if (std::error_code unknown; at_once && !fs::is_fifo(path_, unknown)) open();
     }
-    ~FileLink() override { close(); }
 
     [[nodiscard]] bool joins() const override { return true; }
 
     void deliver(std::string_view body, Deadline /*deadline*/) override {
         if (!is_current()) open();
         for (std::size_t written = 0; written < body.size();) {
-            const ssize_t count = ::write(file_, body.data() + written, body.size() - written);
+            const ssize_t count = ::write(file_.get(), body.data() + written, body.size() - written);
             if (count < 0) fail(static_cast<off_t>(written));
             written += static_cast<std::size_t>(count);
         }
@@ -42,33 +36,29 @@ private:
     [[nodiscard]] bool is_current() const {
         struct stat held = {};
         struct stat named = {};
-        return ::fstat(file_, &held) == 0 && ::stat(path_.c_str(), &named) == 0 && held.st_ino == named.st_ino &&
+        return ::fstat(file_.get(), &held) == 0 && ::stat(path_.c_str(), &named) == 0 && held.st_ino == named.st_ino &&
                held.st_dev == named.st_dev;
     }
 
     void open() {
-        close();
+        file_ = {};
         make_folder(path_.parent_path());
         // A pipe without a reader fails, where it would otherwise wait for one.
-        file_ = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
-        if (file_ < 0 || ::fcntl(file_, F_SETFL, O_APPEND) != 0) cannot_write(path_);
-    }
-
-    void close() {
-        if (file_ >= 0) ::close(std::exchange(file_, -1));
+        file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666));
+        if (!file_ || ::fcntl(file_.get(), F_SETFL, O_APPEND) != 0) cannot_write(path_);
     }
 
     /// Takes back what was written, so that a full disk leaves no half line.
     [[noreturn]] void fail(off_t written) {
         const int error = errno;
-        const off_t end = ::lseek(file_, 0, SEEK_END);
-        if (written > 0 && end >= written) std::ignore = ::ftruncate(file_, end - written);
-        close();
+        const off_t end = ::lseek(file_.get(), 0, SEEK_END);
+        if (written > 0 && end >= written) std::ignore = ::ftruncate(file_.get(), end - written);
+        file_ = {};
         cannot_write(path_, error);
     }
 
     fs::path path_;
-    int file_ = -1;
+    Descriptor file_;
 };
 
 class FolderLink final : public Link {

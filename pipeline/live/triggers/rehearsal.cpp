@@ -4,7 +4,7 @@
 #include <queue>
 #include <thread>
 
-#include "pipeline/input/files/checks.hpp"
+#include "pipeline/base/time/utc.hpp"
 #include "pipeline/live/triggers/link.hpp"
 
 namespace hd {
@@ -78,7 +78,7 @@ void close_pauses(std::vector<Player>& players) {
         if (i > 0) {
             const Player& before = players[i - 1];
             players[i].begin_s =
-                std::min(end_s, before.begin_s + input::seconds_between(before.start(), players[i].start()));
+                std::min(end_s, before.begin_s + seconds_between(before.start(), players[i].start()));
         }
         end_s = std::max(end_s, players[i].begin_s + players[i].length_s());
     }
@@ -110,7 +110,7 @@ void Rehearsal::finished(const Summary& summary) {
 
 void Rehearsal::send(Dispatcher& dispatcher, double speed, const std::function<void()>& poll) {
     std::ranges::stable_sort(finished_, {},
-                             [](const Observation& o) { return input::seconds_between({}, o.header.start); });
+                             [](const Observation& o) { return seconds_between({}, o.header.start); });
     std::vector<Player> players(finished_.begin(), finished_.end());
     close_pauses(players);
     using Turn = std::pair<double, std::size_t>;

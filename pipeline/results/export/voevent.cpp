@@ -236,9 +236,7 @@ VoeventOptions parse_voevent_options(std::span<const std::string> items) {
 
 std::string format_voevent(const Candidate& candidate, const Header& header, const VoeventOptions& options) {
     const auto now = std::chrono::system_clock::now();
-    const auto today = std::chrono::floor<std::chrono::days>(now);
-    const Epoch created{unix_mjd + today.time_since_epoch().count(),
-                        std::chrono::duration<double>(now - today).count()};
+    const Epoch created = epoch_of(std::chrono::floor<Instant::duration>(now));
     const Instant arrival = instant_of(header.start, candidate.time_s);
     const std::string_view stream = options.ivorn.empty() ? nobody : std::string_view(options.ivorn);
 

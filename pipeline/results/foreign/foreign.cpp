@@ -3,154 +3,128 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <map>
 
 #include "hd/input.hpp"
+#include "pipeline/base/text/refuse.hpp"
 #include "pipeline/base/text/text.hpp"
-#include "pipeline/input/files/checks.hpp"
+#include "pipeline/base/time/utc.hpp"
 #include "pipeline/results/foreign/foreign_layout.hpp"
 
 namespace hd::input {
 namespace {
 
-constexpr std::int64_t max_title_lines = 100;
+constexpr int max_log2_width = 30;
 
-/// Collects the rows of a table. Until finish(), widths that were given in samples stay in samples.
-class TableReader {
+/// Collects the rows of a table. Until they are all read, widths that were given in samples stay in samples.
+class CandidateReader {
 public:
-    explicit TableReader(std::filesystem::path path) : path_(std::move(path)) {}
+    explicit CandidateReader(std::filesystem::path path) : path_(std::move(path)) {}
 
-    void add_line(std::string_view line, std::int64_t number) {
-        line_ = number;
-        if (line.find_first_not_of(" \t,;|\"") == std::string_view::npos) return;
-        const std::string_view text = trim(line);
-        const bool is_comment = text.starts_with('#');
-        if (!layout_) {
-            layout_ = layout_of(place(), is_comment ? text : line);
-            if (!layout_ && !is_comment && ++titles_ > max_title_lines) refuse_layout();
-            if (!layout_) return;
-            if (layout_->from_names) names_ = text;
-        }
-        // Tables joined end to end repeat their names.
-        if (!is_comment && text != names_) add_row(line);
-    }
-
-    ForeignTable finish(double tsamp) {
-        if (!layout_ && titles_ > 0) refuse_layout();
-        if (!layout_) return {};
-        table_.format = layout_->format;
+    ForeignTable read(double tsamp) {
+        read_candidate_table(path_, layout_, [&](const TableRow& row) { add_row(row); });
+        table_.format = layout_.format;
         if (table_.rows.empty()) return std::move(table_);
-        if (!layout_->has(Role::time_s)) times_from_mjd();
-        if (layout_->has(Role::width_samples) || layout_->has(Role::width_log2)) convert_widths(tsamp);
+        if (!layout_.has(Role::time_s)) times_from_mjd();
+        if (layout_.has(Role::width_or_log2)) settle_widths();
+        if (!layout_.has(Role::width_s) && !layout_.has(Role::width_ms)) convert_widths(tsamp);
         return std::move(table_);
     }
 
 private:
-    [[nodiscard]] std::string place() const { return fmt::format("{}:{}", path_.string(), line_); }
+    [[nodiscard]] std::string place(std::size_t row) const { return fmt::format("{}:{}", path_.string(), lines_[row]); }
 
-    [[noreturn]] void refuse_layout() const {
-        refuse(path_.string(),
-               "this is not a table of candidates. Give a Heimdall, PRESTO or TransientX file, or name the "
-               "columns snr, time_s, dm and width_s.");
-    }
-
-    /// Field `i`, which must lie in [low, high].
-    [[nodiscard]] double number(std::size_t i, std::string_view what, double low, double high,
-                                bool whole = false) const {
-        auto value = to_number(fields_[i]);
-        // Beside decimal points, a comma would be marking thousands.
-        const auto has_point = [](std::string_view field) {
-            return field.find('.') < field.size() && to_number(field);
-        };
-        if (!value && std::ranges::none_of(fields_, has_point)) value = field_number(fields_[i], layout_->separator);
-        if (value && *value >= low && *value <= high && (!whole || is_whole(*value))) return *value;
-        refuse(place(), "field {} ({}) is '{}', but must be a {}number from {:g} to {:g}. Correct or remove the row.",
-               i + 1, what, printable(fields_[i]), whole ? "whole " : "", low, high);
-    }
-
-    int file_index(std::string_view field) {
-        const auto found = file_indices_.find(field);
+    int file_index(std::string_view name) {
+        const auto found = file_indices_.find(name);
         if (found != file_indices_.end()) return found->second;
-        std::string name(field);
-        for (auto at = name.find("\"\""); at != std::string::npos; at = name.find("\"\"", at + 1)) name.erase(at, 1);
-        table_.files.push_back(name);
-        return file_indices_.emplace(field, static_cast<int>(table_.files.size()) - 1).first->second;
+        table_.files.emplace_back(name);
+        return file_indices_.emplace(name, static_cast<int>(table_.files.size()) - 1).first->second;
     }
 
-    void read_field(std::size_t i, ForeignRow& row) {
-        const Role role = layout_->roles[i];
-        const bool optional = role > Role::mjd || (role == Role::mjd && layout_->has(Role::time_s));
-        if (fields_[i].empty() && optional) return;
+    void read_field(const TableRow& from, std::size_t i, ForeignRow& row) {
+        const Role role = layout_.roles[i];
+        const bool optional = role > Role::mjd || (role == Role::mjd && layout_.has(Role::time_s));
+        if (from.text(i).empty() && optional) return;
         switch (role) {
             case Role::snr:
-                row.snr = number(i, "S/N", -1e30, 1e30);
+                row.snr = from.number(i, "S/N", -1e30, 1e30);
                 break;
             case Role::time_s:
-                row.time_s = number(i, "time", -1e10, 1e10);
+                row.time_s = from.number(i, "time", -1e10, 1e10);
                 break;
             case Role::dm:
-                row.dm = number(i, "DM", -1e6, 1e6);
+                row.dm = from.number(i, "DM", -1e6, 1e6);
                 break;
             case Role::width_s:
-                row.width_s = number(i, "width", 0, 1e6);
+                row.width_s = from.number(i, "width", 0, 1e6);
                 break;
             case Role::width_ms:
-                row.width_s = number(i, "width", 0, 1e9) / 1e3;
+                row.width_s = from.number(i, "width", 0, 1e9) / 1e3;
                 break;
             case Role::width_samples:
-                row.width_s = number(i, "width in samples", 1, 1e9, true);
+                row.width_s = static_cast<double>(from.whole(i, "width in samples", 1, 1e9));
                 break;
             case Role::width_log2:
-                row.width_s = std::ldexp(1, static_cast<int>(number(i, "log2 of the width", 0, 30, true)));
+                row.width_s = 1 << from.whole(i, "log2 of the width", 0, max_log2_width);
+                break;
+            case Role::width_or_log2:
+                row.width_s = static_cast<double>(from.whole(i, "width", 0, 1e9));
                 break;
             case Role::mjd:
-                row.mjd = number(i, "MJD", -1, 1e6);
+                row.mjd = from.number(i, "MJD", -1, 1e6);
                 break;
             case Role::sample:
-                row.sample = static_cast<std::int64_t>(number(i, "sample", -1e15, 1e15, true));
+                row.sample = from.whole(i, "sample", -1e15, 1e15);
                 break;
             case Role::members:
-                row.members = static_cast<int>(number(i, "members", 0, 2e9, true));
+                row.members = static_cast<int>(from.whole(i, "members", 0, 2e9));
                 break;
             case Role::beam:
-                row.beam = beam_number(fields_[i]);
+                row.beam = beam_number(from.text(i));
                 break;
             case Role::freq_low:
-                row.freq_low_mhz = static_cast<float>(number(i, "frequency", 0, 1e7));
+                row.freq_low_mhz = static_cast<float>(from.number(i, "frequency", 0, 1e7));
                 break;
             case Role::freq_high:
-                row.freq_high_mhz = static_cast<float>(number(i, "frequency", 0, 1e7));
+                row.freq_high_mhz = static_cast<float>(from.number(i, "frequency", 0, 1e7));
                 break;
             case Role::file:
-                row.file = file_index(fields_[i]);
+                row.file = file_index(from.text(i));
                 break;
             case Role::none:
                 break;
         }
     }
 
-    void add_row(std::string_view line) {
-        split_fields(line, layout_->separator, fields_);
-        const std::size_t columns = layout_->roles.size();
-        // Under names, and with a separator that marks them, the last fields may be empty.
-        const bool may_be_short = layout_->from_names && layout_->separator != ' ';
-        if (fields_.size() > columns || (fields_.size() < columns && !may_be_short)) {
-            refuse(place(), "the row has {} fields, but the table has {}. Correct or remove it.", fields_.size(),
-                   columns);
-        }
-        fields_.resize(columns);
-        if (layout_->from_names && layout_->roles.front() == Role::none) {
-            const std::string label = lower_case(fields_.front());
+    void add_row(const TableRow& from) {
+        if (layout_.from_names && layout_.roles.front() == Role::none) {
+            const std::string label = lower_case(from.fields.front());
             if (label.starts_with("total") || label == "sum" || label == "mean" || label == "average") {
-                refuse(place(), "the row '{}' sums up the others, and is no candidate. Remove it.", printable(label));
+                refuse(from.place(), "the row '{}' sums up the others, and is no candidate. Remove it.",
+                       printable(label));
             }
         }
         ForeignRow& row = table_.rows.emplace_back();
-        for (std::size_t i = 0; i < columns; ++i) read_field(i, row);
+        for (std::size_t i = 0; i < from.fields.size(); ++i) read_field(from, i, row);
         if (row.freq_low_mhz > row.freq_high_mhz) std::swap(row.freq_low_mhz, row.freq_high_mhz);
-        lines_.push_back(line_);
+        lines_.push_back(from.line);
+    }
+
+    /// GReX's fork gives log2 of the width, but some of its versions the width itself, which is a power of two.
+    /// Nobody searches for boxcars of 2^16 samples.
+    void settle_widths() {
+        const double largest = std::ranges::max(table_.rows, {}, &ForeignRow::width_s).width_s;
+        const bool powers = std::ranges::all_of(
+            table_.rows, [](const ForeignRow& row) { return std::has_single_bit(static_cast<unsigned>(row.width_s)); });
+        if (largest > max_log2_width || (powers && largest >= 16)) return;
+        if (powers) {
+            spdlog::warn("{}: field 5 is read as log2 of the width. If it is the width, name that column width_samples.",
+                         path_.string());
+        }
+        for (ForeignRow& row : table_.rows) row.width_s = std::exp2(row.width_s);
     }
 
     /// TransientX puts the observation's start in the file's name: <root>_<MJD>_<beam>.cands.
@@ -180,16 +154,19 @@ private:
         if (ratios.empty()) return 0;
         const auto median = ratios.begin() + std::ssize(ratios) / 2;
         std::ranges::nth_element(ratios, median);
-        for (std::size_t i = 0; i < table_.rows.size(); ++i) {
-            const ForeignRow& row = table_.rows[i];
-            if (row.sample < 0 ||
-                std::abs(static_cast<double>(row.sample) * *median - row.time_s) <= 0.01 * row.time_s + 0.01)
-                continue;
-            line_ = lines_[i];
-            refuse(place(),
+        const auto misfit = [&](const ForeignRow& row) {
+            return row.sample >= 0 &&
+                   std::abs(static_cast<double>(row.sample) * *median - row.time_s) > 0.01 * row.time_s + 0.01;
+        };
+        if (!layout_.from_names && 3 * std::ranges::count_if(table_.rows, misfit) > std::ssize(table_.rows)) {
+            refuse(path_.string(), "the table's layout is not known: its samples and times do not fit Heimdall's. {}",
+                   candidate_needs);
+        }
+        if (const auto row = std::ranges::find_if(table_.rows, misfit); row != table_.rows.end()) {
+            refuse(place(row - table_.rows.begin()),
                    "sample {} at {} s does not fit the other rows, whose samples last {:g} s. Correct the row, or give "
                    "the sample time.",
-                   row.sample, row.time_s, *median);
+                   row->sample, row->time_s, *median);
         }
         return times / samples;
     }
@@ -234,8 +211,7 @@ private:
                 tsamp = other.time_s / static_cast<double>(other.sample);
             }
             if (!(tsamp >= 1e-12)) {
-                line_ = lines_[i];
-                refuse(place(),
+                refuse(place(i),
                        "the width is in samples, but neither the rows nor a data file that they name tell how long "
                        "a sample is. Give the sample time.");
             }
@@ -248,11 +224,7 @@ private:
     }
 
     std::filesystem::path path_;
-    std::optional<TableLayout> layout_;
-    std::string names_;
-    std::int64_t line_ = 0;
-    std::int64_t titles_ = 0;
-    std::vector<std::string_view> fields_;
+    TableLayout layout_;
     std::map<std::string, int, std::less<>> file_indices_;
     std::vector<std::int64_t> lines_;  ///< of each row
     ForeignTable table_;
@@ -267,10 +239,7 @@ ForeignTable read_foreign(const std::filesystem::path& path, double tsamp) {
     if (!(tsamp == 0 || (tsamp >= 1e-9 && tsamp <= 1e4))) {
         throw ConfigError(fmt::format("The sample time is {} s, but must be from 1e-9 to 1e4.", tsamp));
     }
-    input::TableReader reader(path);
-    input::for_each_line(input::File(path),
-                         [&](std::string_view line, std::int64_t number) { reader.add_line(line, number); });
-    return reader.finish(tsamp);
+    return input::CandidateReader(path).read(tsamp);
 }
 
 }  // namespace hd

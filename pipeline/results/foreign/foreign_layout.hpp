@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
+
+#include "pipeline/base/text/table.hpp"
 
 namespace hd::input {
 
@@ -18,6 +18,7 @@ enum class Role : std::uint8_t {
     width_ms,
     width_samples,
     width_log2,
+    width_or_log2,  ///< GReX's fork of Heimdall writes one or the other, by version
     mjd,
     sample,
     members,
@@ -29,22 +30,20 @@ enum class Role : std::uint8_t {
 
 /// How the rows of a candidate table are laid out.
 struct TableLayout {
-    std::string_view format;
-    char separator = ' ';  ///< a space stands for any run of blanks
+    std::string_view format;  ///< empty for a file with no table
     std::vector<Role> roles;
-    bool from_names = false;  ///< the line that gave this layout names the columns, and is no row
+    bool from_names = false;
 
     [[nodiscard]] bool has(Role role) const;
 };
 
-/// Cuts a line into trimmed fields. A field in double quotes may hold separators; its inner quotes stay doubled.
-void split_fields(std::string_view line, char separator, std::vector<std::string_view>& fields);
+inline constexpr std::string_view candidate_needs =
+    "Give a Heimdall, PRESTO or TransientX file, or a line that names the columns snr, dm, time_s or mjd, and width_s, "
+    "width_ms, width_samples or filter (log2 of samples).";
 
-/// A field's number. Where commas do not separate fields, a comma may be the decimal point.
-std::optional<double> field_number(std::string_view field, char separator);
-
-/// The layout that a line shows, by its names or by its number of fields; nothing for a title or a comment.
-/// Refuses a row or a list of names that fits none. `place` is "file:line".
-std::optional<TableLayout> layout_of(std::string_view place, std::string_view line);
+/// Sets `layout` from a table's names or its number of fields, and calls `visit` with each row.
+/// Refuses text of any other layout.
+void read_candidate_table(const std::filesystem::path& path, TableLayout& layout,
+                          const std::function<void(const TableRow&)>& visit);
 
 }  // namespace hd::input

@@ -5,9 +5,9 @@
 
 #include <map>
 
+#include "pipeline/base/text/refuse.hpp"
+#include "pipeline/base/text/table.hpp"
 #include "pipeline/base/text/text.hpp"
-#include "pipeline/input/files/checks.hpp"
-#include "pipeline/results/foreign/foreign_layout.hpp"
 #include "pipeline/results/sources/catalogue.hpp"
 
 namespace hd {
@@ -17,51 +17,23 @@ using namespace input;
 
 enum class Field : std::uint8_t { name, ra, dec, ecliptic_longitude, ecliptic_latitude, dm, radius };
 
-/// In lower case, with only their letters and digits. Where two give one field, the earlier here wins.
-constexpr auto field_names = std::to_array<std::pair<std::string_view, Field>>({
-    {"name", Field::name},
-    {"psrb", Field::name},
-    {"psrj", Field::name},
-    {"jname", Field::name},
-    {"tnsname", Field::name},
-    {"sourcename", Field::name},
-    {"source", Field::name},
-    {"radeg", Field::ra},
-    {"rajd", Field::ra},
-    {"ra", Field::ra},
-    {"raj", Field::ra},
-    {"rahms", Field::ra},
-    {"raj2000", Field::ra},
-    {"decdeg", Field::dec},
-    {"decjd", Field::dec},
-    {"dec", Field::dec},
-    {"decj", Field::dec},
-    {"decdms", Field::dec},
-    {"decj2000", Field::dec},
-    {"elong", Field::ecliptic_longitude},
-    {"elat", Field::ecliptic_latitude},
-    {"dm", Field::dm},
-    {"dmpccm3", Field::dm},
-    {"radiusdeg", Field::radius},
-});
+/// Plain names. Of those that give one field, the earliest that has a value counts.
+const std::map<Field, std::vector<std::string_view>> field_names{
+    {Field::name, {"name", "psrb", "psrj", "jname", "repeatername", "tnsname", "sourcename", "source"}},
+    {Field::ra, {"radeg", "rajd", "ra", "raj", "rahms", "raj2000"}},
+    {Field::dec, {"decdeg", "decjd", "dec", "decj", "decdms", "decj2000"}},
+    {Field::ecliptic_longitude, {"elong"}},
+    {Field::ecliptic_latitude, {"elat"}},
+    {Field::dm, {"dm", "dmpccm3", "dmfitb", "bonsaidm"}},
+    {Field::radius, {"radiusdeg"}}};
 
 constexpr double obliquity_deg = 23.4392911;
 
-std::string plain(std::string_view name) {
-    std::string text = lower_case(name);
-    std::erase_if(text, [](char c) { return !is_letter(c) && !is_digit(c); });
-    return text;
-}
-
-/// The place in field_names; its size for any other name.
-std::size_t rank_of(std::string_view name) {
-    return std::ranges::find(field_names, plain(name), [](const auto& known) { return known.first; }) -
-           field_names.begin();
-}
-
-bool is_absent(std::string_view text) {
-    constexpr auto marks = std::to_array<std::string_view>({"", "*", "-", "--", "nan", "na", "n/a", "none", "null"});
-    return std::ranges::count(marks, lower_case(text)) > 0;
+/// The CHIME/FRB catalogues write -9999.
+bool is_absent(Field field, std::string_view text) {
+    constexpr auto marks = std::to_array<std::string_view>({"-", "--", "nan", "na", "n/a", "none", "null"});
+    if (text.empty() || text == "*" || (text.starts_with("-9999") && to_number(text) == -9999)) return true;
+    return field != Field::name && std::ranges::count(marks, lower_case(text)) > 0;
 }
 
 /// Turns 5h34m32s, 22°00'52" and the like into parts between colons.
@@ -79,122 +51,91 @@ std::string with_colons(std::string_view text) {
 
 class CatalogueReader {
 public:
-    explicit CatalogueReader(std::string file) : file_(std::move(file)) {}
+    explicit CatalogueReader(const std::filesystem::path& path) : path_(path) {}
 
-    void add_line(std::string_view line, std::int64_t number) {
-        line_ = number;
-        const std::string_view text = trim(line);
-        if (text.find_first_not_of(" \t,;|\"-") == std::string_view::npos) return;
-        if (columns_.empty() && !is_database_) {
-            if (read_names(line)) return;
-            const std::string key = lower_case(words(text).front());
-            is_database_ = key == "psrj" || key == "psrb";
-        }
-        if (text.starts_with('#') || text == names_) return;
-        if (is_database_) add_parameter(text);
-        if (!columns_.empty()) add_row(line);
-    }
-
-    std::vector<KnownSource> finish() {
-        end_source();
-        if (!is_database_ && columns_.empty()) {
-            refuse(file_, "this is not a catalogue. Give a psrcat database, or name the columns name, ra, dec and dm.");
+    std::vector<KnownSource> read() {
+        constexpr std::string_view needs = "Give a psrcat database, or name the columns name, ra, dec and dm.";
+        const TableFound found = read_table(
+            path_, needs, [&](const TableHead& head) { return find_columns(head); },
+            [&](const TableRow& row) { add_row(row); });
+        if (found != TableFound::table) {
+            for_each_line(File(path_), [&](std::string_view line, std::int64_t number) { add_parameter(line, number); });
+            if (!is_database_) refuse(path_.string(), "this is not a catalogue of a known layout. {}", needs);
+            end_source();
         }
         if (incomplete_ > 0) {
-            spdlog::info("{}: {} sources; {} more lack a DM or a position.", file_, sources_.size(), incomplete_);
+            spdlog::info("{}: {} sources; {} more lack a DM or a position.", path_.string(), sources_.size(),
+                         incomplete_);
         }
         return std::move(sources_);
     }
 
 private:
     struct Value {
-        std::size_t rank;
         std::string text;
+        std::optional<double> number;
         std::int64_t line;
     };
+    /// A value, and the name that it was given under.
+    using Named = std::pair<const std::string, Value>;
 
-    /// Whether this is the line that names a table's columns.
-    bool read_names(std::string_view line) {
-        for (const char separator : {'\t', ';', '|', ',', ' '}) {
-            // Between blanks, a comment's mark is no column.
-            const bool marked = separator == ' ' && line.starts_with('#');
-            split_fields(line.substr(marked ? 1 : 0), separator, cells_);
-            std::vector<std::size_t> ranks;
-            std::ranges::transform(cells_, std::back_inserter(ranks), rank_of);
-            const auto has = [&](Field field) {
-                return std::ranges::any_of(ranks, [&](std::size_t rank) {
-                    return rank < field_names.size() && field_names[rank].second == field;
-                });
-            };
-            if (!has(Field::name) || !has(Field::ra) || !has(Field::dec) || !has(Field::dm)) continue;
-            for (const std::size_t rank : ranks) {
-                if (rank < field_names.size() && std::ranges::count(ranks, rank) > 1)
-                    refuse(place(line_), "two columns are named {}. Remove one.", field_names[rank].first);
+    bool find_columns(const TableHead& head) {
+        columns_.clear();
+        int needed = 0;
+        for (const auto& [field, names] : field_names) {
+            const std::size_t before = columns_.size();
+            for (const std::string_view name : names) {
+                if (const ColumnIndex column = head.find({name})) columns_.emplace_back(name, *column);
             }
-            columns_ = std::move(ranks);
-            separator_ = separator;
-            names_ = trim(line);
-            return true;
+            if (columns_.size() > before && (field <= Field::dec || field == Field::dm)) ++needed;
         }
-        return false;
+        if (needed < 4) return false;
+        for (const auto& [name, column] : columns_) head.check_unique(column);
+        return true;
     }
 
-    void add_parameter(std::string_view text) {
-        if (text.starts_with('@')) return end_source();
-        const auto parts = words(text);
-        const std::size_t rank = rank_of(parts.front());
-        if (parts.size() < 2 || rank == field_names.size()) return;
-        if (const Value* earlier = find(field_names[rank].second);
-            earlier != nullptr && earlier->rank == rank && field_names[rank].second == Field::name) {
-            refuse(place(line_), "a second {} begins. End each pulsar with a line that begins with @.", parts.front());
-        }
-        set(rank, parts[1]);
-    }
-
-    void add_row(std::string_view line) {
-        if (std::ranges::count(line, '"') % 2 != 0)
-            refuse(place(line_), "a double quote is not closed. Keep each row on one line, and angles like 22:00:52.");
-        split_fields(line, separator_, cells_);
-        if (cells_.size() > columns_.size() || (separator_ == ' ' && cells_.size() < columns_.size())) {
-            refuse(place(line_), "the row has {} fields, but {} columns are named. Correct it, or quote a field.",
-                   cells_.size(), columns_.size());
-        }
-        for (std::size_t i = 0; i < cells_.size(); ++i) {
-            if (columns_[i] < field_names.size()) set(columns_[i], cells_[i]);
-        }
-        if (find(Field::name) == nullptr && std::ranges::any_of(cells_, [](auto c) { return c.starts_with('('); }))
-            values_.clear();  // a line of units
+    void add_row(const TableRow& row) {
+        for (const auto& [name, column] : columns_)
+            values_[name] = {std::string(row.text(column)), row.try_number(column), row.line};
         end_source();
     }
 
-    void set(std::size_t rank, std::string_view text) {
-        const Field field = field_names[rank].second;
-        const Value* earlier = find(field);
-        const bool absent = field == Field::name ? text.empty() || text == "*" : is_absent(text);
-        if (!absent && (earlier == nullptr || rank < earlier->rank)) values_[field] = {rank, std::string(text), line_};
+    void add_parameter(std::string_view line, std::int64_t number) {
+        const auto parts = words(line);
+        if (parts.empty() || parts.front().starts_with('#')) return;
+        const std::string key = plain_name(parts.front());
+        const bool is_name = key == "psrj" || key == "psrb";
+        is_database_ = is_database_ || (is_name && parts.size() > 1 && std::ranges::count(parts, "RAJ") == 0);
+        if (parts.front().starts_with('@')) return end_source();
+        if (!is_database_ || parts.size() < 2) return;
+        const bool is_new = values_.try_emplace(key, std::string(parts[1]), field_number(parts[1], ' '), number).second;
+        if (is_name && !is_new)
+            refuse(place(number), "a second {} begins. End each pulsar with a line that begins with @.", parts.front());
     }
 
-    [[nodiscard]] const Value* find(Field field) const {
-        const auto found = values_.find(field);
-        return found == values_.end() ? nullptr : &found->second;
+    [[nodiscard]] const Named* find(Field field) const {
+        for (const std::string_view name : field_names.at(field)) {
+            const auto found = values_.find(name);
+            if (found != values_.end() && !is_absent(field, found->second.text)) return &*found;
+        }
+        return nullptr;
     }
 
-    [[nodiscard]] std::string place(std::int64_t line) const { return fmt::format("{}:{}", file_, line); }
+    [[nodiscard]] std::string place(std::int64_t line) const { return fmt::format("{}:{}", path_.string(), line); }
 
-    [[noreturn]] void refuse_value(const Value& value, std::string_view wanted) const {
-        refuse(place(value.line), "{} is '{}', but must be {}. Correct or remove it.", field_names[value.rank].first,
-               printable(value.text), wanted);
+    [[noreturn]] void refuse_value(const Named& named, std::string_view wanted) const {
+        refuse(place(named.second.line), "{} is '{}', but must be {}. Correct or remove it.", named.first,
+               printable(named.second.text), wanted);
     }
 
-    [[nodiscard]] double number(const Value& value, double low, double high) const {
-        const auto number = field_number(value.text, separator_);
+    [[nodiscard]] double number(const Named& named, double low, double high) const {
+        const std::optional<double> number = named.second.number;
         if (number && *number >= low && *number <= high) return *number;
-        refuse_value(value, fmt::format("a number from {} to {}", low, high));
+        refuse_value(named, fmt::format("a number from {} to {}", low, high));
     }
 
-    [[nodiscard]] double angle(const Value& value) const {
-        const bool is_ra = field_names[value.rank].second == Field::ra;
-        const std::string_view column = field_names[value.rank].first;
+    [[nodiscard]] double angle(const Named& named, bool is_ra) const {
+        const auto& [column, value] = named;
         const std::string text = with_colons(value.text);
         const auto parts = words(text, ": ");
         const bool in_degrees = value.text.find_first_of("dD\xb0") != std::string::npos;
@@ -206,19 +147,19 @@ private:
             degrees = to_number(parts.front());
             const bool of_hours = column == "raj" || column == "rahms";
             const bool in_hours = (of_hours && is_database_) || value.text.find_first_of("hH") != std::string::npos;
-            if (of_hours && !in_hours) refuse_value(value, "hh:mm:ss, or degrees in a column named ra_deg");
+            if (of_hours && !in_hours) refuse_value(named, "hh:mm:ss, or degrees in a column named ra_deg");
             if (degrees && is_ra && in_hours) *degrees *= 15;
         }
         if (degrees && (is_ra ? *degrees >= 0 && *degrees <= 360 : std::abs(*degrees) <= 90)) return *degrees;
-        refuse_value(value, is_ra ? "hh:mm:ss, or 0 to 360 degrees" : "dd:mm:ss, or -90 to 90 degrees");
+        refuse_value(named, is_ra ? "hh:mm:ss, or 0 to 360 degrees" : "dd:mm:ss, or -90 to 90 degrees");
     }
 
     [[nodiscard]] std::optional<Direction> position() const {
-        const Value* ra = find(Field::ra);
-        const Value* dec = find(Field::dec);
-        if (ra != nullptr && dec != nullptr) return direction(angle(*ra), angle(*dec));
-        const Value* longitude = find(Field::ecliptic_longitude);
-        const Value* latitude = find(Field::ecliptic_latitude);
+        const Named* ra = find(Field::ra);
+        const Named* dec = find(Field::dec);
+        if (ra != nullptr && dec != nullptr) return direction(angle(*ra, true), angle(*dec, false));
+        const Named* longitude = find(Field::ecliptic_longitude);
+        const Named* latitude = find(Field::ecliptic_latitude);
         if (longitude == nullptr || latitude == nullptr) return {};
         const auto [x, y, z] = direction(number(*longitude, -360, 360), number(*latitude, -90, 90));
         const double cosine = std::cos(obliquity_deg * radians_per_degree);
@@ -229,43 +170,30 @@ private:
     void end_source() {
         if (values_.empty()) return;
         const std::optional<Direction> where = position();
-        const Value* name = find(Field::name);
-        const Value* dm = find(Field::dm);
-        const Value* radius = find(Field::radius);
+        const Named* name = find(Field::name);
+        const Named* dm = find(Field::dm);
+        const Named* radius = find(Field::radius);
         if (!where || dm == nullptr) {
             ++incomplete_;
         } else if (name == nullptr) {
-            refuse(place(dm->line), "this source has no name. Give it one.");
+            refuse(place(dm->second.line), "this source has no name. Give it one.");
         } else {
             sources_.push_back(
-                {unquoted(name->text), *where, number(*dm, 0, 1e5), radius != nullptr ? number(*radius, 0, 180) : 0});
+                {name->second.text, *where, number(*dm, 0, 1e5), radius != nullptr ? number(*radius, 0, 180) : 0});
         }
         values_.clear();
     }
 
-    static std::string unquoted(std::string text) {
-        for (auto at = text.find("\"\""); at != std::string::npos; at = text.find("\"\"", at + 1)) text.erase(at, 1);
-        return text;
-    }
-
-    std::string file_;
-    std::int64_t line_ = 0;
+    const std::filesystem::path& path_;
     bool is_database_ = false;
-    std::vector<std::size_t> columns_;  ///< a table's, as ranks
-    char separator_ = ' ';
-    std::string names_;
-    std::vector<std::string_view> cells_;
-    std::map<Field, Value> values_;  ///< of the source at hand
+    std::vector<std::pair<std::string, std::size_t>> columns_;  ///< those of a table that are read
+    std::map<std::string, Value, std::less<>> values_;          ///< of the source at hand
     std::vector<KnownSource> sources_;
     std::int64_t incomplete_ = 0;
 };
 
 }  // namespace
 
-std::vector<KnownSource> read_catalogue(const std::filesystem::path& path) {
-    CatalogueReader reader(path.string());
-    for_each_line(File(path), [&](std::string_view line, std::int64_t number) { reader.add_line(line, number); });
-    return reader.finish();
-}
+std::vector<KnownSource> read_catalogue(const std::filesystem::path& path) { return CatalogueReader(path).read(); }
 
 }  // namespace hd

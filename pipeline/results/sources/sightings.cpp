@@ -1,6 +1,6 @@
 #include "pipeline/results/sources/sightings.hpp"
 
-#include "pipeline/input/files/checks.hpp"
+#include "pipeline/base/time/utc.hpp"
 #include "pipeline/results/store/store.hpp"
 
 namespace hd {
@@ -16,7 +16,7 @@ void Sightings::begin(const Header& header, double radius_deg) {
         header.source_name.empty() ? own : targets_.try_emplace(header.source_name, own).first->second;
     places_.push_back({pointing_of(header), target});
     radius_deg_ = std::min(radius_deg_, radius_deg);
-    start_s_ = input::seconds_between({}, header.start);
+    start_s_ = seconds_between({}, header.start);
 }
 
 void Sightings::add(const Candidate& c, const std::string& known) {

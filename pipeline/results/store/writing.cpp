@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "hd/version.hpp"
+#include "pipeline/base/time/utc.hpp"
 #include "pipeline/results/store/database.hpp"
 #include "pipeline/results/store/layout.hpp"
 #include "pipeline/results/tables/tables.hpp"
@@ -138,7 +139,7 @@ void Store::add(const Measurement& measurement) {
 
 void Store::add(const Candidate& candidate) {
     const Header& header = origin_.header;
-    const double mjd = static_cast<double>(header.start.mjd) + (header.start.seconds + candidate.time_s) / 86400;
+    const double mjd = mjd_of(header.start, candidate.time_s);
     insert(*database_, "candidates", candidate, candidate.id,
            candidate.event > 0 ? std::optional(candidate.event) : std::nullopt, candidate.reason, candidate.members,
            mjd, sample_of(candidate, header));

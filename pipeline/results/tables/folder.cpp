@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "hd/error.hpp"
+#include "pipeline/base/io/descriptor.hpp"
 #include "pipeline/base/io/text_file.hpp"
 
 namespace hd {
@@ -28,23 +29,13 @@ bool links_to_draft(const fs::path& path) {
     return fs::read_symlink(path, error) == fs::path(drafts_name) / store_name;
 }
 
-bool make_folder(const fs::path& folder) {
-    std::error_code error;
-    const bool made = fs::create_directories(folder, error);
-    if (error) cannot_write(folder, error.value());
-    return made;
-}
-
 void remove_file(const fs::path& path) {
     if (::unlink(path.c_str()) != 0 && errno != ENOENT) cannot_write(path);
 }
 
 void flush_to_disk(const fs::path& path) {
-    const int file = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
-    if (file < 0) cannot_write(path);
-    const int error = ::fdatasync(file) == 0 ? 0 : errno;
-    ::close(file);
-    if (error != 0 && error != EINVAL) cannot_write(path, error);
+    const Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    if (!file || (::fdatasync(file.get()) != 0 && errno != EINVAL)) cannot_write(path);
 }
 
 bool holds_any(const fs::path& folder, Names names) {

@@ -29,19 +29,6 @@ std::optional<std::int64_t> sample_of(const Candidate& candidate, const Header& 
     return static_cast<std::int64_t>(std::floor(as_printed(candidate.time_s) / header.tsamp));
 }
 
-std::string format_mjd(const Epoch& epoch, double seconds) {
-    constexpr double day_s = 86400;
-    constexpr std::int64_t ticks_per_day = 10'000'000'000'000;
-    const double total_s = epoch.seconds + seconds;
-    const double days = std::floor(total_s / day_s);
-    std::int64_t ticks = std::llround((total_s - days * day_s) / day_s * ticks_per_day);
-    std::int64_t day = epoch.mjd + static_cast<std::int64_t>(days) + ticks / ticks_per_day;
-    ticks %= ticks_per_day;
-    // Files without a start time begin at MJD 0, and a pulse may reach the highest channel before that.
-    if (day < 0 && ticks > 0) return fmt::format("-{}.{:013}", -day - 1, ticks_per_day - ticks);
-    return fmt::format("{}.{:013}", day, ticks);
-}
-
 std::string path_cell(std::string_view path) { return in_quotes(path, "./"); }
 
 std::string text_cell(std::string_view text) { return text.empty() ? "" : in_quotes(text, "'"); }

@@ -6,14 +6,12 @@
 
 #include "hd/search.hpp"
 #include "pipeline/base/io/text_file.hpp"
+#include "pipeline/base/time/utc.hpp"
 #include "pipeline/results/sources/catalogue.hpp"
 #include "pipeline/results/sources/sightings.hpp"
 #include "pipeline/results/tables/folder.hpp"
 
 namespace hd {
-
-/// The MJD `seconds` after `epoch`, to 13 decimals (9 ns), which is more than a double holds.
-std::string format_mjd(const Epoch& epoch, double seconds = 0);
 
 /// The `sample` column. Nothing for a row of a table that gives none.
 std::optional<std::int64_t> sample_of(const Candidate& candidate, const Header& header);
