@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "pipeline/batch/survey/inputs.hpp"
+#include "pipeline/input/files/find_data.hpp"
 #include "tools/process.hpp"
 #include "tools/progress.hpp"
 

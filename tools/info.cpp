@@ -47,6 +47,8 @@ void print(const Source& source) {
         fmt::format("{}-bit {}{}", packing.bits, kind_name(packing.kind),
                     packing.row_samples > 0 ? fmt::format(", scaled in rows of {} spectra", packing.row_samples) : ""));
     line("intensity", packing.summed > 1 ? "the sum of two polarisations" : "one product");
+    if (header.removed_dm != 0) line("removed DM", fmt::format("{:.10g}, between the channels", header.removed_dm));
+    if (header.coherent_dm != 0) line("coherent DM", fmt::format("{:.10g}, within each channel", header.coherent_dm));
     line("sweep", fmt::format("{:.4g} s at DM 1000", 1000 * delay_per_dm(low, high)));
 }
 
@@ -54,7 +56,7 @@ int info(const Arguments& arguments) { return for_each_observation(arguments, ar
 
 Command info_command() {
     std::vector<Option> options;
-    for (const char* name : {"signedness", "bit_order", "intensity"})
+    for (const char* name : {"signedness", "bit_order", "intensity", "join"})
         options.push_back(setting_option(find_setting(name)));
     return {.name = "info",
             .usage = "FILE... [options]",

@@ -16,7 +16,7 @@ template <class Print>
 int for_each_observation(const Arguments& arguments, const Settings& settings, const Print& print) {
     int status = status_done;
     bool first = true;
-    for (const auto& files : group_observations(arguments.files())) {
+    for (const auto& files : group_observations(arguments.files(), input_options(settings))) {
         try {
             const auto source = open_observation(files, input_options(settings));
             if (!std::exchange(first, false)) fmt::print("\n");

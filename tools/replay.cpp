@@ -4,8 +4,8 @@
 #include <tuple>
 
 #include "hd/error.hpp"
-#include "pipeline/batch/survey/batch.hpp"
 #include "pipeline/live/triggers/rehearsal.hpp"
+#include "pipeline/results/tables/folder.hpp"
 #include "tools/band.hpp"
 #include "tools/command.hpp"
 #include "tools/display.hpp"

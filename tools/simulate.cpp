@@ -103,9 +103,7 @@ Simulation simulation_of(const Arguments& arguments) {
 }
 
 /// The next whole second by the clock, so that beams which are started together agree.
-Epoch next_second() {
-    return epoch_of(std::chrono::ceil<std::chrono::seconds>(std::chrono::system_clock::now()));
-}
+Epoch next_second() { return epoch_of(std::chrono::ceil<std::chrono::seconds>(std::chrono::system_clock::now())); }
 
 int send_simulation(const Arguments& arguments, Simulation s) {
     const std::string& name = arguments.text("output");

@@ -71,7 +71,7 @@ int submit(const Arguments& arguments) {
     }
     if (!succeeds(script)) throw Error("Nothing was submitted. --dry-run prints the script that failed.");
     spdlog::info("Submitted {} tasks and a merge, for {} observations. Their logs will be in {}.", assignment.tasks(),
-                 assignment.observations.size(), assignment.workplace().string());
+                 assignment.observations.size(), assignment.cluster_folder().string());
     return status_done;
 }
 

@@ -3,8 +3,8 @@
 #include <latch>
 
 #include "hd/error.hpp"
-#include "pipeline/batch/survey/crew.hpp"
-#include "pipeline/batch/survey/share.hpp"
+#include "pipeline/batch/survey/parallel.hpp"
+#include "pipeline/batch/survey/search_pool.hpp"
 #include "tests/front/helpers.hpp"
 #include "tests/support/devices.hpp"
 
@@ -24,7 +24,8 @@ std::string devices_and_threads(const Workload& load, const std::string& device 
     Settings settings;
     settings.device = device;
     std::string text;
-    for (const Settings& own : divide(settings, load)) text += own.device + "/" + std::to_string(own.threads) + " ";
+    for (const Settings& own : worker_settings(settings, load))
+        text += own.device + "/" + std::to_string(own.threads) + " ";
     return text;
 }
 
@@ -48,7 +49,7 @@ TEST_CASE("Workers run at once, and the watcher hears of one observation at a ti
     constexpr std::size_t workers = 3;
     Listener listener;
     std::latch all_busy(workers);
-    share(20, workers, listener, [&](std::size_t turn, std::size_t /*worker*/, Watcher& watcher) {
+    run_in_parallel(20, workers, listener, [&](std::size_t turn, std::size_t /*worker*/, Watcher& watcher) {
         Header header;
         header.file = std::to_string(turn);
         Candidate candidate;
@@ -67,14 +68,15 @@ TEST_CASE("A failed device's work goes to the others, until none is left") {
     std::latch all_busy(3);
     std::array<std::atomic<int>, 9> done{};
     std::atomic<int> calls = 0;
-    share(done.size(), 3, watcher, [&](std::size_t turn, std::size_t worker, Watcher& /*own*/) {
+    run_in_parallel(done.size(), 3, watcher, [&](std::size_t turn, std::size_t worker, Watcher& /*own*/) {
         if (calls++ < 3) all_busy.arrive_and_wait();
         if (worker != 1) throw DeviceError("The GPU has failed.");
         ++done[turn];
     });
     CHECK(calls == 11);
     for (const auto& times : done) CHECK(times == 1);
-    CHECK_THROWS_AS(share(9, 3, watcher, [](auto, auto, auto&) { throw DeviceError("All have."); }), DeviceError);
+    CHECK_THROWS_AS(run_in_parallel(9, 3, watcher, [](auto, auto, auto&) { throw DeviceError("All have."); }),
+                    DeviceError);
 }
 
 TEST_CASE("Any other failure stops the workers that are busy") {
@@ -85,7 +87,7 @@ TEST_CASE("Any other failure stops the workers that are busy") {
         if (turn == 0) throw OutputError("The disk is full.");
         while (true) own.progress(0, 1);
     };
-    CHECK_THROWS_AS(share(9, 2, watcher, work), OutputError);
+    CHECK_THROWS_AS(run_in_parallel(9, 2, watcher, work), OutputError);
 }
 
 void compare_one_machine_with_three(Device device) {
@@ -99,9 +101,9 @@ void compare_one_machine_with_three(Device device) {
     Machine own(settings);
     Watcher watcher;
     for (const std::size_t count : {1, 3}) {
-        Crew crew(settings, own, observations);
-        run_jobs(crew.jobs(), {.folder = "by-" + std::to_string(count), .report = false}, watcher,
-                 [&](auto /*which*/) { return crew.employ(std::vector(count, settings)); });
+        SearchPool pool(settings, own, observations);
+        run_jobs(pool.jobs(), {.folder = "by-" + std::to_string(count), .report = false}, watcher,
+                 [&](auto /*which*/) { return pool.prepare(std::vector(count, settings)); });
     }
     CHECK(read_table("by-1/candidates.csv").size() >= 9);
     CHECK(read_text("by-3/candidates.csv") == read_text("by-1/candidates.csv"));

@@ -1,3 +1,5 @@
+#include <spdlog/spdlog.h>
+
 #include <catch2/generators/catch_generators.hpp>
 
 #include "hd/foreign.hpp"
@@ -19,7 +21,9 @@ TEST_CASE("One candidate in every layout") {
          {"heimdall", "9.5 2500 2.5 2 186 57.25 12"},
          {"heimdall", "Night of 3 May 2024\r\n\r\n9,5;2500;2,5;2;186;57,25;12;2498;2503;4\r\n;;;;\r\n"},
          {"heimdall", "9.5, 2500, 2.5, 2, 186, 57.25, 12, 2498, 2503, 1, 8, 4, 9.5, 4"},
-         {"heimdall", "9.5 7 2500 2.5 4 186 57.25 4\n"},
+         {"heimdall", "9.5 7 2500 2.5 2 186 57.25 4\n"},
+         {"heimdall", "# snr sample time boxcar trial dm n\n9.5 2500 2.5 2 186 57.25 12"},
+         {"csv", "snr dm time width_ms\n(1) (pc cm^-3) (s) (ms)\n--- --- --- ---\n9.5 57.25 2.5 4"},
          {"presto",
           "# DM      Sigma      Time (s)     Sample    Downfact\n  57.25    9.50      2.500000       2500       4\n"},
          {"presto", "57.25 9.5 2.5 2500 4"},
@@ -78,7 +82,7 @@ TEST_CASE("A bad table is refused with its line") {
         {"9.5 2500 2.5 64 186 5 12\n", "log2"},
         {"1 2 3 4\n", "a row of 4"},
         {"Dear colleague,\nhello\n", "not a table"},
-        {"snr,dm,time,width\n1,2,3,4\n", "width_ms"},
+        {"snr,dm,time,width\n1,2,3,4\n", "no column is named for the width"},
         {"snr,dm,time,width_s,DM\n", "two columns"},
         {"snr,dm,time,width_s\n1,,3,4\n", "t.txt:2: field 2"},
         {"id,snr,dm,time,width_s\nTotal,1,2,3,4\n", "sums up"},
@@ -86,6 +90,41 @@ TEST_CASE("A bad table is refused with its line") {
         {sigproc(), "UTF-8"}};
     for (const auto& entry : cases)
         CHECK_THAT(error_of([&] { table_of(entry.first); }), ContainsSubstring(entry.second));
+}
+
+TEST_CASE("GReX's widths are log2 of samples, unless they can only be the widths themselves") {
+    const auto widths = [](int first, int second) {
+        const auto row = [](int width) { return "9 7 1000 1 " + std::to_string(width) + " 1 50 1\n"; };
+        const ForeignTable table = table_of(row(first) + row(second));
+        return std::pair(std::lround(table.rows.at(0).width_s * 1e3), std::lround(table.rows.at(1).width_s * 1e3));
+    };
+    CHECK(widths(0, 5) == std::pair(1L, 32L));
+    CHECK(widths(1, 4) == std::pair(2L, 16L));
+    CHECK(widths(2, 16) == std::pair(2L, 16L));
+    CHECK(widths(1, 256) == std::pair(1L, 256L));
+}
+
+TEST_CASE("A table of an unknown layout is told which columns are needed") {
+    const std::string text = GENERATE("1 2 3 4\n", "9.5 2.5 57.25 0.004 1400\n", "snr,dm,toa,w,n\n9,57,2,4,1\n",
+                                      "# S/N, sampno, secs, boxcar, idt, dm, beamno, epoch\n9 2500 2 4 1 57 1 60000\n",
+                                      "9 10 1 2 3 4 5\n9 20 90 2 3 4 5\n", "a,b,c\nx,y,1\n");
+    CAPTURE(text);
+    const std::string message = error_of([&] { table_of(text); });
+    CHECK_THAT(message,
+               ContainsSubstring("layout") && ContainsSubstring("snr, dm, time_s") && !ContainsSubstring("Correct"));
+}
+
+TEST_CASE("Damaged tables are read or refused") {
+    spdlog::set_level(spdlog::level::off);
+    const std::string text =
+        GENERATE("t\nsnr;dm;time;filter;sample;file\n9,5;57;2;3;2000;\"a;\"\"b\"\n8;5;4;1;4000;c\n",
+                 "9.5 7 2500 2.5 2 186 57.25 4\n9.5 7 3500 3.5 0 186 57.25 4\n");
+    const Scratch scratch;
+    mutate(text, text.size(), 1000, [&](const std::string& damaged) {
+        for (const ForeignRow& row : read_foreign(scratch.write("t", damaged)).rows)
+            REQUIRE(std::isfinite(row.snr + row.dm + row.time_s + row.width_s));
+    });
+    spdlog::set_level(spdlog::level::info);
 }
 
 TEST_CASE("Lines are whole and numbered across the reader's chunks") {

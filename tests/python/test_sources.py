@@ -5,6 +5,7 @@ import pytest
 from surveys import QUICK, observe, rows
 
 HERE = {"raj": 53432, "dej": -3000}
+CHIME = "tns_name,repeater_name,ra,dec,bonsai_dm,dm_fitb\n"
 PSRCAT = """#CATALOGUE made up
 PSRB     B0532-00                      abc+01
 PSRJ     J0534-0030
@@ -70,6 +71,9 @@ def test_candidates_are_named_by_position_and_dm_and_stay(command, run):
         ("name,ra,dec,dm,radius_deg\nA,85,-0.5,100,2\n", "A"),
         ("name,ra,dec,dm\nfar,85,-0.5,100\nother,83.63,-0.5,110\n", ""),
         ("name,ra,dec,dm\nB,83.9,-0.5,101.5\nA,83.63,-0.5,100\n", "A"),
+        ("name,ra,dec,dm\nA,5h34m32s,-0\u00b030'00\",100\n", "A"),
+        (CHIME + "A,-9999,83.63,-0.5,130,100.1\nB,-9999,83.63,-0.5,-9999,-9999\n", "A"),
+        (CHIME + "A,R,83.63,-0.5,100.2,-9999.0\n", "R"),
         ('name,ra,dec,dm\n"=1+2, ""A""",83.63,-0.5,100\n', '\'=1+2, "A"'),
     ],
 )

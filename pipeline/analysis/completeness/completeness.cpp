@@ -8,9 +8,10 @@
 #include "pipeline/analysis/completeness/estimates.hpp"
 #include "pipeline/analysis/completeness/findings.hpp"
 #include "pipeline/analysis/completeness/results.hpp"
-#include "pipeline/batch/survey/batch.hpp"
-#include "pipeline/batch/survey/inputs.hpp"
+#include "pipeline/input/files/find_data.hpp"
 #include "pipeline/input/simulate/noise.hpp"
+#include "pipeline/results/tables/folder.hpp"
+#include "pipeline/results/tables/summary.hpp"
 #include "pipeline/search/searcher.hpp"
 
 namespace hd {
@@ -43,7 +44,10 @@ class Campaign {
 public:
     Campaign(std::span<const fs::path> files, const Settings& settings,
              const std::function<void(const InjectionProgress&)>& progress)
-        : settings_(settings), progress_(progress), searcher_(settings), groups_(group_observations(files)) {}
+        : settings_(settings),
+          progress_(progress),
+          searcher_(settings),
+          groups_(group_observations(files, input_options(settings))) {}
 
     Completeness run(const Population& population) {
         const std::vector<double> ends_s = survey(population);

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <utility>
 
 namespace hd {
@@ -22,6 +24,14 @@ public:
 
     [[nodiscard]] int get() const { return number_; }
     explicit operator bool() const { return number_ >= 0; }
+
+    /// Whether `path` leads to the file that is open, which may have been moved or removed since.
+    [[nodiscard]] bool is_at(const std::filesystem::path& path) const {
+        struct stat held = {};
+        struct stat named = {};
+        return ::fstat(number_, &held) == 0 && ::stat(path.c_str(), &named) == 0 && held.st_ino == named.st_ino &&
+               held.st_dev == named.st_dev;
+    }
 
 private:
     int number_ = -1;

@@ -115,7 +115,8 @@ private:
         // Under names, and with a separator that marks them, the last fields may be empty.
         const bool may_be_short = !names_.empty() && row_.separator != ' ';
         if (fields.size() > columns_ || (fields.size() < columns_ && !may_be_short)) {
-            refuse(row_.place(), "the row has {} fields, but the table has {}. {}", fields.size(), columns_, row_advice);
+            refuse(row_.place(), "the row has {} fields, but the table has {}. {}", fields.size(), columns_,
+                   row_advice);
         }
         fields.resize(columns_);
         visit_(row_);

@@ -56,7 +56,8 @@ std::optional<Epoch> parse_utc(std::string_view text) {
     const auto date =
         std::chrono::year(static_cast<int>(parts[0])) / static_cast<int>(parts[1]) / static_cast<int>(parts[2]);
     if (!date.ok()) return {};
-    return Epoch{.mjd = epoch_of(std::chrono::sys_days(date)).mjd, .seconds = parts[3] * 3600 + parts[4] * 60 + parts[5]};
+    return Epoch{.mjd = epoch_of(std::chrono::sys_days(date)).mjd,
+                 .seconds = parts[3] * 3600 + parts[4] * 60 + parts[5]};
 }
 
 }  // namespace hd

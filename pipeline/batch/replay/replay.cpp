@@ -7,8 +7,8 @@
 
 #include "hd/error.hpp"
 #include "pipeline/base/text/text.hpp"
-#include "pipeline/batch/replay/data.hpp"
 #include "pipeline/batch/replay/jobs.hpp"
+#include "pipeline/results/store/searched_data.hpp"
 #include "pipeline/results/store/store.hpp"
 #include "pipeline/results/tables/folder.hpp"
 #include "pipeline/results/tables/summary.hpp"

@@ -7,9 +7,9 @@
 
 #include "hd/error.hpp"
 #include "pipeline/base/time/stopwatch.hpp"
-#include "pipeline/batch/replay/data.hpp"
 #include "pipeline/batch/replay/jobs.hpp"
 #include "pipeline/batch/replay/rules.hpp"
+#include "pipeline/results/store/searched_data.hpp"
 #include "pipeline/results/tables/results.hpp"
 #include "pipeline/search/back.hpp"
 #include "pipeline/search/searcher.hpp"

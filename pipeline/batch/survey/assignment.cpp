@@ -7,8 +7,8 @@
 
 #include "hd/version.hpp"
 #include "pipeline/base/text/text.hpp"
-#include "pipeline/batch/survey/inputs.hpp"
 #include "pipeline/input/files/checks.hpp"
+#include "pipeline/input/files/find_data.hpp"
 #include "pipeline/results/sources/catalogue.hpp"
 
 namespace hd {
@@ -106,7 +106,8 @@ Assignment assign(std::span<const fs::path> files, const Destination& destinatio
                   std::size_t tasks) {
     check_named(destination);
     load_catalogue(settings.catalogue);
-    Assignment out{fs::current_path(), destination, settings, group_observations(find_data(files, destination.folder))};
+    Assignment out{fs::current_path(), destination, settings,
+                   group_observations(find_data(files, destination.folder), input_options(settings))};
     std::vector<std::int64_t> bytes;
     for (const auto& observation : out.observations) bytes.push_back(bytes_of(observation) + overhead_bytes);
     // Finished observations count too, so that a second submission makes the same parts and keeps those it has.

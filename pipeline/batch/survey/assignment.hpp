@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "pipeline/batch/survey/crew.hpp"
+#include "pipeline/batch/survey/search_pool.hpp"
 #include "pipeline/batch/survey/split.hpp"
 
 namespace hd {
@@ -27,7 +27,7 @@ struct Assignment {
 
     [[nodiscard]] std::size_t tasks() const;
     /// Where the plan, the logs and the parts' results are kept.
-    [[nodiscard]] std::filesystem::path workplace() const { return destination.folder / cluster_name; }
+    [[nodiscard]] std::filesystem::path cluster_folder() const { return destination.folder / cluster_name; }
 };
 
 /// Shares the unfinished observations among at most `tasks` tasks, or with 0 among as many as suit their size.

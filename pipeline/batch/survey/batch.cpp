@@ -9,9 +9,9 @@
 
 #include "hd/error.hpp"
 #include "pipeline/base/text/text.hpp"
-#include "pipeline/batch/survey/inputs.hpp"
 #include "pipeline/batch/survey/merge.hpp"
-#include "pipeline/batch/survey/share.hpp"
+#include "pipeline/batch/survey/parallel.hpp"
+#include "pipeline/input/files/find_data.hpp"
 #include "pipeline/results/tables/folder.hpp"
 #include "pipeline/results/tables/summary.hpp"
 
@@ -64,21 +64,6 @@ bool holds(const Destination& destination, const Job& job, fs::file_time_type be
 
 }  // namespace
 
-void record_failure(Outcome& outcome, const Error& error) {
-    outcome.error = error.what();
-    const bool named = outcome.error.find(outcome.file) != std::string::npos;
-    spdlog::error("{}{}", named ? "" : outcome.file + ": ", outcome.error);
-}
-
-void check_named(const Destination& destination) {
-    if (destination.folder.empty()) throw ConfigError("The folder for the results has no name. Give it one.");
-}
-
-void check_destination(const Destination& destination) {
-    check_named(destination);
-    check_free(destination);
-}
-
 Batch::Batch(std::span<const Job> jobs, Destination destination, fs::file_time_type begun)
     : jobs_(jobs), destination_(std::move(destination)), begun_(begun), outcomes_(name_folders(jobs)) {}
 
@@ -116,7 +101,7 @@ void Batch::run_one(std::size_t job, const Slot& slot) {
 }
 
 void Batch::run(std::span<const std::size_t> which, std::size_t workers, Watcher& watcher) {
-    share(which.size(), workers, watcher, [&](std::size_t turn, std::size_t worker, Watcher& own) {
+    run_in_parallel(which.size(), workers, watcher, [&](std::size_t turn, std::size_t worker, Watcher& own) {
         const std::size_t next = turn + workers;
         std::future<void> reading;
         if (next < which.size() && !jobs_[which[next]].files.empty())
@@ -126,7 +111,7 @@ void Batch::run(std::span<const std::size_t> which, std::size_t workers, Watcher
     });
 }
 
-void Batch::complete(const Hire& hire, Watcher& watcher) {
+void Batch::complete(const PrepareWorkers& prepare, Watcher& watcher) {
     // The lock comes first, so that what unfinished() finds stays true.
     ResultFolder top({.folder = destination_.folder, .overwrite = true});
     const std::vector<std::size_t> which = unfinished();
@@ -134,7 +119,7 @@ void Batch::complete(const Hire& hire, Watcher& watcher) {
         spdlog::info("{} of the {} observations are searched already. Their rows are kept, and not shown here.",
                      jobs_.size() - which.size(), jobs_.size());
     }
-    run(which, hire ? hire(which) : 1, watcher);
+    run(which, prepare ? prepare(which) : 1, watcher);
     if (std::ranges::none_of(outcomes_, [](const Outcome& outcome) { return outcome.error.empty(); })) {
         throw InputError(fmt::format("None of the {} observations gave results.", outcomes_.size()));
     }
@@ -143,10 +128,10 @@ void Batch::complete(const Hire& hire, Watcher& watcher) {
 }
 
 std::vector<Outcome> run_jobs(std::span<const Job> jobs, const Destination& destination, Watcher& watcher,
-                              const Hire& hire) {
+                              const PrepareWorkers& prepare) {
     if (jobs.size() > 1) {
         Batch batch(jobs, destination);
-        batch.complete(hire, watcher);
+        batch.complete(prepare, watcher);
         return batch.outcomes();
     }
     const Job& job = jobs.front();

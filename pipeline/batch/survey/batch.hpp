@@ -25,16 +25,7 @@ struct Job {
 };
 
 /// Is told which jobs are to run, and returns the number of workers that it has made ready for them.
-using Hire = std::function<std::size_t(std::span<const std::size_t>)>;
-
-/// Sets the outcome's error, and logs it with the file's name.
-void record_failure(Outcome& outcome, const Error& error);
-
-/// Throws if the destination has no name.
-void check_named(const Destination& destination);
-
-/// Throws if the destination has no name, or holds results that may not be overwritten.
-void check_destination(const Destination& destination);
+using PrepareWorkers = std::function<std::size_t(std::span<const std::size_t>)>;
 
 /// Jobs that have a folder each, and one table above those. Several processes may each run some of the jobs.
 class Batch {
@@ -51,8 +42,8 @@ public:
 
     /// Runs some jobs, `workers` at a time. One that cannot be read is logged, and the rest go on.
     void run(std::span<const std::size_t> which, std::size_t workers, Watcher& watcher);
-    /// Runs the unfinished jobs, on as many workers as `hire` gives for them, and makes the table of all.
-    void complete(const Hire& hire, Watcher& watcher);
+    /// Runs the unfinished jobs, on as many workers as `prepare` gives for them, and makes the table of all.
+    void complete(const PrepareWorkers& prepare, Watcher& watcher);
 
     [[nodiscard]] const std::vector<Outcome>& outcomes() const { return outcomes_; }
 
@@ -67,6 +58,6 @@ private:
 
 /// Runs one or more jobs as Runner::run describes, by default one at a time.
 std::vector<Outcome> run_jobs(std::span<const Job> jobs, const Destination& destination, Watcher& watcher,
-                              const Hire& hire = {});
+                              const PrepareWorkers& prepare = {});
 
 }  // namespace hd

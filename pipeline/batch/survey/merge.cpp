@@ -13,7 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// An observation that has accepted candidates.
-struct Fruitful {
+struct WithCandidates {
     const Outcome* outcome;
     std::size_t number;  ///< among the sightings' observations
 };
@@ -36,7 +36,7 @@ bool is_accepted(const Candidate& candidate) { return candidate.reason.empty(); 
 // only when all have been seen.
 void merge(const Destination& destination, std::span<const Outcome> outcomes, const ResultFolder& top) {
     std::vector<fs::path> stores;
-    std::vector<Fruitful> fruitful;
+    std::vector<WithCandidates> with_candidates;
     Sightings sightings;
     for (const Outcome& outcome : outcomes) {
         if (!outcome.error.empty()) continue;
@@ -45,7 +45,7 @@ void merge(const Destination& destination, std::span<const Outcome> outcomes, co
             const Store store(path);
             const std::vector<Candidate> candidates = store.candidates();
             sightings.add(store, candidates);
-            if (std::ranges::any_of(candidates, is_accepted)) fruitful.push_back({&outcome, stores.size() - 1});
+            if (std::ranges::any_of(candidates, is_accepted)) with_candidates.push_back({&outcome, stores.size() - 1});
         } catch (const InputError& error) {
             throw InputError(std::string(error.what()) + " Remove the folder " + path.parent_path().string() +
                              ", and the same command makes only that again.");
@@ -54,7 +54,7 @@ void merge(const Destination& destination, std::span<const Outcome> outcomes, co
     const auto identities = sightings.identify();
     TextFile table(top.draft(candidates_name));
     table.write(candidate_columns() + ",folder,version,settings\n");
-    for (const auto& [outcome, number] : fruitful) {
+    for (const auto& [outcome, number] : with_candidates) {
         const Store store(stores[number]);
         const std::string origin = "," + path_cell(outcome->folder) + "," + std::string(version) + "," +
                                    text_cell(changed_settings(store.settings())) + "\n";

@@ -1,4 +1,4 @@
-#include "pipeline/batch/survey/crew.hpp"
+#include "pipeline/batch/survey/search_pool.hpp"
 
 #include <spdlog/spdlog.h>
 
@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "hd/error.hpp"
-#include "pipeline/batch/survey/inputs.hpp"
+#include "pipeline/input/files/find_data.hpp"
 #include "pipeline/results/store/recorder.hpp"
 #include "pipeline/results/tables/results.hpp"
 #include "pipeline/search/rig.hpp"
@@ -83,7 +83,7 @@ std::vector<Job> search_jobs(const Observations& observations, const Settings& s
     return jobs;
 }
 
-std::vector<Settings> divide(const Settings& settings, const Workload& load) {
+std::vector<Settings> worker_settings(const Settings& settings, const Workload& load) {
     if (load.bytes.size() < 2) return {settings};
     const std::int64_t largest = std::max<std::int64_t>(std::ranges::max(load.bytes), 1);
     std::int64_t count = std::min(std::ssize(load.gpus) * machines_per_gpu(settings, load), std::ssize(load.bytes));
@@ -104,17 +104,17 @@ std::vector<Settings> divide(const Settings& settings, const Workload& load) {
     return all;
 }
 
-Crew::Crew(const Settings& settings, Machine& own, const Observations& observations)
+SearchPool::SearchPool(const Settings& settings, Machine& own, const Observations& observations)
     : settings_(settings),
       own_(own),
       jobs_(search_jobs(observations, settings, [this](std::size_t job, const Slot& slot) {
           const Provenance provenance{settings_, jobs_[job].files};
-          Machine& machine = hired_.empty() ? own_ : *hired_[slot.worker];
+          Machine& machine = machines_.empty() ? own_ : *machines_[slot.worker];
           search_into(slot, machine, *open_observation(provenance.files, input_options(settings_)), provenance);
       })) {}
 
-std::unique_ptr<Source> Crew::open_largest(std::vector<std::size_t> jobs,
-                                           const std::vector<std::int64_t>& bytes) const {
+std::unique_ptr<Source> SearchPool::open_largest(std::vector<std::size_t> jobs,
+                                                 const std::vector<std::int64_t>& bytes) const {
     std::ranges::stable_sort(jobs, std::greater{}, [&](std::size_t job) { return bytes[job]; });
     for (const std::size_t job : jobs) {
         try {
@@ -126,7 +126,7 @@ std::unique_ptr<Source> Crew::open_largest(std::vector<std::size_t> jobs,
     return nullptr;
 }
 
-std::size_t Crew::hire(std::span<const std::size_t> which) {
+std::size_t SearchPool::prepare_for(std::span<const std::size_t> which) {
     if (which.size() < 2) return 1;
     Workload load;
     load.cores = thread_count(settings_);
@@ -142,13 +142,13 @@ std::size_t Crew::hire(std::span<const std::size_t> which) {
         load.memory = memory.get();
     }
     if (load.gpus.empty() && load.cores > 1) load.memory = memory_for(*largest, settings_, "cpu");
-    const std::vector<Settings> settings = divide(settings_, load);
-    return settings.size() > 1 ? employ(settings) : 1;
+    const std::vector<Settings> settings = worker_settings(settings_, load);
+    return settings.size() > 1 ? prepare(settings) : 1;
 }
 
-std::size_t Crew::employ(std::span<const Settings> settings) {
-    for (const Settings& own : settings) hired_.push_back(std::make_unique<Machine>(own));
-    return hired_.size();
+std::size_t SearchPool::prepare(std::span<const Settings> settings) {
+    for (const Settings& own : settings) machines_.push_back(std::make_unique<Machine>(own));
+    return machines_.size();
 }
 
 }  // namespace hd

@@ -32,23 +32,23 @@ struct Workload {
 
 /// The settings of each machine: one to six for each GPU, or on the CPU several with few threads if the files are
 /// short.
-std::vector<Settings> divide(const Settings& settings, const Workload& load);
+std::vector<Settings> worker_settings(const Settings& settings, const Workload& load);
 
 /// The machines that search a run's observations. Each keeps its plan and memory from one to the next.
-class Crew {
+class SearchPool {
 public:
-    /// `own` does the work unless more are hired. All three must outlive it.
-    Crew(const Settings& settings, Machine& own, const Observations& observations);
-    Crew(const Crew&) = delete;
-    Crew& operator=(const Crew&) = delete;
-    ~Crew() = default;
+    /// `own` does the work unless more are prepared. All three must outlive it.
+    SearchPool(const Settings& settings, Machine& own, const Observations& observations);
+    SearchPool(const SearchPool&) = delete;
+    SearchPool& operator=(const SearchPool&) = delete;
+    ~SearchPool() = default;
 
     [[nodiscard]] std::span<const Job> jobs() const { return jobs_; }
 
     /// Makes as many machines ready as suit these jobs and this computer, and returns their number.
-    std::size_t hire(std::span<const std::size_t> which);
+    std::size_t prepare_for(std::span<const std::size_t> which);
     /// Makes one ready for each of `settings`.
-    std::size_t employ(std::span<const Settings> settings);
+    std::size_t prepare(std::span<const Settings> settings);
 
 private:
     /// Of those `jobs` that can be opened; null if none can.
@@ -58,7 +58,7 @@ private:
     const Settings& settings_;
     Machine& own_;
     std::vector<Job> jobs_;
-    std::vector<std::unique_ptr<Machine>> hired_;
+    std::vector<std::unique_ptr<Machine>> machines_;
 };
 
 }  // namespace hd

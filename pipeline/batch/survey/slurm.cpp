@@ -36,11 +36,11 @@ std::string sbatch(std::vector<std::string> words, std::span<const std::string> 
 }
 
 fs::path part_folder(const Assignment& assignment, const Item& item) {
-    return assignment.workplace() / parts_name / fmt::format("{}-{:.0f}s", item.observation, item.part->own_s);
+    return assignment.cluster_folder() / parts_name / fmt::format("{}-{:.0f}s", item.observation, item.part->own_s);
 }
 
 fs::path failure_file(const Assignment& assignment, std::size_t observation) {
-    return assignment.workplace() / failures_name / std::to_string(observation);
+    return assignment.cluster_folder() / failures_name / std::to_string(observation);
 }
 
 bool is_searched(const Assignment& assignment, const Item& item) {
@@ -66,7 +66,7 @@ std::string try_part(const Assignment& assignment, const Item& item, Watcher& wa
     std::ostringstream noted;
     if (noted << std::ifstream(failure_file(assignment, observation)).rdbuf()) throw InputError(noted.str());
     if (missing == nullptr) throw InputError("its results were removed after the submission. Submit again.");
-    const fs::path log = assignment.workplace() / fmt::format("task-{}.log", missing->task);
+    const fs::path log = assignment.cluster_folder() / fmt::format("task-{}.log", missing->task);
     throw InputError(
         fmt::format("task {} ended before it was searched; see {}. Submit again.", missing->task, log.string()));
 }
@@ -75,9 +75,9 @@ std::string try_part(const Assignment& assignment, const Item& item, Watcher& wa
 
 std::string slurm_script(const Assignment& assignment, const fs::path& program, const SbatchOptions& options) {
     const Settings& settings = assignment.settings;
-    const fs::path workplace = assignment.directory / assignment.workplace();
+    const fs::path cluster_folder = assignment.directory / assignment.cluster_folder();
     const std::string command = fmt::format("exec {} submit --plan {}", shell_word(program.string()),
-                                            shell_word((workplace / plan_name).string()));
+                                            shell_word((cluster_folder / plan_name).string()));
     std::string script = fmt::format(R"sh(#!/bin/sh
 set -e
 mkdir -p {0}
@@ -91,7 +91,7 @@ mkdir {1}
 cat >{3} <<'END'
 {4}END
 )sh",
-                                     shell_word(workplace.string()), failures_name,
+                                     shell_word(cluster_folder.string()), failures_name,
                                      assignment.destination.overwrite ? " " + std::string(parts_name) : "", plan_name,
                                      to_text(assignment));
     const std::string merge =
@@ -120,17 +120,17 @@ echo "$array,${{merge%%;*}}" | tee jobs
 std::vector<Outcome> run_task(const Assignment& assignment, std::size_t task, fs::file_time_type begun,
                               Watcher& watcher) {
     auto machine = std::make_unique<Machine>(assignment.settings);
-    auto crew = std::make_unique<Crew>(assignment.settings, *machine, assignment.observations);
-    Batch batch(crew->jobs(), assignment.destination, begun);
+    auto pool = std::make_unique<SearchPool>(assignment.settings, *machine, assignment.observations);
+    Batch batch(pool->jobs(), assignment.destination, begun);
     std::vector<std::size_t> whole;
     std::vector<const Item*> parts;
     for (const Item& item : assignment.items) {
         if (item.task != task || batch.is_finished(item.observation)) continue;
         item.part ? parts.push_back(&item) : whole.push_back(item.observation);
     }
-    batch.run(whole, crew->hire(whole), watcher);
+    batch.run(whole, pool->prepare_for(whole), watcher);
     // A part has settings of its own, and so needs a machine of its own, with all the memory.
-    crew.reset();
+    pool.reset();
     machine.reset();
 
     std::vector<Outcome> outcomes;

@@ -7,7 +7,7 @@
 
 namespace hd {
 
-// In an assignment's workplace.
+// In an assignment's cluster folder.
 inline constexpr std::string_view plan_name = "plan";
 inline constexpr std::string_view parts_name = "parts";
 inline constexpr std::string_view failures_name = "failed";

@@ -63,6 +63,12 @@ Epoch start_at(std::string_view name, double mjd) {
     return epoch_of(mjd);
 }
 
+double stated_dm(std::string_view name, std::optional<double> dm) {
+    if (!(dm > 0)) return 0;
+    check_range(name, "DM that was removed", *dm, 0, 1e6);
+    return *dm;
+}
+
 std::int64_t whole_spectra(const Header& header, const Packing& packing, std::int64_t bytes) {
     if (bytes > max_bytes) refuse(header.file, "{} bytes is over the limit of {}. Split the data.", bytes, max_bytes);
     const std::int64_t samples = bytes * 8 / (std::int64_t{header.channels()} * packing.products * packing.bits);

@@ -2,6 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -35,6 +36,9 @@ bool evenly_spaced(std::span<const double> freq_mhz, double step_mhz, double tol
 
 /// The start that a header gives as an MJD. Refuses one that no recording has.
 Epoch start_at(std::string_view name, double mjd);
+
+/// A DM that a header says was removed from the data. Writers mark none with 0, a negative number or NaN.
+double stated_dm(std::string_view name, std::optional<double> dm);
 
 /// The number of whole spectra in `bytes`. Logs a last one that is cut short, and refuses if there are none.
 std::int64_t whole_spectra(const Header& header, const Packing& packing, std::int64_t bytes);

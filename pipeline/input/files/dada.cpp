@@ -193,8 +193,8 @@ DadaHeader parse_dada(std::string_view name, std::string_view text) {
     header.format = "dada";
     header.source_name = printable(keys.text("SOURCE"));
     header.telescope = printable(keys.text("TELESCOPE"));
-    header.ra_deg = right_ascension_deg(keys.text("RA"));
-    header.dec_deg = declination_deg(keys.text("DEC"));
+    header.ra_deg = right_ascension_deg(keys.text(keys.has("RA") ? "RA" : "RAJ"));
+    header.dec_deg = declination_deg(keys.text(keys.has("DEC") ? "DEC" : "DECJ"));
     header.beam = beam_number(keys.text("BEAM"));
     header.tsamp = keys.number("TSAMP") / 1e6;
     const std::int64_t channels = keys.integer("NCHAN", 1);

@@ -1,8 +1,7 @@
-#include "pipeline/batch/survey/inputs.hpp"
+#include "pipeline/input/files/find_data.hpp"
 
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -19,9 +18,9 @@ namespace fs = std::filesystem;
 
 constexpr auto data_extensions = std::to_array<std::string_view>({".fil", ".fits", ".sf", ".psrfits", ".dada"});
 
-class Finder {
+class DataFinder {
 public:
-    explicit Finder(const fs::path& results) {
+    explicit DataFinder(const fs::path& results) {
         std::error_code absent;
         results_ = fs::canonical(results, absent);
     }
@@ -90,7 +89,7 @@ private:
 }  // namespace
 
 std::vector<fs::path> find_data(std::span<const fs::path> paths, const fs::path& results) {
-    Finder finder(results);
+    DataFinder finder(results);
     for (const fs::path& path : paths) finder.add(path);
     return finder.finish(paths.front());
 }
@@ -128,10 +127,9 @@ void read_ahead(const fs::path& file) {
     // Linux cuts a request down to the device's read-ahead, which may be this small.
     constexpr std::int64_t step = 128 << 10;
     const std::int64_t bytes = std::min(bytes_of({&file, 1}), most);
-    const int descriptor = bytes > 0 ? ::open(file.c_str(), O_RDONLY | O_CLOEXEC) : -1;
-    if (descriptor < 0) return;
-    for (std::int64_t at = 0; at < bytes; at += step) ::posix_fadvise(descriptor, at, step, POSIX_FADV_WILLNEED);
-    ::close(descriptor);
+    const Descriptor opened(bytes > 0 ? ::open(file.c_str(), O_RDONLY | O_CLOEXEC) : -1);
+    for (std::int64_t at = 0; opened && at < bytes; at += step)
+        ::posix_fadvise(opened.get(), at, step, POSIX_FADV_WILLNEED);
 }
 
 }  // namespace hd

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "hd/input.hpp"
+#include "hd/run.hpp"
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/input/files/checks.hpp"
 #include "pipeline/input/files/dada.hpp"
@@ -116,13 +117,22 @@ Paths in_time_order(std::span<const std::filesystem::path> files) {
 
 namespace hd {
 
-std::vector<std::vector<std::filesystem::path>> group_observations(std::span<const std::filesystem::path> files) {
+InputOptions input_options(const Settings& settings) {
+    InputOptions options{.join = settings.join};
+    if (settings.signedness != "auto") options.signed_samples = settings.signedness == "signed";
+    if (settings.bit_order != "auto") options.high_bits_first = settings.bit_order == "high";
+    if (settings.intensity != "auto") options.summed_products = settings.intensity == "sum" ? 2 : 1;
+    return options;
+}
+
+std::vector<std::vector<std::filesystem::path>> group_observations(std::span<const std::filesystem::path> files,
+                                                                   const InputOptions& options) {
     using namespace input;
     std::map<std::size_t, Paths> groups;  // by the first-named file of each
     std::map<std::string, Members> setups;
     for (std::size_t i = 0; i < files.size(); ++i) {
         try {
-            if (const auto piece = piece_of(files[i])) {
+            if (const auto piece = options.join ? piece_of(files[i]) : std::nullopt) {
                 setups[piece->setup].push_back({i, *piece});
             } else {
                 groups[i] = {files[i]};

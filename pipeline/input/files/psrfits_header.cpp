@@ -44,6 +44,7 @@ void read_primary(const FitsFile& fits, Header& header) {
     header.ra_deg = right_ascension_deg(fits.text("RA"));
     header.dec_deg = declination_deg(fits.text("DEC"));
     header.beam = beam_number(fits.text("IBEAM"));
+    header.coherent_dm = stated_dm(header.file, fits.number("CHAN_DM"));
     header.start = start_at(header.file, required(fits, header.file, "STT_IMJD"));
     header.start.seconds += required(fits, header.file, "STT_SMJD") + fits.number("STT_OFFS").value_or(0);
 }

@@ -25,8 +25,8 @@ constexpr std::int32_t max_string = 4096;
 constexpr std::array integer_keys{"telescope_id"sv,  "machine_id"sv, "data_type"sv, "barycentric"sv,
                                   "pulsarcentric"sv, "nbits"sv,      "nchans"sv,    "nifs"sv,
                                   "nbeams"sv,        "ibeam"sv,      "nsamples"sv,  "nbins"sv};
-constexpr std::array real_keys{"tstart"sv,  "tsamp"sv,    "fch1"sv,     "foff"sv,  "src_raj"sv,
-                               "src_dej"sv, "az_start"sv, "za_start"sv, "refdm"sv, "period"sv};
+constexpr std::array real_keys{"tstart"sv,   "tsamp"sv,    "fch1"sv,  "foff"sv,  "src_raj"sv, "src_dej"sv,
+                               "az_start"sv, "za_start"sv, "refdm"sv, "refrm"sv, "period"sv};
 
 struct Telescope {
     int id;
@@ -180,9 +180,7 @@ SigprocHeader interpret(std::string_view name, const Fields& fields) {
     if (fields.integer("barycentric", 0) == 1) {
         spdlog::warn("{}: the data are barycentred, so times and MJDs are barycentric too.", name);
     }
-    if (const double dm = fields.find("refdm").value_or(0); dm > 0) {
-        spdlog::warn("{}: DM {} is already removed (refdm). DMs are those of the delays that remain.", name, dm);
-    }
+    header.removed_dm = stated_dm(name, fields.find("refdm"));
     return parsed;
 }
 
@@ -236,6 +234,7 @@ std::string format_sigproc(const Header& header, const Packing& packing) {
     field("ibeam", header.beam);
     field("tstart", mjd_of(header.start));
     field("tsamp", header.tsamp);
+    if (header.removed_dm != 0) field("refdm", header.removed_dm);
     field("nbits", packing.bits);
     field("nifs", packing.products);
     if (is_signed) field("signed", std::int8_t{-1});

@@ -14,7 +14,8 @@ using ChannelFlags = std::vector<bool>;
 /// Flags the channels that a --zap text names. Throws ConfigError.
 void flag_zapped(const Header& header, std::string_view zap, ChannelFlags& flags);
 
-/// Flags the channels that a text file names. `form` is a prefix that mask_path() knows, or is empty to tell from the text.
+/// Flags the channels that a text file names. `form` is a prefix that mask_path() knows, or is empty to tell from the
+/// text.
 void flag_listed(const Header& header, const std::string& path, std::string_view form, ChannelFlags& flags);
 
 /// Flags the channels that an rfifind mask leaves out throughout, and appends what it leaves out for a while.

@@ -55,15 +55,6 @@ private:
     Json json_;
 };
 
-/// Keeps all the digits, which one double would not.
-std::optional<Epoch> parse_mjd(std::string_view text) {
-    const std::size_t point = std::min(text.find('.'), text.size());
-    const auto day = input::to_number(text.substr(0, point));
-    const auto share = input::to_number(std::string("0").append(text.substr(point)));
-    if (!day || !share || !input::is_whole(*day) || *day < 0 || *day > 1e6 || *share >= 1) return {};
-    return Epoch{static_cast<std::int64_t>(*day), *share * seconds_per_day};
-}
-
 }  // namespace
 
 Trigger parse_trigger(std::string_view place, std::string_view line) {
@@ -84,7 +75,7 @@ Trigger parse_trigger(std::string_view place, std::string_view line) {
     Beam& beam = trigger.beam;
     Header& header = beam.header;
     const std::optional<Epoch> start = parse_mjd(fields.text("start_mjd"));
-    header.start = start ? *start : input::epoch_of(place, fields.number("mjd", 0, 1e6));
+    header.start = start ? *start : input::start_at(place, fields.number("mjd", 0, 1e6));
     if (!start) header.start.seconds -= c.time_s;
     header.beam = static_cast<int>(fields.number("beam", 0, max_beam));
     header.file = fields.text("file");

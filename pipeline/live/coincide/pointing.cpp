@@ -60,18 +60,19 @@ std::map<int, Position> read_positions(const std::filesystem::path& path) {
     const auto find_columns = [&](const TableHead& head) {
         beam = head.find({"beam"});
         return beam && std::ranges::any_of(known_axes, [&](const Axes& known) {
-            axes = known;
-            x = head.find({axes.x});
-            y = head.find({axes.y});
-            return x && y;
-        });
+                   axes = known;
+                   x = head.find({axes.x});
+                   y = head.find({axes.y});
+                   return x && y;
+               });
     };
     std::map<int, Position> positions;
     const auto add_row = [&](const TableRow& row) {
         const std::string_view label = row.text(beam);
         if (std::ranges::none_of(label, is_digit) || label.starts_with('-'))
             row.refuse_field(beam, "beam", "the number of a beam");
-        const Position position{angle_deg(row, x, axes, true), angle_deg(row, y, axes, false), axes.x.starts_with("ra")};
+        const Position position{angle_deg(row, x, axes, true), angle_deg(row, y, axes, false),
+                                axes.x.starts_with("ra")};
         if (!positions.emplace(beam_number(label), position).second)
             refuse(row.place(), "beam {} is listed twice. Remove one of its rows.", beam_number(label));
     };

@@ -16,9 +16,7 @@ constexpr double same_tsamp = 1e-3;
 
 }  // namespace
 
-double on_clock(const Beam& beam, double time_s) {
-    return seconds_between(clock_zero, beam.header.start) + time_s;
-}
+double on_clock(const Beam& beam, double time_s) { return seconds_between(clock_zero, beam.header.start) + time_s; }
 
 Header Beam::whole_header() const {
     Header whole = header;

@@ -76,6 +76,7 @@ fs::path Archive::path_of(const Draft& draft) const { return folder_ / live_name
 Archive::Archive(const fs::path& folder, Settings settings, bool report,
                  const std::function<void(std::exception_ptr)>& failed)
     : folder_(folder),
+      lock_(folder),
       settings_(std::move(settings)),
       report_(report),
       finisher_(
@@ -88,7 +89,6 @@ Archive::Archive(const fs::path& folder, Settings settings, bool report,
           },
           failed),
       scribe_(most_queued_bytes, [this](std::vector<Record>& records) { write(records); }, failed) {
-    if (folder.empty()) throw ConfigError("The folder for the results has no name. Give it one.");
     if (!present(folder / ledger_name) && has_results(folder)) {
         throw OutputError(folder.string() + " already holds the results of a search. Choose another folder.");
     }

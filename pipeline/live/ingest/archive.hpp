@@ -10,6 +10,7 @@
 #include "pipeline/live/ingest/worker.hpp"
 #include "pipeline/results/sources/catalogue.hpp"
 #include "pipeline/results/store/store.hpp"
+#include "pipeline/results/tables/folder_lock.hpp"
 
 namespace hd::ingest {
 
@@ -92,6 +93,7 @@ private:
     void complete(const Closed& part) const;
 
     std::filesystem::path folder_;
+    FolderLock lock_;
     Settings settings_;
     bool report_;
     std::optional<Logbook> logbook_;

@@ -99,8 +99,7 @@ Logbook::Logbook(const fs::path& folder, std::set<std::string>& folders)
         if (cells[observation_at].empty()) return;
         const std::string_view mjd = cells[end_mjd_at];
         const std::size_t point = std::min(mjd.find('.'), mjd.size());
-        const Epoch end{whole(mjd.substr(0, point)),
-                        number("0" + std::string(mjd.substr(point))) * seconds_per_day};
+        const Epoch end{whole(mjd.substr(0, point)), number("0" + std::string(mjd.substr(point))) * seconds_per_day};
         note(static_cast<int>(whole(cells[source_at])), end, cells[observation_at],
              {.first = whole(cells[first_at]),
               .end = whole(cells[end_at]),

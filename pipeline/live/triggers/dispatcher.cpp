@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/live/triggers/courier.hpp"
@@ -28,16 +27,6 @@ bool ends_in_port(std::string_view name) {
            std::ranges::all_of(name.substr(colon + 1), input::is_digit);
 }
 
-/// Lines appended to a recording or a table would spoil it. A link, such as /dev/stdout, is taken as it is.
-std::unique_ptr<Link> json_file(const std::string& path) {
-    std::error_code unknown;
-    const bool is_plain = std::filesystem::is_regular_file(std::filesystem::symlink_status(path, unknown));
-    if (char first = 0; is_plain && std::ifstream(path) >> first && first != '{') {
-        throw OutputError(path + " holds something other than JSON lines. Give the triggers a file of their own.");
-    }
-    return file_link(path, true);
-}
-
 std::pair<Form, std::unique_ptr<Link>> open_receiver(const std::string& name) {
     std::string rest;
     const auto is = [&](std::string_view scheme) {
@@ -49,7 +38,7 @@ std::pair<Form, std::unique_ptr<Link>> open_receiver(const std::string& name) {
     if (is("tcp://")) return {Form::json, tcp_link(address(), TcpStyle::stream)};
     if (is("coincidencer://")) return {Form::coincidencer, tcp_link(address(), TcpStyle::one_shot)};
     if (is("voevent://")) return {Form::voevent, tcp_link(address(), TcpStyle::voevent)};
-    if (is("file://") || is("file:")) return {Form::json, json_file(rest)};
+    if (is("file://") || is("file:")) return {Form::json, json_file_link(rest)};
     if (name.empty() || name == "-" || name.find("://") != std::string::npos || ends_in_port(name)) {
         throw ConfigError(fmt::format(
             "'{}' is not a receiver of triggers. Give a FILE, udp://HOST:PORT, tcp://HOST:PORT, voevent:FOLDER, "
@@ -57,7 +46,7 @@ std::pair<Form, std::unique_ptr<Link>> open_receiver(const std::string& name) {
             name));
     }
     if (is("voevent:")) return {Form::voevent, folder_link(rest, ".xml")};
-    return {Form::json, json_file(name)};
+    return {Form::json, json_file_link(name)};
 }
 
 void check_order(std::string_view what, double low, double high) {

@@ -1,13 +1,15 @@
 #include <fcntl.h>
 #include <spdlog/fmt/fmt.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <utility>
 
+#include "hd/error.hpp"
 #include "pipeline/base/io/descriptor.hpp"
 #include "pipeline/base/io/text_file.hpp"
+#include "pipeline/base/text/text.hpp"
 #include "pipeline/live/triggers/link.hpp"
 
 namespace hd {
@@ -17,14 +19,14 @@ namespace fs = std::filesystem;
 
 class FileLink final : public Link {
 public:
-    FileLink(fs::path path, bool at_once) : path_(std::move(path)) {
+    FileLink(fs::path path, bool at_once, bool json) : path_(std::move(path)), json_(json) {
         if (std::error_code unknown; at_once && !fs::is_fifo(path_, unknown)) open();
     }
 
     [[nodiscard]] bool joins() const override { return true; }
 
     void deliver(std::string_view body, Deadline /*deadline*/) override {
-        if (!is_current()) open();
+        if (!file_.is_at(path_)) open();
         for (std::size_t written = 0; written < body.size();) {
             const ssize_t count = ::write(file_.get(), body.data() + written, body.size() - written);
             if (count < 0) fail(static_cast<off_t>(written));
@@ -33,19 +35,28 @@ public:
     }
 
 private:
-    [[nodiscard]] bool is_current() const {
-        struct stat held = {};
-        struct stat named = {};
-        return ::fstat(file_.get(), &held) == 0 && ::stat(path_.c_str(), &named) == 0 && held.st_ino == named.st_ino &&
-               held.st_dev == named.st_dev;
+    /// Lines appended to a recording or a table would spoil it, by whatever name or link it is reached. Only the
+    /// program's own output may hold other things.
+    void check_content(const Descriptor& file) const {
+        if (std::error_code unknown; !fs::is_regular_file(path_, unknown)) return;
+        if (file.is_at("/dev/stdout") || file.is_at("/dev/stderr")) return;
+        std::string start(64, ' ');
+        std::ifstream(path_).read(start.data(), std::ssize(start));
+        const std::string_view text = input::trim(start);
+        const auto is_text = [](unsigned char c) { return c >= ' ' || input::blanks.find(c) != std::string::npos; };
+        if (text.empty() || (text.starts_with('{') && std::ranges::all_of(text, is_text))) return;
+        throw OutputError(path_.string() +
+                          " holds something other than JSON lines. Give the triggers a file of their own.");
     }
 
     void open() {
         file_ = {};
         make_folder(path_.parent_path());
         // A pipe without a reader fails, where it would otherwise wait for one.
-        file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666));
-        if (!file_ || ::fcntl(file_.get(), F_SETFL, O_APPEND) != 0) cannot_write(path_);
+        Descriptor file(::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666));
+        if (!file || ::fcntl(file.get(), F_SETFL, O_APPEND) != 0) cannot_write(path_);
+        if (json_) check_content(file);
+        file_ = std::move(file);
     }
 
     /// Takes back what was written, so that a full disk leaves no half line.
@@ -58,6 +69,7 @@ private:
     }
 
     fs::path path_;
+    bool json_;
     Descriptor file_;
 };
 
@@ -94,8 +106,10 @@ private:
 }  // namespace
 
 std::unique_ptr<Link> file_link(fs::path path, bool at_once) {
-    return std::make_unique<FileLink>(std::move(path), at_once);
+    return std::make_unique<FileLink>(std::move(path), at_once, false);
 }
+
+std::unique_ptr<Link> json_file_link(fs::path path) { return std::make_unique<FileLink>(std::move(path), true, true); }
 
 std::unique_ptr<Link> folder_link(fs::path folder, std::string extension) {
     return std::make_unique<FolderLink>(std::move(folder), std::move(extension));

@@ -44,6 +44,9 @@ public:
 /// If `at_once`, the file is made now, so that one that cannot be is an OutputError.
 std::unique_ptr<Link> file_link(std::filesystem::path path, bool at_once);
 
+/// The same, at once, but for a file that holds anything other than JSON lines, which is an OutputError.
+std::unique_ptr<Link> json_file_link(std::filesystem::path path);
+
 /// Gives each message a file of its own, named by the time of writing. Throws OutputError if there can be no folder.
 std::unique_ptr<Link> folder_link(std::filesystem::path folder, std::string extension);
 

@@ -77,8 +77,7 @@ void close_pauses(std::vector<Player>& players) {
     for (std::size_t i = 0; i < players.size(); ++i) {
         if (i > 0) {
             const Player& before = players[i - 1];
-            players[i].begin_s =
-                std::min(end_s, before.begin_s + seconds_between(before.start(), players[i].start()));
+            players[i].begin_s = std::min(end_s, before.begin_s + seconds_between(before.start(), players[i].start()));
         }
         end_s = std::max(end_s, players[i].begin_s + players[i].length_s());
     }
@@ -109,8 +108,7 @@ void Rehearsal::finished(const Summary& summary) {
 }
 
 void Rehearsal::send(Dispatcher& dispatcher, double speed, const std::function<void()>& poll) {
-    std::ranges::stable_sort(finished_, {},
-                             [](const Observation& o) { return seconds_between({}, o.header.start); });
+    std::ranges::stable_sort(finished_, {}, [](const Observation& o) { return seconds_between({}, o.header.start); });
     std::vector<Player> players(finished_.begin(), finished_.end());
     close_pauses(players);
     using Turn = std::pair<double, std::size_t>;

@@ -68,7 +68,7 @@ private:
 
 SampleRange cut_range(const Candidate& candidate, const Header& header, double margin_s) {
     const auto [low, high] = std::ranges::minmax(header.freq_mhz);
-    const double sweep_s = candidate.dm * delay_per_dm(low, high);
+    const double sweep_s = header.dm_left(candidate.dm) * delay_per_dm(low, high);
     const double reach_s = margin_s + 4.0 * candidate.width_s;
     const auto within = [&](double sample, std::int64_t least, std::int64_t most) {
         return static_cast<std::int64_t>(std::clamp(sample, static_cast<double>(least), static_cast<double>(most)));

@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <bit>
 
-#include "pipeline/batch/replay/data.hpp"
 #include "pipeline/input/files/checks.hpp"
 #include "pipeline/input/files/relabelled.hpp"
 #include "pipeline/results/export/cut.hpp"
 #include "pipeline/results/export/formats.hpp"
 #include "pipeline/results/export/hdf5.hpp"
+#include "pipeline/results/store/searched_data.hpp"
 #include "pipeline/results/tables/tables.hpp"
 
 namespace hd {
@@ -95,7 +95,7 @@ bool your_reads(const Source& source, const std::vector<DataFile>& files) {
     const Header& header = source.header();
     const Packing& packing = source.packing();
     const fs::path ending = files.front().path.extension();
-    if (files.size() > 1 || packing.kind == SampleKind::signed_integer ||
+    if (files.size() > 1 || header.removed_dm != 0 || packing.kind == SampleKind::signed_integer ||
         !input::evenly_spaced(header.freq_mhz, -header.channel_mhz, 1e-2 * header.channel_mhz)) {
         return false;
     }
@@ -107,8 +107,9 @@ bool your_reads(const Source& source, const std::vector<DataFile>& files) {
 /// your_candmaker.py 0.6.7 fails on a coordinate that is missing or 0.
 bool your_knows(std::optional<double> degrees) { return degrees.value_or(0) != 0; }
 
-/// With a hair more than 0 for such a coordinate.
-Header positioned(Header header) {
+/// With a hair more than 0 for such a coordinate, and without refdm, a key that `your` cannot read.
+Header header_for_your(Header header) {
+    header.removed_dm = 0;
     for (auto* degrees : {&header.ra_deg, &header.dec_deg}) {
         if (!your_knows(*degrees)) *degrees = 1e-8;
     }
@@ -170,7 +171,7 @@ std::string to_your(const ExportJob& job) {
     };
     std::vector<ExportFolder::Place> cuts;
     if (job.options.cuts || !readable) {
-        cuts = write_cuts(job, Relabelled(*source, positioned(source->header())), range);
+        cuts = write_cuts(job, Relabelled(*source, header_for_your(source->header())), range);
     } else if (!your_knows(header.ra_deg) || !your_knows(header.dec_deg)) {
         spdlog::warn("{}: your_candmaker.py 0.6.7 fails on data without a sky position. With --cuts it works.",
                      header.file);
@@ -182,7 +183,7 @@ std::string to_your(const ExportJob& job) {
         const fs::path file = fs::absolute(cuts.empty() ? fs::path(source->header().file) : cuts[i].target);
         const std::int64_t sample = row.sample - (cuts.empty() ? 0 : range(candidates[i]).first);
         rows += fmt::format("{},{:.3f},{:.9f},{},{:.5f},0,{},1\n", path_cell(file.string()), row.snr,
-                            static_cast<double>(sample) * header.tsamp, row.filter, row.dm, mask);
+                            static_cast<double>(sample) * header.tsamp, row.filter, header.dm_left(row.dm), mask);
     }
     return rows;
 }

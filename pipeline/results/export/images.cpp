@@ -169,7 +169,8 @@ void sum_images([[maybe_unused]] Device device, const kernels::ImageWindow& wind
 
 SampleRange fetch_window(const HeimdallRow& row, const Header& header) {
     const auto [low, high] = std::ranges::minmax(header.freq_mhz);
-    const double reach = std::max(row.dm, 0.0) * delay_per_dm(low, high) / header.tsamp + std::ldexp(1, row.filter);
+    const double reach =
+        std::max(header.dm_left(row.dm), 0.0) * delay_per_dm(low, high) / header.tsamp + std::ldexp(1, row.filter);
     const std::int64_t least = image_size * bin_of(row);
     if (!(2 * reach <= max_window) || least > max_window) {
         input::refuse(header.file,
@@ -198,7 +199,7 @@ FetchImages fetch_images(const Source& source, const HeimdallRow& row, const std
     }
     const auto start = static_cast<int>(((count + bin - 1) / bin / 2 - image_size / 2) * (bin / step));
     const std::vector<int> places =
-        places_of(header, std::max(row.dm, 0.0), static_cast<double>(step) * header.tsamp, start);
+        places_of(header, std::max(header.dm_left(row.dm), 0.0), static_cast<double>(step) * header.tsamp, start);
     const kernels::ImageWindow window{.channels = header.channels(),
                                       .step = static_cast<int>(step),
                                       .bin = static_cast<int>(bin / step),

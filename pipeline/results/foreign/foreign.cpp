@@ -121,8 +121,9 @@ private:
             table_.rows, [](const ForeignRow& row) { return std::has_single_bit(static_cast<unsigned>(row.width_s)); });
         if (largest > max_log2_width || (powers && largest >= 16)) return;
         if (powers) {
-            spdlog::warn("{}: field 5 is read as log2 of the width. If it is the width, name that column width_samples.",
-                         path_.string());
+            spdlog::warn(
+                "{}: field 5 is read as log2 of the width. If it is the width, name that column width_samples.",
+                path_.string());
         }
         for (ForeignRow& row : table_.rows) row.width_s = std::exp2(row.width_s);
     }

@@ -88,7 +88,9 @@ void read_candidate_table(const std::filesystem::path& path, TableLayout& layout
         layout = counted_layout(head.names.size());
         // Names that are known must stand where the number of fields would have them.
         if (const auto named = partly_named.find(head.names.size()); named != partly_named.end()) {
-            const auto agree = [](Role a, Role b) { return a == Role::none || b == Role::none || a == b; };
+            const auto agree = [&](Role a, Role b) {
+                return a == Role::none || a == b || (b == Role::none && !layout.has(a));
+            };
             if (!std::ranges::equal(named->second.roles, layout.roles, agree))
                 refuse(path.string(), "{}. {}", lack, candidate_needs);
         }

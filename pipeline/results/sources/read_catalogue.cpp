@@ -59,9 +59,10 @@ public:
             path_, needs, [&](const TableHead& head) { return find_columns(head); },
             [&](const TableRow& row) { add_row(row); });
         if (found != TableFound::table) {
-            for_each_line(File(path_), [&](std::string_view line, std::int64_t number) { add_parameter(line, number); });
-            if (!is_database_) refuse(path_.string(), "this is not a catalogue of a known layout. {}", needs);
+            for_each_line(File(path_),
+                          [&](std::string_view line, std::int64_t number) { add_parameter(line, number); });
             end_source();
+            if (sources_.empty()) refuse(path_.string(), "this is not a catalogue of a known layout. {}", needs);
         }
         if (incomplete_ > 0) {
             spdlog::info("{}: {} sources; {} more lack a DM or a position.", path_.string(), sources_.size(),
@@ -105,7 +106,7 @@ private:
         if (parts.empty() || parts.front().starts_with('#')) return;
         const std::string key = plain_name(parts.front());
         const bool is_name = key == "psrj" || key == "psrb";
-        is_database_ = is_database_ || (is_name && parts.size() > 1 && std::ranges::count(parts, "RAJ") == 0);
+        is_database_ = is_database_ || is_name;
         if (parts.front().starts_with('@')) return end_source();
         if (!is_database_ || parts.size() < 2) return;
         const bool is_new = values_.try_emplace(key, std::string(parts[1]), field_number(parts[1], ' '), number).second;

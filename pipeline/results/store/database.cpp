@@ -1,9 +1,7 @@
 #include "pipeline/results/store/database.hpp"
 
 #include <SQLiteCpp/Backup.h>
-#include <fcntl.h>
 #include <sqlite3.h>
-#include <unistd.h>
 
 #include "hd/error.hpp"
 #include "pipeline/base/io/text_file.hpp"
@@ -13,16 +11,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Some clusters mount their file systems without locks. Asking about a folder disturbs no lock on a file in it.
-bool has_locks(const fs::path& folder) {
-    const int file = ::open(folder.c_str(), O_RDONLY | O_CLOEXEC);
-    if (file < 0) return true;
-    struct flock query = {};
-    query.l_type = F_RDLCK;
-    const bool refused =
-        ::fcntl(file, F_GETLK, &query) != 0 && (errno == ENOSYS || errno == ENOLCK || errno == ENOTSUP);
-    ::close(file);
-    return !refused;
+/// Some clusters mount their file systems without locks. The question goes through SQLite's own descriptor, since
+/// closing another would drop this process's locks on the file.
+bool has_locks(const SQLite::Database& database) {
+    sqlite3_file* file = nullptr;
+    sqlite3_file_control(database.getHandle(), "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file));
+    int locked = 0;
+    return file == nullptr || file->pMethods == nullptr ||
+           file->pMethods->xCheckReservedLock(file, &locked) == SQLITE_OK;
 }
 
 }  // namespace
@@ -32,7 +28,8 @@ Database::Database(fs::path path, Use use) : path_(std::move(path)), use_(use) {
     // A reader must be able to undo what a killed writer left half done. SQLite opens read-only if it may do no more.
     const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (use == Use::write ? SQLITE_OPEN_CREATE : 0);
     try {
-        database_.emplace(whole.string(), flags, 0, has_locks(whole.parent_path()) ? "unix" : "unix-none");
+        database_.emplace(whole.string(), flags, 0, "unix");
+        if (!has_locks(*database_)) database_.emplace(whole.string(), flags, 0, "unix-none");
     } catch (const SQLite::Exception& error) {
         fail(error);
     }

@@ -1,4 +1,4 @@
-#include "pipeline/batch/replay/data.hpp"
+#include "pipeline/results/store/searched_data.hpp"
 
 #include <tuple>
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,7 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view lock_name = "lock";
 constexpr std::string_view journal_name = "run.sqlite-journal";
 
 bool present(const fs::path& path) {
@@ -60,31 +58,26 @@ void check_free(const Destination& destination, Names names) {
                       " already holds results. Choose another folder, or replace them with --overwrite.");
 }
 
-ResultFolder::ResultFolder(const Destination& destination, Names names)
-    : names_(names), folder_(destination.folder), drafts_(folder_ / drafts_name), made_folder_(make_folder(folder_)) {
-    lock();
-    try {
-        check_free(destination, names);
-        clear_drafts();
-    } catch (...) {
-        keep_store();
-        release();
-        throw;
-    }
+void check_named(const Destination& destination) {
+    if (destination.folder.empty()) throw ConfigError("The folder for the results has no name. Give it one.");
 }
 
-ResultFolder::~ResultFolder() { release(); }
+void check_destination(const Destination& destination) {
+    check_named(destination);
+    check_free(destination);
+}
 
-void ResultFolder::lock() {
-    make_folder(drafts_);
-    const fs::path path = draft(lock_name);
-    lock_ = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (lock_ < 0) cannot_write(path);
-    // Any other failure means a file system without locks, as some clusters have: go on without one.
-    if (::flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        ::close(lock_);
-        throw OutputError("Another hodr is writing to " + folder_.string() +
-                          ". Wait for it, or choose another folder.");
+ResultFolder::ResultFolder(const Destination& destination, Names names)
+    : names_(names), folder_(destination.folder), drafts_(folder_ / drafts_name), lock_(folder_) {
+    check_free(destination, names);
+    clear_drafts();
+}
+
+ResultFolder::~ResultFolder() {
+    try {
+        clear_drafts();
+    } catch (const OutputError& error) {
+        spdlog::warn("{}", error.what());
     }
 }
 
@@ -101,19 +94,6 @@ void ResultFolder::clear_drafts() const {
     if (keep_store_ || std::ranges::find(names_, store_name) == names_.end()) return;
     remove_file(draft(journal_name));
     if (links_to_draft(folder_ / store_name)) remove_file(folder_ / store_name);
-}
-
-void ResultFolder::release() noexcept {
-    try {
-        clear_drafts();
-    } catch (const OutputError& error) {
-        spdlog::warn("{}", error.what());
-    }
-    std::error_code ignored;
-    fs::remove(draft(lock_name), ignored);
-    ::close(lock_);
-    fs::remove(drafts_, ignored);
-    if (made_folder_) ::rmdir(folder_.c_str());  // only if it is empty
 }
 
 void ResultFolder::commit() {

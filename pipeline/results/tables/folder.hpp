@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "hd/run.hpp"
+#include "pipeline/results/tables/folder_lock.hpp"
 
 namespace hd {
 
@@ -35,9 +36,15 @@ bool has_results(const std::filesystem::path& folder, Names names = result_names
 /// Throws OutputError if the destination holds results that may not be overwritten.
 void check_free(const Destination& destination, Names names = result_names);
 
+/// Throws if the destination has no name.
+void check_named(const Destination& destination);
+
+/// Throws if the destination has no name, or holds results that may not be overwritten.
+void check_destination(const Destination& destination);
+
 /// A folder of results being made. Its files are written to a hidden folder inside it, and commit() moves them into
 /// place; until then, and if it is never called, earlier results stay as they are.
-/// The hidden folder is locked, and the lock dies with the process, so what a killed run left is simply cleared.
+/// The folder is locked, so what a killed run left is simply cleared.
 class ResultFolder {
 public:
     /// Throws OutputError if the folder cannot be written, is in use, or is not free. It touches no file but those of
@@ -59,16 +66,13 @@ public:
     void commit();
 
 private:
-    void lock();
     void clear_drafts() const;
-    void release() noexcept;
 
     Names names_;
     std::filesystem::path folder_;
     std::filesystem::path drafts_;
-    bool made_folder_ = false;
+    FolderLock lock_;
     bool keep_store_ = false;
-    int lock_ = -1;
 };
 
 }  // namespace hd

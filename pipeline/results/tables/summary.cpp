@@ -1,6 +1,7 @@
 #include "pipeline/results/tables/summary.hpp"
 
-#include <spdlog/fmt/fmt.h>
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -89,6 +90,12 @@ std::vector<InputFile> inputs_of(const Settings& settings, std::span<const fs::p
     for (const std::string& item : settings.mask) add(mask_path(item));
     std::ranges::for_each(settings.catalogue, add);
     return inputs;
+}
+
+void record_failure(Outcome& outcome, const Error& error) {
+    outcome.error = error.what();
+    const bool named = outcome.error.find(outcome.file) != std::string::npos;
+    spdlog::error("{}{}", named ? "" : outcome.file + ": ", outcome.error);
 }
 
 std::string settings_json(const Settings& settings) { return text_of(version_and(settings)["settings"]); }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "hd/error.hpp"
 #include "hd/run.hpp"
 
 namespace hd {
@@ -27,6 +28,9 @@ struct Provenance {
     /// Noted before the search, so that one of a file that was still being copied does not pass for finished.
     std::vector<InputFile> inputs = inputs_of(settings, files);
 };
+
+/// Sets the outcome's error, and logs it with the file's name.
+void record_failure(Outcome& outcome, const Error& error);
 
 /// The text of one observation's summary.json.
 std::string summary_json(const Provenance& provenance, const Header& header, const Summary& summary);
