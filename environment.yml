@@ -34,6 +34,8 @@ dependencies:
   - font-ttf-dejavu-sans-mono=2.37
   - plotly=7.1.0
   - highfive=3.3.0
+  - c-blosc2=3.3.5
+  - lz4-c=1.10.0
   - pugixml=1.15
   - prometheus-cpp=1.3.0
   - python=3.13.16

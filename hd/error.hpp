@@ -29,4 +29,9 @@ struct DeviceError : Error {
     using Error::Error;
 };
 
+/// A device that works, but has too little memory for one search.
+struct MemoryError : DeviceError {
+    using DeviceError::DeviceError;
+};
+
 }  // namespace hd

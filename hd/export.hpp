@@ -45,6 +45,8 @@ struct ExportSelection {
     double max_dm = std::numeric_limits<double>::infinity();
     std::size_t top = std::numeric_limits<std::size_t>::max();  ///< the brightest so many of all observations
     std::optional<Candidate> instead{};  ///< an event of the caller's, in each observation, in place of the candidates
+    /// As `ids`, but each in the one observation that has that folder of results, or that data file.
+    std::vector<std::pair<std::string, std::int64_t>> named_ids{};
 };
 
 struct ExportOptions {

@@ -18,6 +18,9 @@ struct ReplayOptions {
     // For other tools' tables; 0 if not known.
     double tsamp = 0;  ///< s
     double freq_low_mhz = 0, freq_high_mhz = 0;
+
+    /// Whether to keep the runs that an interrupted replay has finished. The watcher is not told of those again.
+    bool resume = true;
 };
 
 /// Groups, sifts and thresholds again, as docs/replay.md describes. An input is a run's folder, a run.sqlite, or a

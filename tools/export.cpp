@@ -15,20 +15,26 @@
 namespace hd::cli {
 namespace {
 
-std::vector<std::int64_t> parse_ids(const std::vector<std::string>& lists) {
-    std::vector<std::int64_t> ids;
-    for (const std::string& list : lists) {
-        const auto words = input::words(list, ",; \t\r\n");
-        if (words.empty()) throw ConfigError("--id names no candidate. Give ids as in 3,7,12.");
-        for (const std::string_view word : words) {
+/// A name, as in beam02:3,7, holds for the ids that follow it in its list.
+void add_ids(const std::string& list, ExportSelection& selection) {
+    const std::size_t before = selection.ids.size() + selection.named_ids.size();
+    std::string name;
+    for (std::string_view item : input::words(list, ",;\r\n")) {
+        if (const std::size_t colon = item.rfind(':'); colon != std::string_view::npos) {
+            name = input::trim(item.substr(0, colon));
+            item.remove_prefix(colon + 1);
+        }
+        for (const std::string_view word : input::words(item)) {
             const double id = input::to_number(word).value_or(0);
             if (id < 1 || !input::is_whole(id)) {
-                throw ConfigError(fmt::format("--id: '{}' is not an id. Give them as in 3,7,12.", word));
+                throw ConfigError(fmt::format("--id: '{}' is not an id. Give them as in 3,7,12 or beam02:3.", word));
             }
-            ids.push_back(static_cast<std::int64_t>(id));
+            if (name.empty()) selection.ids.push_back(static_cast<std::int64_t>(id));
+            if (!name.empty()) selection.named_ids.emplace_back(name, static_cast<std::int64_t>(id));
         }
     }
-    return ids;
+    if (selection.ids.size() + selection.named_ids.size() == before)
+        throw ConfigError("--id names no candidate. Give ids as in 3,7,12 or beam02:3.");
 }
 
 Candidate parse_event(const std::string& text) {
@@ -47,7 +53,8 @@ Candidate parse_event(const std::string& text) {
 }
 
 ExportSelection selection_of(const Arguments& arguments) {
-    ExportSelection selection{.rejected = arguments.has("rejected"), .ids = parse_ids(arguments.list("id"))};
+    ExportSelection selection{.rejected = arguments.has("rejected")};
+    for (const std::string& list : arguments.list("id")) add_ids(list, selection);
     selection.min_snr = arguments.number("min-snr", selection.min_snr);
     selection.min_dm = arguments.number("min-dm", selection.min_dm);
     selection.max_dm = arguments.number("max-dm", selection.max_dm);
@@ -118,7 +125,10 @@ Command export_command() {
                     {"min-dm", "pc/cm^3", "only candidates at this DM or above"},
                     {"max-dm", "pc/cm^3", "only candidates at this DM or below"},
                     {"top", "count", "only the brightest so many"},
-                    {"id", "id,...", "only these candidates, accepted or rejected (may be repeated)", true},
+                    {"id", "[name:]id,...",
+                     "only these candidates, accepted or rejected: of the observation with that folder or file, or of "
+                     "each (may be repeated)",
+                     true},
                     {"rejected", "", "the rejected candidates too"},
                     {"at", "time,dm,width", "an event of your own in place of the candidates; seconds and pc/cm^3"},
                     {"margin", "s",

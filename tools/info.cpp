@@ -58,6 +58,7 @@ Command info_command() {
     std::vector<Option> options;
     for (const char* name : {"signedness", "bit_order", "intensity", "join"})
         options.push_back(setting_option(find_setting(name)));
+    options.push_back({"no-join", "", "show each file by itself"});
     return {.name = "info",
             .usage = "FILE... [options]",
             .summary = "show what is in a file",

@@ -37,6 +37,7 @@ int replay(const Arguments& arguments) {
         return show_run(destination, [&](Watcher& shown) { return hd::replay(inputs, destination, options, shown); });
     }
     const double speed = speed_of(arguments);
+    options.resume = false;  // nothing is sent until all has been replayed
     check_destination(destination);
     Dispatcher dispatcher(triggers_of(arguments, destination.folder));
     return show_run(destination, [&](Watcher& shown) {

@@ -50,7 +50,7 @@ public:
     std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
         void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (memory == MAP_FAILED) {
-            throw DeviceError("The search needs " + std::to_string(bytes >> 20) +
+            throw MemoryError("The search needs " + std::to_string(bytes >> 20) +
                               " MiB of memory, which this machine refused. Lower --dm-max or --block-samples.");
         }
         madvise(memory, bytes, MADV_HUGEPAGE);  // rows lie far apart, and small pages would overflow the TLB

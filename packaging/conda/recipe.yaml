@@ -58,6 +58,8 @@ requirements:
     - plotly
     - highfive
     - hdf5
+    - c-blosc2
+    - lz4-c
     - pugixml
     - prometheus-cpp
     - python

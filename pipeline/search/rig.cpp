@@ -100,7 +100,7 @@ void Rig::build_engine(const Stretch& stretch, Duty duty, Device where) {
         spdlog::info("Using the CPU: {}.", problem);
         return build_engine(stretch, duty, Device::cpu());
     }
-    throw DeviceError(fmt::format("Too little memory: {}. Lower --dm-max or --width-max{}.", problem,
+    throw MemoryError(fmt::format("Too little memory: {}. Lower --dm-max or --width-max{}.", problem,
                                   where.is_cuda() ? ", or use --device cpu" : ""));
 }
 

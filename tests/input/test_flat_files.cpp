@@ -64,11 +64,15 @@ TEST_CASE("A SIGPROC header's fields") {
                                              {"nsamples", little(99)},
                                              {"src_raj", little(83520.6)},
                                              {"src_dej", little(-3000.0)},
+                                             {"refdm", little(56.7)},
+                                             {"refrm", little(-40.0)},
                                              {"foff", little(0.5)}}));
     CHECK(header.format == "sigproc");
     CHECK(header.source_name == "Vela");
     CHECK(header.telescope == "Parkes");
     CHECK(header.beam == 7);
+    CHECK(header.removed_dm == 56.7);
+    CHECK(header_of(input::format_sigproc(header, {})).removed_dm == 56.7);
     CHECK(near(header.ra_deg.value_or(0), 15 * (8 + 35 / 60.0 + 20.6 / 3600), 1e-9));
     CHECK(header.dec_deg == -0.5);
     CHECK(header.start.mjd == 60000);
@@ -133,6 +137,33 @@ TEST_CASE("Signs are settled from the header and the data") {
     const auto values = levels(64, 2);
     CHECK(unpack(*open(scratch.write("a", sigproc({{"nbits", little(2)}}) + pack(values, 2, true)),
                        {.high_bits_first = true})) == values);
+}
+
+TEST_CASE("The order of bits is settled from the bandpass, the noise or neighbours that vary together") {
+    const int bits = GENERATE(2, 4);
+    const std::string sign = GENERATE("level", "noise", "together", "none", "notches");
+    CAPTURE(bits, sign);
+    constexpr int channels = 256;
+    const float top = static_cast<float>((1 << bits) - 1);
+    std::mt19937 random(bits);
+    std::normal_distribution<float> normal;
+    std::vector<float> values;
+    float before = 0;
+    for (int i = 0; i < 2000 * channels; ++i) {
+        const float own = normal(random);
+        const float ripple = std::sin(static_cast<float>(i % channels) / 5);
+        float x = own + (sign == "together" ? 0.1F * std::exchange(before, own) : 0);
+        if (sign == "level") x += 0.7F * ripple;
+        if (sign == "noise") x *= 1 + 0.6F * ripple;
+        if (sign == "notches" && i % 16 == 0) x = -9;
+        values.push_back(std::clamp(std::round(top / 2 + x * top / 5), 0.0F, top));
+    }
+    const Scratch scratch;
+    const std::string header = sigproc({{"nbits", little(bits)}, {"nchans", little(channels)}});
+    CHECK_FALSE(open(scratch.write("a", header + pack(values, bits)))->packing().big_endian);
+    const auto swapped = scratch.write("a", header + pack(values, bits, true));
+    CHECK(open(swapped)->packing().big_endian == (sign != "none" && sign != "notches"));
+    CHECK_FALSE(open(swapped, {.high_bits_first = false})->packing().big_endian);
 }
 
 TEST_CASE("Several IFs make total intensity") {
@@ -234,7 +265,8 @@ TEST_CASE("DADA files read as their SIGPROC twins") {
     const auto source = open(scratch.write("a", dada({{"NBIT", std::to_string(bits)},
                                                       {"HDR_SIZE", "8192"},
                                                       {"SOURCE", "Crab"},
-                                                      {"DEC", "-00:30:00"},
+                                                      {bits == 8 ? "DEC" : "DECJ", "-00:30:00"},
+                                                      {bits == 8 ? "RA" : "RAJ", "05:30:00"},
                                                       {"BEAM", "3"}}) +
                                                     pack(values, bits)));
     const Header& header = source->header();
@@ -245,6 +277,7 @@ TEST_CASE("DADA files read as their SIGPROC twins") {
     CHECK(header.start.seconds == 21600);
     CHECK(header.source_name == "Crab");
     CHECK(header.dec_deg == -0.5);
+    CHECK(header.ra_deg == 82.5);
     CHECK(header.beam == 3);
 }
 
@@ -298,7 +331,7 @@ TEST_CASE("A split DADA observation is one, with its gaps") {
     CHECK(group_observations(named) == std::vector<Paths>{{plain}, parts, {other}, {plain}, {lost}});
     CHECK_THAT(error_of([&] { open_observation(Paths{parts[0], other}); }), ContainsSubstring("does not continue"));
     CHECK_THAT(error_of([&] { open_observation(Paths{parts[0], parts[0]}); }), ContainsSubstring("overlap"));
-    CHECK_THAT(error_of([&] { open_observation(Paths{plain, plain}); }), ContainsSubstring("on its own"));
+    CHECK_THAT(error_of([&] { open_observation(Paths{plain, plain}); }), ContainsSubstring("overlap"));
 }
 
 TEST_CASE("An array is a source, without a copy") {

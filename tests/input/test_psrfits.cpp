@@ -56,13 +56,15 @@ struct Psrfits {
     bool timed = true;
     bool high_bits_first = true;
     std::vector<int> rows{0, 1, 2};  ///< their numbers in the observation
+    std::map<int, double> late_s{};  ///< by which OFFS_SUB is later, from each of these rows on
+    double first_mhz = 1400.05;
     Cards primary{};
     Cards subint{};
 
     static float scale(int row, int i) { return static_cast<float>(1 + row + i); }
     static float offset(int row, int i) { return static_cast<float>(10 * row - i); }
     static float weight(int row, int c) { return c == row % channels ? 0 : 0.5F; }
-    static double freq(int c) { return 1400.05 - c * 0.1; }
+    [[nodiscard]] double freq(int c) const { return first_mhz - c * 0.1; }
 
     [[nodiscard]] std::vector<float> raw(int row) const {
         auto values = levels(row_values * products, bits, row + 1);
@@ -91,12 +93,14 @@ struct Psrfits {
         const int scales = short_scales ? channels : products * channels;
         std::string data;
         for (const int row : rows) {
-            data += "abc" + big(timed ? (row + 0.5) * row_samples * tsamp : 0.0);
+            const auto next = late_s.upper_bound(row);
+            const double late = next == late_s.begin() ? 0 : std::prev(next)->second;
+            data += "abc" + big(timed ? (row + 0.5) * row_samples * tsamp + late : 0.0);
             for (int c = 0; c < channels; ++c) data += big(static_cast<float>(freq(c)));
             for (int c = 0; c < channels; ++c) data += big(weight(row, c));
             for (int i = 0; i < scales; ++i) data += big(offset(row, i));
             for (int i = 0; i < scales; ++i) data += big(static_cast<double>(scale(row, i)));
-            data += pack(raw(row), bits, high_bits_first);
+            data += pack(raw(row), bits, bits > 8 ? code != 'B' : high_bits_first);
         }
         const int element_bits = std::map<char, int>{{'X', 1}, {'B', 8}, {'I', 16}, {'E', 32}}[code];
         const auto form = [](auto count, char type) { return "'" + std::to_string(count) + type + "'"; };
@@ -202,6 +206,70 @@ TEST_CASE("A PSRFITS header's fields") {
     }
 }
 
+TEST_CASE("When a PSRFITS file begins") {
+    const Scratch scratch;
+    const auto start = [&](const Psrfits& file) {
+        return open(scratch.write("a", file.bytes()))->header().start.seconds - 100.25;
+    };
+    CHECK(near(start({.primary = {{"BE_DELAY", "0.002"}}}), 0.002, 1e-9));
+    CHECK(near(start({.primary = {{"BE_DELAY", "'*'"}}}), 0, 1e-9));
+    CHECK(near(start({.subint = {{"NSUBOFFS", "3"}}}), 0.036, 1e-9));
+    CHECK(near(start({.rows = {5, 6}, .subint = {{"NSUBOFFS", "3"}}}), 0.060, 1e-9));
+    // The column of times, renamed, holds the index.
+    const auto indexed = [](double index) {
+        return Psrfits{.rows = {0}, .late_s = {{0, index - 0.006}}, .subint = {{"TTYPE2", "'INDEXVAL'"}}};
+    };
+    CHECK(near(start(indexed(1)), 0, 1e-9));
+    CHECK(near(start(indexed(11)), 0.12, 1e-9));
+    CHECK(open(scratch.write("a", Psrfits{.primary = {{"CHAN_DM", "56.7"}}}.bytes()))->header().coherent_dm == 56.7);
+    const Paths anew{scratch.write("a", Psrfits{}.bytes()),
+                     scratch.write("b", Psrfits{.rows = {3, 4}, .late_s = {{0, -0.036}}}.bytes())};
+    CHECK(unpack(*open_observation(anew)) == Psrfits{}.total({0, 1, 2, 3, 4}));
+}
+
+TEST_CASE("After a gap of any length, PSRFITS rows are in their place") {
+    const int bits = GENERATE(2, 8);
+    const int gap = GENERATE(1, 5, 11, 17, 1000);
+    CAPTURE(bits, gap);
+    const std::vector rows{0, 1, 2, 3, 4, 5};
+    Psrfits file{
+        .bits = bits, .products = 2, .summed = 2, .rows = rows, .late_s = {{4, (gap + 0.13) * Psrfits::tsamp}}};
+    auto expected = file.total(rows);
+    expected.insert(expected.begin() + 4 * Psrfits::row_values, std::size_t{Psrfits::channels} * gap, 0);
+    const Scratch scratch;
+    const auto source = open(scratch.write("a", file.bytes()));
+    CHECK(unpack(*source) == expected);
+    CHECK(std::ranges::equal(unpack(*source, 56, 9), std::span(expected).subspan(336, 54)));
+    file.rows = {0, 1, 2, 3};
+    const auto first = scratch.write("a", file.bytes());
+    file.rows = {4, 5};
+    CHECK(unpack(*open_observation(Paths{first, scratch.write("b", file.bytes())})) == expected);
+}
+
+TEST_CASE("Jitter in OFFS_SUB is no gap") {
+    Psrfits file{.rows = {}};
+    std::mt19937 random(1);
+    for (int row = 0; row < 60; row += row == 30 ? 2 : 1) {
+        file.rows.push_back(row);
+        file.late_s[row] = std::uniform_real_distribution(-0.7e-3, 0.7e-3)(random);
+    }
+    CHECK(file.reads_right());
+}
+
+TEST_CASE("PSRFITS sub-bands keep their own scales") {
+    const Scratch scratch;
+    const Psrfits high{.products = 2, .summed = 2};
+    const Psrfits low{.products = 2, .summed = 2, .rows = {0, 2}, .first_mhz = 1399.45};
+    const Paths files{scratch.write("a", high.bytes()), scratch.write("b", low.bytes())};
+    CHECK(group_observations(files) == std::vector<Paths>{files});
+    const std::array bands{high.total(high.rows), low.total(low.rows)};
+    std::vector<float> expected;
+    for (std::size_t at = 0; at < bands[0].size(); at += Psrfits::channels) {
+        for (const auto& band : bands) std::copy_n(&band[at], Psrfits::channels, std::back_inserter(expected));
+    }
+    CHECK(unpack(*open_observation(files)) == expected);
+}
+
 TEST_CASE("Dropped PSRFITS rows read as nothing, in their place") {
     std::mt19937 random(GENERATE(1U, 2U, 3U, 4U, 5U, 6U));
     Psrfits file{.bits = 2, .rows = {}};
@@ -280,6 +348,7 @@ TEST_CASE("PSRFITS files that cannot be searched are refused by name") {
         {Psrfits{.rows = {0, 90'000'000}}.bytes(), "missing"},
         {std::string(whole).replace(whole.rfind("TFIELDS") + 10, 8, "20000000"), "its TFIELDS card"},
         {std::string(whole).replace(whole.rfind("NAXIS1") + 10, 1, "?"), "its NAXIS1 card"},
+        {whole + whole, "a second FITS file"},
         {whole.substr(0, 1000), "cut short"},
         {whole.substr(0, 9000), "cut short"},
         {whole.substr(0, whole.size() - 2800), "cut short"}};
@@ -342,6 +411,17 @@ TEST_CASE("Real filterbanks of few bits") {
     auto first = unpack(*source, 0, 1);
     first.resize(4);
     CHECK(first == begins);
+}
+
+TEST_CASE("Real spectra in few bits are read alike in either order") {
+    const int bits = GENERATE(2, 4);
+    auto values = unpack(*open(real_file("your/28.fil")));
+    const auto top = static_cast<float>((1 << bits) - 1);
+    for (float& value : values) value = std::clamp(std::round(top / 2 + (value - 128) * top / 64), 0.0F, top);
+    const Scratch scratch;
+    const std::string header = sigproc({{"nbits", little(bits)}, {"nchans", little(336)}});
+    for (const bool high_first : {false, true})
+        CHECK((unpack(*open(scratch.write("a", header + pack(values, bits, high_first)))) == values));
 }
 
 TEST_CASE("A synthetic pulsar from another program") {

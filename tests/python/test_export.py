@@ -109,6 +109,20 @@ def test_presto_has_events_and_information_for_each_dm(run, export):
         assert values[15:19] == ["1248", "256", "64", "4"]
 
 
+def test_one_presto_file_has_its_information_beside_it(command, run, tmp_path):
+    command("export", run, "--to", "presto", "-o", tmp_path / "all.singlepulse")
+    assert len(rows(tmp_path / "all.singlepulse")) == len(PULSES)
+    values = [line[43:] for line in (tmp_path / "all.inf").read_text().splitlines()]
+    brightest = max(table(run / "candidates.csv"), key=lambda row: float(row["snr"]))
+    assert (values[0], values[14]) == ("all", f"{float(brightest['dm']):.2f}")
+
+
+@pytest.mark.parametrize("ivorn", ["uk/x", "-uk/x", "org//x", "org/x/", "org/../x", "org/./x", "org"])
+def test_an_ivorn_that_brokers_reject_is_refused(command, run, tmp_path, ivorn):
+    words = ["export", run, "--to", "voevent", "-o", tmp_path, f"--voevent=ivorn=ivo://{ivorn}"]
+    assert "cannot name a stream" in command(*words, status=2).stderr
+
+
 def test_transientx_rows_have_eleven_fields(run, export):
     path = only(export(run, "transientx"))
     assert path.name == "obs_60000.5000000000_cfbf00003.cands"
@@ -123,7 +137,7 @@ def test_transientx_rows_have_eleven_fields(run, export):
 )
 def test_one_file_can_be_replayed(command, run, tmp_path, to, name):
     command("export", run, "--to", to, "-o", tmp_path / name)
-    command("replay", only(tmp_path), "-o", tmp_path / "again")
+    command("replay", tmp_path / name, "-o", tmp_path / "again")
     again, found = table(tmp_path / "again/candidates.csv"), table(run / "candidates.csv")
     assert [float(row["dm"]) for row in again] == pytest.approx([float(row["dm"]) for row in found], abs=0.006)
     assert "needs the data" in command("export", tmp_path / "again", "--to=fil", "-o", tmp_path / "x", status=1).stderr

@@ -143,3 +143,8 @@ def test_your_reads_the_table_and_the_cuts_and_makes_the_same_images(command, tm
         with h5py.File(path) as a, h5py.File(theirs) as b:
             start_a, start_b = ((f.attrs["tstart"] - 60000.5) * 86400 + f.attrs["tcand"] for f in (a, b))
             assert start_a == pytest.approx(start_b, abs=1e-6)
+            assert set(a.attrs) >= set(b.attrs)
+            if case[1] < 0:
+                for key in ("format", "dtype", "npol", "native_nchans", "native_nspectra", "tstart_utc", "poln_order"):
+                    assert a.attrs[key] == b.attrs[key]
+                assert (a.attrs["gl"] - 180, a.attrs["gb"]) == pytest.approx((b.attrs["gl"], b.attrs["gb"]), abs=1e-3)

@@ -1,5 +1,4 @@
-"""A real PSRDADA ring. These run where hodr was built with the library, and its tools are on the PATH or in
-$PSRDADA_ROOT/bin."""
+"""A real PSRDADA ring. These run where its tools are on the PATH or in $PSRDADA_ROOT/bin."""
 
 import os
 import random
@@ -24,14 +23,11 @@ def make_ring(key):
 
 
 @pytest.fixture
-def ring(program, tmp_path):
+def ring():
     """The key of a new ring, which is destroyed afterwards."""
     key = f"{random.SystemRandom().randrange(0x1000_0000, 0x7000_0000, 2):x}"
     make_ring(key)
     try:
-        words = [program, "ingest", f"dada:{key}", "-o", tmp_path / "probe", "--idle", "0.1", "--device", "cpu"]
-        if "without PSRDADA" in subprocess.run(words, capture_output=True, text=True, check=False).stderr:
-            pytest.skip("hodr was built without PSRDADA")
         yield key
     finally:
         subprocess.run([tool("dada_db"), "-k", key, "-d"], check=True, capture_output=True)
@@ -121,3 +117,9 @@ def test_the_ring_of_a_writer_that_died_is_not_read_until_it_is_made_again(inges
     running.ends()
     assert (float(table(out / "candidates.csv")[-1]["mjd"]) - 60000) * 86400 == pytest.approx(3604, abs=0.01)
     check_books(out, 3608)
+
+
+def test_without_the_library_a_ring_is_refused_with_the_way_out(command, tmp_path):
+    done = command("heimdall", "-k", "a000", status=1, cwd=tmp_path, env=os.environ | {"PSRDADA_ROOT": str(tmp_path)})
+    assert "PSRDADA cannot be loaded" in done.stderr
+    assert "PSRDADA_ROOT" in done.stderr

@@ -1,4 +1,6 @@
+import fcntl
 import os
+import resource
 import shutil
 import subprocess
 from pathlib import Path
@@ -93,6 +95,119 @@ def test_a_search_that_is_killed_again_and_again_ends_with_the_same_table(comman
         (folder / "summary.json").rename(folder / ".unfinished/summary.json")
     assert command(*search).stderr.count("accepted") == 1
     assert table("out") == table("whole")
+
+
+def test_a_folder_may_grow_by_an_observation_or_by_a_part_of_one(command):
+    search = ["search", "data", "-o", "out", *QUICK]
+    observe("data/a.fil", [(1, 100, 20, 3)])
+    command(*search)
+    observe("data/b.fil", [(1, 150, 20, 3)], mjd=60000 + 2 / 86400)
+    assert "joined with 1 more file" in command(*search).stderr
+    assert [round(float(row["time_s"])) for row in rows("out")] == [1, 3]
+    observe("data/c.fil", [(1, 200, 20, 3)], mjd=60001.0)
+    assert command(*search).stderr.count("accepted") == 1
+    assert [row["folder"] for row in rows("out")] == ["a", "a", "c"]
+    assert not Path("out/run.sqlite").exists()
+    observe("data/d.fil", [(1, 250, 20, 3)], mjd=60001 + 2 / 86400)
+    assert command(*search).stderr.count("accepted") == 1
+    command("search", "data", "-o", "whole", *QUICK)
+    assert table("out") == table("whole")
+    command("search", "data", "-o", "apart", *QUICK, "--no-join")
+    assert [row["folder"] for row in rows("apart")] == ["a", "b", "c", "d"]
+
+
+def test_files_joined_with_cat_keep_their_own_dates(command):
+    observe("a.fil", [(1, 100, 20, 3)])
+    observe("b.fil", [(0.5, 200, 20, 3)], mjd=60001.0)
+    Path("ab.fil").write_bytes(Path("a.fil").read_bytes() + Path("b.fil").read_bytes())
+    command("search", "ab.fil", "-o", "out", *QUICK)
+    command("search", "a.fil", "b.fil", "-o", "apart", *QUICK)
+    assert [(row["mjd"], row["snr"]) for row in rows("out")] == [(row["mjd"], row["snr"]) for row in rows("apart")]
+    assert "(2 files)" in command("export", "out", "--to", "fil", "-o", "cuts").stderr
+
+
+def test_a_file_that_needs_too_much_memory_is_named_and_the_rest_go_on(command):
+    observe_many("data", 2)
+    huge = ["--channels", 16384, "--fch1", 800, "--foff=-0.0244", "--tsamp", 1e-5, "--seconds", 0.01]
+    command("simulate", "-o", "data/a.fil", *huge)
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+
+    done = command("search", "data", "-o", "out", "--device", "cpu", "--threads", 1, status=1, preexec_fn=limit)
+    (failed,) = summary("out")["failed"]
+    assert "memory" in failed["error"]
+    assert failed["file"] == "data/a.fil" and "data/a.fil" in done.stderr
+    assert len(rows("out")) == 2
+
+
+def test_an_interrupted_replay_of_many_runs_goes_on_from_any_folder(command, monkeypatch):
+    observe_many("data", 3)
+    Path("known.csv").write_text("name,ra,dec,dm\nA,1,2,3\n")
+    command("search", "data", "-o", "run", *QUICK, "--catalogue", "known.csv")
+    monkeypatch.chdir("data")
+    replay = ["replay", "../run", "-o", "out", "--threshold", 8]
+    command(*replay)
+    whole = table("out")
+    assert "already holds" in command(*replay, status=1).stderr
+    shutil.rmtree("out/beam002")
+    for name in ["summary.json", "candidates.csv", "report.html"]:
+        Path("out", name).unlink()
+    assert "threshold = 8.0, not 9.0" in command(*replay[:-1], 9, status=1).stderr
+    assert command(*replay).stderr.count("accepted") == 1
+    assert table("out") == whole
+
+
+def test_search_replay_and_ingest_keep_each_other_out_of_a_folder(command, program):
+    observe("a.fil", [(1, 100, 20, 3)])
+    command("search", "a.fil", "-o", "run", *QUICK)
+    ingest = ["ingest", "-", "-o", "out", *QUICK]
+    with subprocess.Popen([program, *ingest], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as running:
+        wait_for(Path("out/ledger.csv").exists, "the ledger")
+        for words in (["search", "a.fil", *QUICK], ["replay", "run"]):
+            assert "Another hodr" in command(*words, "-o", "out", "--overwrite", status=1).stderr
+        running.communicate(Path("a.fil").read_bytes())
+    assert len(rows("out")) == 1
+    Path("out/.unfinished").mkdir()
+    with open("out/.unfinished/lock", "w") as as_a_search_holds_it:
+        fcntl.flock(as_a_search_holds_it, fcntl.LOCK_EX)
+        assert "Another hodr" in command(*ingest, status=1, stdin=subprocess.DEVNULL).stderr
+
+
+def test_a_file_system_without_locks_will_do(command):
+    compiler = os.environ.get("CC") or shutil.which("cc") or pytest.skip("there is no C compiler")
+    subprocess.run([compiler, "-shared", "-fPIC", Path(__file__).with_name("without_locks.c"), "-o", "shim.so", "-ldl"], check=True)
+    without = {"env": os.environ | {"LD_PRELOAD": os.path.abspath("shim.so"), "ASAN_OPTIONS": "verify_asan_link_order=0"}}
+    observe("a.fil", [(1, 100, 20, 3)])
+    command("search", "a.fil", "-o", "out", *QUICK, **without)
+    command("replay", "out", "-o", "again", **without)
+    assert len(rows("again")) == 1
+
+
+def test_triggers_are_not_appended_to_data_by_any_name(command, program):
+    observe("a.fil", [(1, 100, 20, 3)])
+    command("search", "a.fil", "-o", "run", *QUICK)
+    Path("link").symlink_to("a.fil")
+    Path("series.dat").write_bytes(b"{" + np.ones(99, "f4").tobytes())
+    for name in ["a.fil", "link", "series.dat"]:
+        before = Path(name).read_bytes()
+        assert "other than JSON" in command("replay", "run", "-o", "out", "--trigger", name, status=1).stderr
+        assert Path(name).read_bytes() == before
+    Path("log").write_text("Tonight\n")
+    with open("log", "a") as log:
+        subprocess.run([program, "replay", "run", "-o", "out", "--trigger", "/dev/stdout"], stdout=log, check=True)
+    assert '{"mjd"' in Path("log").read_text()
+
+
+def test_an_id_may_name_its_observation(command):
+    observe_many("data", 3)
+    command("search", "data", "-o", "run", *QUICK)
+    ids = [row["id"] for row in rows("run")]
+    chosen = f"beam000:{ids[0]},data/beam002.fil:{ids[2]}"
+    command("export", "run", "--to", "voevent", "-o", "events", "--id", chosen)
+    assert sorted(os.listdir("events")) == [f"beam000_{ids[0]}.xml", f"beam002_{ids[2]}.xml"]
+    for wrong, said in [("beam009:1", "No observation is named"), ("beam001:999", "beam001.fil has the id 999")]:
+        assert said in command("export", "run", "--to", "voevent", "-o", "none", "--id", wrong, status=2).stderr
 
 
 def write_plan(command, *words):

@@ -63,7 +63,8 @@ std::vector<Received> receive(std::vector<std::string> transfers, std::size_t mo
             const auto arrival = inlet.next({});
             if (!arrival) return all;
             Received& one = all.emplace_back();
-            one.description = input::setup_of(arrival->header, arrival->packing) + arrival->fingerprint;
+            const input::Piece piece(arrival->header, arrival->packing);
+            one.description = piece.setup + std::to_string(piece.band) + arrival->fingerprint;
             std::string room(1 + below(random, 3000), '\0');
             while (const std::size_t count = inlet.read(room, {})) one.data.append(room, 0, count);
         } catch (const InputError& error) {

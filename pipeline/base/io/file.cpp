@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <optional>
 #include <system_error>
 
@@ -16,16 +17,42 @@ namespace {
 
 std::string last_error() { return std::generic_category().message(errno); }
 
+struct FileRange {
+    std::filesystem::path file;
+    std::int64_t begin = 0, end = INT64_MAX;
+};
+
+FileRange range_of(const std::filesystem::path& path) {
+    const std::string_view name = path.native();
+    const std::size_t mark = name.rfind('#');
+    std::error_code unknown;
+    if (mark == std::string_view::npos || std::filesystem::exists(path, unknown)) return {path};
+    FileRange range{name.substr(0, mark)};
+    const char* const dash = std::from_chars(name.begin() + mark + 1, name.end(), range.begin).ptr;
+    if (dash != name.end()) std::from_chars(dash + 1, name.end(), range.end);
+    const bool is_part =
+        range.begin >= 0 && range.begin < range.end && name == name_of_part(range.file, range.begin, range.end);
+    return is_part ? range : FileRange{path};
+}
+
 }  // namespace
 
+std::string name_of_part(const std::string& file, std::int64_t begin, std::int64_t end) {
+    return fmt::format("{}#{}-{}", file, begin, end);
+}
+
+std::filesystem::path whole_file(const std::filesystem::path& path) { return range_of(path).file; }
+
 File::File(const std::filesystem::path& path) : name_(path.string()) {
+    const FileRange range = range_of(path);
     struct stat status{};
-    if (::stat(path.c_str(), &status) != 0) refuse(name_, "cannot open it: {}.", last_error());
+    if (::stat(range.file.c_str(), &status) != 0) refuse(name_, "cannot open it: {}.", last_error());
     if (S_ISDIR(status.st_mode)) refuse(name_, "this is a folder. Name the files in it.");
     if (!S_ISREG(status.st_mode)) refuse(name_, "this is a pipe or a device. Save its data to a file first.");
-    size_ = status.st_size;
-    absolute_ = std::filesystem::absolute(path);
-    descriptor_ = Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    first_byte_ = std::min<std::int64_t>(range.begin, status.st_size);
+    size_ = std::min<std::int64_t>(range.end, status.st_size) - first_byte_;
+    absolute_ = std::filesystem::absolute(range.file);
+    descriptor_ = Descriptor(::open(range.file.c_str(), O_RDONLY | O_CLOEXEC));
     if (!descriptor_) refuse(name_, "cannot open it: {}.", last_error());
 }
 
@@ -33,7 +60,7 @@ void File::read(std::int64_t offset, std::span<std::byte> out) const {
     const auto reopened = descriptor_ ? std::nullopt : std::optional<File>(absolute_);
     const int descriptor = (reopened ? reopened->descriptor_ : descriptor_).get();
     while (!out.empty()) {
-        const ssize_t got = ::pread(descriptor, out.data(), out.size(), offset);
+        const ssize_t got = ::pread(descriptor, out.data(), out.size(), first_byte_ + offset);
         if (got < 0 && errno == EINTR) continue;
         if (got < 0) refuse(name_, "cannot read at byte {}: {}.", offset, last_error());
         if (got == 0)

@@ -10,13 +10,21 @@
 
 namespace hd::input {
 
-/// A regular file, read by position from any number of threads. Failures are thrown as InputError.
+/// "NAME#BEGIN-END", which stands for those bytes of a file, the last excluded, unless a file has that very name.
+std::string name_of_part(const std::string& file, std::int64_t begin, std::int64_t end);
+
+/// The file that such a name is a part of; any other name as it is.
+std::filesystem::path whole_file(const std::filesystem::path& path);
+
+/// A regular file or a part of one, read by position from any number of threads. Failures are thrown as InputError.
 class File {
 public:
     explicit File(const std::filesystem::path& path);
 
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] std::int64_t size() const { return size_; }
+    /// Where a part begins in its file.
+    [[nodiscard]] std::int64_t first_byte() const { return first_byte_; }
 
     /// Fills all of `out`.
     void read(std::int64_t offset, std::span<std::byte> out) const;
@@ -31,7 +39,7 @@ public:
 private:
     std::string name_;
     std::filesystem::path absolute_;
-    std::int64_t size_ = 0;
+    std::int64_t first_byte_ = 0, size_ = 0;
     Descriptor descriptor_;
 };
 

@@ -8,6 +8,7 @@
 #include "hd/error.hpp"
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/batch/replay/jobs.hpp"
+#include "pipeline/batch/replay/rules.hpp"
 #include "pipeline/results/store/searched_data.hpp"
 #include "pipeline/results/store/store.hpp"
 #include "pipeline/results/tables/folder.hpp"
@@ -67,6 +68,14 @@ fs::path base_of_table(const fs::path& table) {
     return per_dm ? table.parent_path() / stem.substr(0, mark) : fs::path();
 }
 
+/// Null if there are none; the replay then says why.
+std::shared_ptr<const Settings> settings_for(const fs::path& path, const ReplayOptions& options) try {
+    const Store store(path);
+    return std::make_shared<const Settings>(replay_settings(path.string(), store.origin(), store.settings(), options));
+} catch (const Error&) {
+    return nullptr;
+}
+
 void check_band(const ReplayOptions& options) {
     const double low = options.freq_low_mhz;
     const double high = options.freq_high_mhz;
@@ -98,8 +107,11 @@ std::vector<Outcome> replay(std::span<const fs::path> inputs, const Destination&
     std::vector<Job> jobs;
     const auto add_store = [&](const fs::path& store) {
         check_not_a_draft(store, destination.folder);
-        jobs.push_back({store.string(), stem_of_store(store),
-                        [&options, store](const Slot& slot) { replay_store(store, options, slot); }});
+        jobs.push_back({store.string(),
+                        stem_of_store(store),
+                        [&options, store](const Slot& slot) { replay_store(store, options, slot); },
+                        options.resume ? settings_for(store, options) : nullptr,
+                        {store}});
     };
     const auto add_tables = [&](const std::vector<fs::path>& tables, const fs::path& stem) {
         std::ranges::move(table_jobs(tables, stem.string(), options), std::back_inserter(jobs));

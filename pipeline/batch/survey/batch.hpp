@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,9 +20,9 @@ struct Job {
     std::string file;
     std::string stem;  ///< names its folder among several
     std::function<void(const Slot&)> run;
-    /// Only a search has these. Results that were made from the same are kept, and the files are read ahead.
-    const Settings* settings = nullptr;
-    std::span<const std::filesystem::path> files{};
+    /// If it has these, results that were made from the same are kept, and the files are read ahead.
+    std::shared_ptr<const Settings> settings{};
+    std::vector<std::filesystem::path> files{};
 };
 
 /// Is told which jobs are to run, and returns the number of workers that it has made ready for them.
@@ -40,7 +41,8 @@ public:
     /// The jobs that are still to run. Throws OutputError if other results are in their way, or in that of the table.
     [[nodiscard]] std::vector<std::size_t> unfinished() const;
 
-    /// Runs some jobs, `workers` at a time. One that cannot be read is logged, and the rest go on.
+    /// Runs some jobs, `workers` at a time. One that cannot be read, or needs too much memory, is logged, and the rest
+    /// go on.
     void run(std::span<const std::size_t> which, std::size_t workers, Watcher& watcher);
     /// Runs the unfinished jobs, on as many workers as `prepare` gives for them, and makes the table of all.
     void complete(const PrepareWorkers& prepare, Watcher& watcher);
@@ -48,6 +50,8 @@ public:
     [[nodiscard]] const std::vector<Outcome>& outcomes() const { return outcomes_; }
 
 private:
+    /// The only observation of an earlier run has its results in the destination itself. It gets them in its folder.
+    void adopt_single_results() const;
     void run_one(std::size_t job, const Slot& slot);
 
     std::span<const Job> jobs_;

@@ -75,10 +75,11 @@ void search_into(const Slot& slot, Machine& machine, const Source& source, const
 
 std::vector<Job> search_jobs(const Observations& observations, const Settings& settings,
                              const std::function<void(std::size_t, const Slot&)>& run) {
+    const auto shared = std::make_shared<const Settings>(settings);
     std::vector<Job> jobs;
     for (const auto& files : observations) {
         jobs.push_back({files.front().string(), files.front().stem().string(),
-                        [run, number = jobs.size()](const Slot& slot) { run(number, slot); }, &settings, files});
+                        [run, number = jobs.size()](const Slot& slot) { run(number, slot); }, shared, files});
     }
     return jobs;
 }

@@ -17,7 +17,7 @@ using Observations = std::vector<std::vector<std::filesystem::path>>;
 /// Searches one observation into its slot's folder.
 void search_into(const Slot& slot, Machine& machine, const Source& source, const Provenance& provenance);
 
-/// A job for each observation, which calls `run` with its number. The first two arguments must outlive the jobs.
+/// A job for each observation, which calls `run` with its number.
 std::vector<Job> search_jobs(const Observations& observations, const Settings& settings,
                              const std::function<void(std::size_t, const Slot&)>& run);
 

@@ -82,6 +82,18 @@ std::int64_t whole_spectra(const Header& header, const Packing& packing, std::in
     return samples;
 }
 
+void warn_of_barycentring(std::string_view name) {
+    spdlog::warn("{}: the data are barycentred, so times and MJDs are barycentric too.", name);
+}
+
+void refuse_concatenated(const File& file, std::int64_t at) {
+    const std::string whole = whole_file(file.name()).string();
+    const std::int64_t next = file.first_byte() + at;
+    refuse(file.name(),
+           "another header begins at byte {}, as if files were joined with cat. Search those, or {} and {}.", next,
+           name_of_part(whole, file.first_byte(), next), name_of_part(whole, next, file.first_byte() + file.size()));
+}
+
 void check_gaps(const Header& header, double missing_samples) {
     const double seconds = missing_samples * header.tsamp;
     if (seconds > seconds_per_day) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "hd/source.hpp"
+#include "pipeline/base/io/file.hpp"
 #include "pipeline/base/text/refuse.hpp"
 #include "pipeline/base/time/utc.hpp"
 
@@ -42,6 +43,11 @@ double stated_dm(std::string_view name, std::optional<double> dm);
 
 /// The number of whole spectra in `bytes`. Logs a last one that is cut short, and refuses if there are none.
 std::int64_t whole_spectra(const Header& header, const Packing& packing, std::int64_t bytes);
+
+void warn_of_barycentring(std::string_view name);
+
+/// Refuses a file in which another header begins at byte `at`.
+[[noreturn]] void refuse_concatenated(const File& file, std::int64_t at);
 
 /// Logs the spectra that are missing within an observation, and refuses more than a day of them.
 void check_gaps(const Header& header, double missing_samples);

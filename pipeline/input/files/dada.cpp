@@ -221,14 +221,27 @@ DadaHeader parse_dada(std::string_view name, std::string_view text) {
 Piece dada_piece(const File& file) {
     const DadaHeader parsed = read_header(file);
     const double byte_s = seconds_per_byte(parsed);
-    // Bytes are counted from the origin, so it is part of the set-up.
-    return {.setup = fmt::format("{} {} {} {}", setup_of(parsed.header, parsed.packing), parsed.interleaved,
-                                 parsed.origin.mjd, parsed.origin.seconds),
-            .origin = parsed.origin,
-            .begin_s = static_cast<double>(parsed.offset) * byte_s,
-            .end_s = static_cast<double>(parsed.offset + file.size() - parsed.size) * byte_s,
-            .grid_s = byte_s,
-            .slack_s = 0.6 * byte_s};
+    Piece piece(parsed.header, parsed.packing);
+    if (parsed.interleaved) piece.setup += " TFP";
+    piece.origin = parsed.origin;
+    piece.begin_s = static_cast<double>(parsed.offset) * byte_s;
+    piece.end_s = static_cast<double>(parsed.offset + file.size() - parsed.size) * byte_s;
+    piece.slack_s = 0.6 * byte_s;
+    return piece;
+}
+
+std::vector<std::int64_t> later_dada_headers(const File& file) {
+    std::vector<std::int64_t> starts;
+    for (std::string text = file.head(usual_dada_bytes);;) {
+        const Keys keys(file.name(), text);
+        const double data = to_number(keys.text("FILE_SIZE")).value_or(0);
+        if (data < 1 || data > static_cast<double>(file.size())) return starts;
+        const std::int64_t next = (starts.empty() ? 0 : starts.back()) + keys.header_size() + std::llround(data);
+        if (next + std::ssize(text) > file.size()) return starts;
+        file.read(next, std::as_writable_bytes(std::span(text)));
+        if (!is_dada(text)) return starts;
+        starts.push_back(next);
+    }
 }
 
 std::unique_ptr<Source> open_dada(std::span<const std::filesystem::path> files, const InputOptions& options) {
@@ -238,6 +251,7 @@ std::unique_ptr<Source> open_dada(std::span<const std::filesystem::path> files, 
     for (const auto& path : files) {
         File file(path);
         const DadaHeader parsed = read_header(file);
+        if (const auto later = later_dada_headers(file); !later.empty()) refuse_concatenated(file, later.front());
         const std::int64_t position = parsed.offset - first.offset - first.lead;
         if (!parts.empty()) missing += position - parts.back().end();
         if (parts.size() >= max_open_files) file.rest();

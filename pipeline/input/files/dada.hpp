@@ -41,7 +41,10 @@ void separate_products(std::span<std::byte> spectra, const Header& header, const
 
 Piece dada_piece(const File& file);
 
-/// Opens the files of one observation, which are in time order.
+/// The bytes at which further DADA files begin in this one, as far as their FILE_SIZE shows it.
+std::vector<std::int64_t> later_dada_headers(const File& file);
+
+/// Opens the files that count from one origin, which are in time order.
 std::unique_ptr<Source> open_dada(std::span<const std::filesystem::path> files, const InputOptions& options);
 
 }  // namespace hd::input

@@ -4,19 +4,29 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/input/files/checks.hpp"
+#include "pipeline/input/files/hdf5_filterbank.hpp"
+#include "pipeline/input/files/presto_series.hpp"
 
 namespace hd {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr auto data_extensions = std::to_array<std::string_view>({".fil", ".fits", ".sf", ".psrfits", ".dada"});
+enum class Content : std::uint8_t { spectra, series, other };
+
+Content content_by_name(const fs::path& path) {
+    const std::string ending = input::lower_case(path.extension().string());
+    for (const std::string_view known : {".fil", ".fits", ".sf", ".psrfits", ".dada"}) {
+        if (ending == known) return Content::spectra;
+    }
+    if (ending == ".h5" || ending == ".hdf5") return input::is_other_hdf5(path) ? Content::other : Content::spectra;
+    return ending == ".tim" || input::is_presto_series(path) ? Content::series : Content::other;
+}
 
 class DataFinder {
 public:
@@ -35,10 +45,17 @@ public:
     }
 
     std::vector<fs::path> finish(const fs::path& first) {
-        constexpr std::string_view kinds = ".fil, .fits, .sf, .psrfits or .dada";
+        // Time series that lie among spectra were made from those, and may be thousands.
+        if (files_.empty()) {
+            for (const fs::path& path : series_) add_file(path);
+        } else {
+            for (const fs::path& path : series_) leave_out(path);
+        }
+        constexpr std::string_view kinds = ".fil, .fits, .sf, .psrfits, .dada or .h5";
         if (files_.empty()) input::refuse(first.string(), "it holds no {} file. Name any other one by one.", kinds);
         if (others_ > 0) {
-            spdlog::info("Leaving out {} files that do not end in {}, such as {}.", others_, kinds, other_.string());
+            spdlog::info("Leaving out {} files that are no {} files of spectra, such as {}.", others_, kinds,
+                         other_.string());
         }
         return std::move(files_);
     }
@@ -56,6 +73,10 @@ private:
         }
     }
 
+    void leave_out(const fs::path& path) {
+        if (others_++ == 0) other_ = path;
+    }
+
     void add_folder(const fs::path& folder) {
         std::error_code error;
         if (!folders_.insert(fs::canonical(folder, error)).second) return;  // links may form a loop
@@ -70,16 +91,18 @@ private:
             if (path.filename().string().starts_with('.')) continue;
             if (entry.is_directory(error)) {
                 if (fs::canonical(path, error) != results_) add_folder(path);
-            } else if (std::ranges::count(data_extensions, input::lower_case(path.extension().string())) > 0) {
+            } else if (const Content content = content_by_name(path); content == Content::spectra) {
                 add_file(path);
-            } else if (others_++ == 0) {
-                other_ = path;
+            } else if (content == Content::series) {
+                series_.push_back(path);
+            } else {
+                leave_out(path);
             }
         }
     }
 
     fs::path results_;
-    std::vector<fs::path> files_;
+    std::vector<fs::path> files_, series_;
     std::map<std::string, std::size_t> seen_;  ///< real paths, each with its place in files_
     std::set<fs::path> folders_;
     std::size_t others_ = 0;
@@ -117,6 +140,7 @@ std::int64_t bytes_of(std::span<const fs::path> files) {
         std::error_code error;
         const std::uintmax_t bytes = fs::file_size(file, error);
         if (!error) total += static_cast<std::int64_t>(bytes);
+        if (error && fs::is_regular_file(input::whole_file(file), error)) total += input::File(file).size();
     }
     return total;
 }

@@ -16,7 +16,6 @@ namespace hd::input {
 namespace {
 
 constexpr std::size_t card_bytes = 80;
-constexpr std::int64_t block_bytes = 2880;
 
 /// CFITSIO keeps global tables, and not every build of it guards them.
 std::mutex& library_mutex() {
@@ -96,7 +95,7 @@ bool FitsFile::move_to_table(std::string_view name) {
         int status = 0;
         LONGLONG next = 0;
         fits_get_hduaddrll(handle_->file, nullptr, nullptr, &next, &status);
-        if (next < table_start() || next > handle_->disk.size() - block_bytes) return false;
+        if (next < table_start() || next > handle_->disk.size() - fits_block_bytes) return false;
         check_table(handle_->disk, next);
         fits_movrel_hdu(handle_->file, 1, &type, &status);
         check(handle_->disk.name(), status);

@@ -11,6 +11,8 @@
 
 namespace hd::input {
 
+inline constexpr std::int64_t fits_block_bytes = 2880;
+
 /// Where a column lies in each row of a binary table. It needs no library to read.
 struct FitsColumn {
     char type = 0;            ///< the TFORM letter; 0 if there is no such column

@@ -54,7 +54,8 @@ void DescribedSource::check_read(std::int64_t first, std::int64_t count) const {
 }
 
 std::unique_ptr<Source> flat_source(Header header, Packing packing, std::vector<FilePart> parts) {
-    header.samples = whole_spectra(header, packing, parts.back().end());
+    const std::int64_t held = whole_spectra(header, packing, parts.back().end());
+    if (header.samples == 0) header.samples = held;
     return std::make_unique<FlatSource>(std::move(header), packing, std::move(parts));
 }
 

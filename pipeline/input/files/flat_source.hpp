@@ -9,7 +9,7 @@
 namespace hd::input {
 
 /// The files of an observation, beyond this many, are opened for each read.
-inline constexpr std::size_t max_open_files = 32;
+inline constexpr std::size_t max_open_files = 4;
 
 /// A file whose bytes from `skip` to its end are an observation's bytes from `position` on.
 struct FilePart {
@@ -21,7 +21,7 @@ struct FilePart {
 };
 
 /// Spectra that lie end to end in `parts`, which are in order and do not overlap. Gaps read as zeros.
-/// Sets header.samples.
+/// Sets header.samples, unless that is set already.
 std::unique_ptr<Source> flat_source(Header header, Packing packing, std::vector<FilePart> parts);
 
 /// A source that keeps its description.

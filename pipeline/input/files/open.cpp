@@ -1,75 +1,27 @@
-// Tells formats apart, and which files belong together.
+// Tells which files belong together. Files that follow each other make a band, and bands that begin together make an
+// observation.
+
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 
 #include "hd/input.hpp"
 #include "hd/run.hpp"
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/input/files/checks.hpp"
-#include "pipeline/input/files/dada.hpp"
-#include "pipeline/input/files/psrfits.hpp"
-#include "pipeline/input/files/sigproc.hpp"
+#include "pipeline/input/files/joined.hpp"
 
 namespace hd::input {
 namespace {
 
-using namespace std::string_view_literals;
-using Paths = std::vector<std::filesystem::path>;
-
-enum class Format : std::uint8_t { sigproc, psrfits, dada };
-
-/// Says what a file is that holds no format of ours.
-std::string_view what_else(std::string_view head) {
-    constexpr auto compressed = "a compressed file. Unpack it first"sv;
-    constexpr auto signatures = std::to_array<std::pair<std::string_view, std::string_view>>(
-        {{"\x1f\x8b", compressed},
-         {"BZh", compressed},
-         {"\xfd"
-          "7zXZ",
-          compressed},
-         {"\x28\xb5\x2f\xfd", compressed},
-         {"PK\x03\x04", compressed},
-         {"\x89HDF", "an HDF5 file. Convert it to a filterbank"},
-         {"\x93NUMPY", "a NumPy array. Search it from Python, which can be told its axes"},
-         {"version https://git-lfs", "a Git LFS pointer. Fetch the data with git lfs pull"}});
-    if (head.empty()) return "an empty file";
-    for (const auto& [signature, what] : signatures) {
-        if (head.starts_with(signature)) return what;
-    }
-    if (head.size() > 80 && head[8] == '=' && head.find("BLOCSIZE=") != std::string_view::npos) {
-        return "a GUPPI raw file of voltages. Make a filterbank of it first";
-    }
-    const bool text =
-        std::ranges::all_of(head, [](unsigned char c) { return c >= ' ' || c == '\t' || c == '\n' || c == '\r'; });
-    return text ? "text, not data (a list of files goes after --list)" : "binary data with no header that is known";
-}
-
-Format format_of(const File& file) {
-    const std::string head = file.head(4096);
-    if (is_sigproc(head)) return Format::sigproc;
-    if (head.starts_with("SIMPLE  =")) return Format::psrfits;
-    if (is_dada(head)) return Format::dada;
-    refuse(file.name(), "this is {}. SIGPROC filterbanks, search-mode PSRFITS and DADA files can be searched.",
-           what_else(head));
-}
-
-/// Nothing for a format that is never split.
-std::optional<Piece> piece_of(const std::filesystem::path& path) {
-    File file(path);
-    const Format format = format_of(file);
-    if (format == Format::sigproc) return {};
-    return format == Format::dada ? dada_piece(file) : describe_psrfits(std::move(file)).table.piece;
-}
-
-struct Member {
-    std::size_t index;  ///< among the files as they were named
-    Piece piece;
+/// A file, or several that belong together.
+struct FileSet {
+    std::size_t index;  ///< of its first-named file, among all
+    Piece piece;        ///< of its first file
+    Paths files;
 };
-using Members = std::vector<Member>;
-
-void sort_by_time(Members& members) { std::ranges::stable_sort(members, earlier, &Member::piece); }
+using FileSets = std::vector<FileSet>;
 
 /// A path without the counters in its name: the last run of digits, and in DADA names the byte offset before it.
 std::string series_of(const std::filesystem::path& path) {
@@ -79,37 +31,134 @@ std::string series_of(const std::filesystem::path& path) {
     return (path.parent_path() / stem).string();
 }
 
-/// Cuts files of one set-up, in time order, wherever one does not continue the one before.
-void add_chains(const Members& members, std::span<const std::filesystem::path> files,
-                std::map<std::size_t, Paths>& groups) {
-    for (auto begin = members.begin(); begin != members.end();) {
-        auto end = std::adjacent_find(begin, members.end(), [](const Member& a, const Member& b) {
-            return !why_apart(a.piece, b.piece).empty();
-        });
-        if (end != members.end()) ++end;
-        Paths& group = groups[std::ranges::min_element(begin, end, {}, &Member::index)->index];
-        for (; begin != end; ++begin) group.push_back(files[begin->index]);
+/// Each class of `sets` with one key, in their order.
+template <typename Key>
+std::vector<FileSets> classes_by(FileSets sets, const Key& key) {
+    std::map<std::string, FileSets> by_key;
+    for (FileSet& set : sets) by_key[key(set)].push_back(std::move(set));
+    std::vector<FileSets> classes;
+    classes.reserve(by_key.size());
+    for (auto& [name, alike] : by_key) classes.push_back(std::move(alike));
+    return classes;
+}
+
+/// Cuts `sets` between any neighbours that are `apart`.
+template <typename Apart>
+std::vector<FileSets> cut_where(FileSets sets, const Apart& apart) {
+    std::vector<FileSets> runs;
+    for (FileSet& set : sets) {
+        if (runs.empty() || apart(runs.back().back().piece, set.piece)) runs.emplace_back();
+        runs.back().push_back(std::move(set));
+    }
+    return runs;
+}
+
+/// Files that overlap are copies, or beams that their headers do not tell apart. Then their folders must, or their
+/// names; if neither does, each stays alone.
+std::vector<FileSets> without_overlaps(FileSets sets, bool (*overlap)(const Piece&, const Piece&), int tries = 0) {
+    if (std::ranges::adjacent_find(sets, overlap, &FileSet::piece) == sets.end()) return {std::move(sets)};
+    const auto key = [&](const FileSet& set) {
+        if (tries == 0) return set.files.front().parent_path().string();
+        return tries == 1 ? series_of(set.files.front()) : std::to_string(set.index);
+    };
+    std::vector<FileSets> clear;
+    for (FileSets& alike : classes_by(std::move(sets), key))
+        std::ranges::move(without_overlaps(std::move(alike), overlap, tries + 1), std::back_inserter(clear));
+    return clear;
+}
+
+FileSet merged(const FileSets& sets) {
+    FileSet all{std::ranges::min_element(sets, {}, &FileSet::index)->index, sets.front().piece, {}};
+    for (const FileSet& set : sets) std::ranges::copy(set.files, std::back_inserter(all.files));
+    return all;
+}
+
+void sort_by_time(FileSets& sets) {
+    std::ranges::stable_sort(sets, {}, [](const FileSet& set) {
+        return std::pair(seconds_between({}, set.piece.origin) + set.piece.begin_s, set.piece.begin_s);
+    });
+}
+
+void sort_by_frequency(FileSets& sets) {
+    std::ranges::stable_sort(sets, {}, [](const FileSet& set) { return set.piece.low_mhz; });
+}
+
+/// Sub-bands, sorted by frequency, are laid out in the direction of their own channels.
+void put_in_channel_order(FileSets& bands) {
+    if (bands.front().piece.descending) std::ranges::reverse(bands);
+}
+
+FileSets join_stretches(FileSets files) {
+    const auto key = [](const FileSet& set) { return set.piece.setup + std::to_string(set.piece.band); };
+    const auto apart = [](const Piece& a, const Piece& b) { return !why_not_next(a, b).empty(); };
+    FileSets bands;
+    sort_by_time(files);
+    for (FileSets& alike : classes_by(std::move(files), key)) {
+        for (FileSets& clear : without_overlaps(std::move(alike), overlap_in_time)) {
+            for (const FileSets& run : cut_where(std::move(clear), apart)) bands.push_back(merged(run));
+        }
+    }
+    return bands;
+}
+
+/// Sub-bands may be missing, but bands that lie further apart than all are wide come from different receivers.
+void add_sub_bands(FileSets bands, FileSets& observations) {
+    double total_mhz = 0;
+    for (const FileSet& band : bands) total_mhz += band.piece.high_mhz - band.piece.low_mhz;
+    const auto apart = [&](const Piece& a, const Piece& b) {
+        return b.low_mhz - a.high_mhz > total_mhz || !why_not_higher(a, b).empty();
+    };
+    for (FileSets& run : cut_where(std::move(bands), apart)) {
+        put_in_channel_order(run);
+        const FileSet& joined = observations.emplace_back(merged(run));
+        if (joined.files.size() == 1) continue;
+        spdlog::info("{}: joined with {} more {} into one observation, {}. --no-join keeps them apart.",
+                     joined.files.front().string(), joined.files.size() - 1, joined.files.size() > 2 ? "files" : "file",
+                     run.size() > 1 ? fmt::format("of {} sub-bands", run.size()) : "in order of time");
     }
 }
 
-/// The files of one observation in time order. Refuses files that are not one observation.
-Paths in_time_order(std::span<const std::filesystem::path> files) {
-    Members members;
-    for (std::size_t i = 0; i < files.size(); ++i) {
-        auto piece = piece_of(files[i]);
-        if (!piece) refuse(files[i].string(), "a SIGPROC file is a whole observation. Open it on its own.");
-        members.push_back({i, std::move(*piece)});
-    }
-    sort_by_time(members);
-    Paths ordered{files[members.front().index]};
-    for (std::size_t i = 1; i < members.size(); ++i) {
-        const std::filesystem::path& file = files[members[i].index];
-        if (const std::string why = why_apart(members[i - 1].piece, members[i].piece); !why.empty()) {
-            refuse(file.string(), "it does not continue {}: {}. Search them separately.", ordered.back().string(), why);
+FileSets join_sub_bands(FileSets bands) {
+    const auto key = [](const FileSet& set) { return set.piece.setup + set.piece.pointing; };
+    FileSets observations;
+    sort_by_time(bands);
+    for (FileSets& alike : classes_by(std::move(bands), key)) {
+        for (FileSets& together : cut_where(std::move(alike), std::not_fn(begin_together))) {
+            sort_by_frequency(together);
+            for (FileSets& clear : without_overlaps(std::move(together), overlap_in_frequency))
+                add_sub_bands(std::move(clear), observations);
         }
-        ordered.push_back(file);
     }
-    return ordered;
+    return observations;
+}
+
+/// Refuses neighbours for which `why_not` gives a reason.
+void check_neighbours(const FileSets& sets, std::string (*why_not)(const Piece&, const Piece&)) {
+    for (std::size_t i = 1; i < sets.size(); ++i) {
+        if (const std::string why = why_not(sets[i - 1].piece, sets[i].piece); !why.empty()) {
+            refuse(sets[i].files.front().string(), "it does not continue {}: {}. Search them separately.",
+                   sets[i - 1].files.front().string(), why);
+        }
+    }
+}
+
+/// The files of each band of one observation. Refuses files that are not one observation.
+std::vector<Paths> bands_of(std::span<const std::filesystem::path> files) {
+    FileSets sets;
+    for (const auto& file : files) sets.push_back({sets.size(), piece_of(file), {file}});
+    sort_by_time(sets);
+    FileSets bands;
+    const auto key = [](const FileSet& set) { return std::to_string(set.piece.band); };
+    for (const FileSets& band : classes_by(std::move(sets), key)) {
+        check_neighbours(band, why_not_next);
+        bands.push_back(merged(band));
+    }
+    sort_by_frequency(bands);
+    check_neighbours(bands, why_not_higher);
+    put_in_channel_order(bands);
+    std::vector<Paths> paths;
+    for (FileSet& band : bands) paths.push_back(std::move(band.files));
+    return paths;
 }
 
 }  // namespace
@@ -128,45 +177,40 @@ InputOptions input_options(const Settings& settings) {
 std::vector<std::vector<std::filesystem::path>> group_observations(std::span<const std::filesystem::path> files,
                                                                    const InputOptions& options) {
     using namespace input;
-    std::map<std::size_t, Paths> groups;  // by the first-named file of each
-    std::map<std::string, Members> setups;
-    for (std::size_t i = 0; i < files.size(); ++i) {
+    FileSets joinable;
+    FileSets observations;
+    const auto add = [&](const std::filesystem::path& file) {
+        FileSet set{joinable.size() + observations.size(), {}, {file}};
         try {
-            if (const auto piece = options.join ? piece_of(files[i]) : std::nullopt) {
-                setups[piece->setup].push_back({i, *piece});
-            } else {
-                groups[i] = {files[i]};
-            }
+            if (options.join) set.piece = piece_of(file);
         } catch (const InputError&) {
-            groups[i] = {files[i]};
+            set.piece = {};  // it fails again when it is opened
+        }
+        (set.piece.setup.empty() ? observations : joinable).push_back(std::move(set));
+    };
+    for (const auto& file : files) {
+        try {
+            const Paths parts = parts_of_concatenated(file);
+            if (parts.size() > 1) spdlog::info("{} holds {} files end to end.", file.string(), parts.size());
+            std::ranges::for_each(parts, add);
+        } catch (const InputError&) {
+            add(file);
         }
     }
-    for (auto& [setup, members] : setups) {
-        sort_by_time(members);
-        const auto overlap = [](const Member& a, const Member& b) {
-            return gap_between(a.piece, b.piece) < -a.piece.slack_s;
-        };
-        // Files that overlap are copies, or beams that their headers do not tell apart. Then their names must.
-        const bool by_name = std::ranges::adjacent_find(members, overlap) != members.end();
-        std::map<std::string, Members> series;
-        for (Member& member : members)
-            series[by_name ? series_of(files[member.index]) : ""].push_back(std::move(member));
-        for (const auto& [name, chain] : series) add_chains(chain, files, groups);
-    }
-    std::vector<Paths> ordered;
-    ordered.reserve(groups.size());
-    for (auto& [index, group] : groups) ordered.push_back(std::move(group));
-    return ordered;
+    std::ranges::move(join_sub_bands(join_stretches(std::move(joinable))), std::back_inserter(observations));
+    std::ranges::sort(observations, {}, &FileSet::index);
+    std::vector<Paths> groups;
+    groups.reserve(observations.size());
+    for (FileSet& observation : observations) groups.push_back(std::move(observation.files));
+    return groups;
 }
 
 std::unique_ptr<Source> open_observation(std::span<const std::filesystem::path> files, const InputOptions& options) {
     using namespace input;
     if (files.empty()) throw InputError("There is no file to open. Name at least one.");
-    const Paths ordered = files.size() == 1 ? Paths{files.front()} : in_time_order(files);
-    File first(ordered.front());
-    const Format format = format_of(first);
-    if (format == Format::sigproc) return open_sigproc(std::move(first), options);
-    return format == Format::dada ? open_dada(ordered, options) : open_psrfits(ordered, options);
+    if (files.size() == 1) return open_band(files, options);
+    const std::vector<Paths> bands = bands_of(files);
+    return bands.size() == 1 ? open_band(bands.front(), options) : join_in_frequency(bands, options);
 }
 
 }  // namespace hd

@@ -22,8 +22,10 @@ struct Subints {
     std::int64_t last_samples = 0;  ///< valid spectra in the last row
     double zero_off = 0;
     FitsColumn data, scales, offsets, weights;
-    FitsColumn centres;  ///< OFFS_SUB; absent if it is not filled in, and then rows have no gaps
-    Piece piece;         ///< its grid_s is the length of a row
+    FitsColumn centres;         ///< OFFS_SUB; absent if it is not filled in, and then rows have no gaps
+    double centres_from_s = 0;  ///< when in the observation OFFS_SUB is 0
+    double row_s = 0;
+    Piece piece;
 
     [[nodiscard]] std::int64_t row_start(std::int64_t row) const { return start + row * row_bytes; }
 

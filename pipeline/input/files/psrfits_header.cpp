@@ -46,7 +46,8 @@ void read_primary(const FitsFile& fits, Header& header) {
     header.beam = beam_number(fits.text("IBEAM"));
     header.coherent_dm = stated_dm(header.file, fits.number("CHAN_DM"));
     header.start = start_at(header.file, required(fits, header.file, "STT_IMJD"));
-    header.start.seconds += required(fits, header.file, "STT_SMJD") + fits.number("STT_OFFS").value_or(0);
+    header.start.seconds += required(fits, header.file, "STT_SMJD") + fits.number("STT_OFFS").value_or(0) +
+                            fits.number("BE_DELAY").value_or(0);
 }
 
 /// A column of reals with one of two lengths, or none.
@@ -77,6 +78,9 @@ void read_packing(const FitsFile& fits, std::int64_t channels, PsrfitsFile& out)
     }
     const bool rescaled = data.scale != 1 || data.zero != 0;
     if (rescaled && bytes && packing.bits != 8) refuse(name, "DATA has TSCAL or TZERO on packed values. Remove them.");
+
+    // Wider values in a column of bytes are as the recording computer held them, not as FITS would order them.
+    if (bytes && packing.bits > 8) packing.big_endian = false;
 
     out.table.zero_off = std::abs(fits.number("ZERO_OFF").value_or(0));
     bool is_signed = fits.number("SIGNINT").value_or(0) != 0;
@@ -127,8 +131,8 @@ void read_times(const FitsFile& fits, PsrfitsFile& out) {
     Piece& piece = table.piece;
     const std::string& name = out.header.file;
     const std::int64_t row_samples = out.packing.row_samples;
-    piece.origin = out.header.start;
-    piece.grid_s = static_cast<double>(row_samples) * out.header.tsamp;
+    piece = Piece(out.header, out.packing);
+    table.row_s = static_cast<double>(row_samples) * out.header.tsamp;
 
     table.centres = real_column(fits, name, "OFFS_SUB", 1, 1);
     const auto value_in = [&](const FitsColumn& column, std::int64_t row) {
@@ -137,12 +141,14 @@ void read_times(const FitsFile& fits, PsrfitsFile& out) {
         return value;
     };
     const double last_centre = value_in(table.centres, table.rows - 1);
+    const double earlier_s = std::max(fits.number("NSUBOFFS").value_or(0), 0.0) * table.row_s;
     if (value_in(table.centres, 0) == 0 && last_centre == 0) {
         table.centres = {};
-        const double index = value_in(fits.column("INDEXVAL"), 0);
-        const double earlier_rows = fits.number("NSUBOFFS").value_or(0);
-        piece.begin_s = (earlier_rows <= 0 && is_whole(index) ? index : earlier_rows) * piece.grid_s;
+        const double index = value_in(fits.column("INDEXVAL"), 0);  // from 1
+        piece.begin_s = earlier_s == 0 && is_whole(index) && index >= 1 ? (index - 1) * table.row_s : earlier_s;
     } else {
+        // A first row that comes long before the earlier files have ended shows that OFFS_SUB has begun anew.
+        if (earlier_s > 0 && table.row_begin_s(0) < earlier_s / 2) table.centres_from_s = earlier_s;
         piece.begin_s = table.row_begin_s(0);
     }
 
@@ -162,10 +168,10 @@ void read_times(const FitsFile& fits, PsrfitsFile& out) {
 }  // namespace
 
 double Subints::row_begin_s(std::int64_t row) const {
-    if (centres.type == 0) return piece.begin_s + static_cast<double>(row) * piece.grid_s;
+    if (centres.type == 0) return piece.begin_s + static_cast<double>(row) * row_s;
     double centre = 0;
     centres.read(file, row_start(row), {&centre, 1});
-    return centre - piece.grid_s / 2;
+    return centres_from_s + centre - row_s / 2;
 }
 
 PsrfitsFile describe_psrfits(File file) {
@@ -205,7 +211,7 @@ PsrfitsFile describe_psrfits(File file) {
     }
     read_frequencies(fits, channels, table, out.header);
     read_times(fits, out);
-    table.piece.setup = setup_of(out.header, out.packing) + backend;
+    table.piece.setup += backend;
     return out;
 }
 

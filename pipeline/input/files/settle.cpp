@@ -4,38 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
-#include <cstring>
 
 #include "pipeline/input/files/checks.hpp"
+#include "pipeline/input/files/values.hpp"
 
 namespace hd::input {
 namespace {
-
-/// Packed values, one at a time.
-class Values {
-public:
-    Values(std::span<const std::byte> data, const Packing& packing)
-        : data_(data), bits_(packing.bits), big_endian_(packing.big_endian) {}
-
-    [[nodiscard]] std::int64_t size() const { return std::ssize(data_) * 8 / bits_; }
-
-    [[nodiscard]] double at(std::int64_t index, SampleKind kind) const {
-        std::uint32_t word = 0;
-        std::memcpy(&word, &data_[index * bits_ / 8], (bits_ + 7) / 8);
-        const auto lead = static_cast<int>(index * bits_ % 8);
-        word = (big_endian_ ? __builtin_bswap32(word) << lead : word << (32 - bits_ - lead));
-        if (kind == SampleKind::floating) return std::bit_cast<float>(word);
-        if (kind == SampleKind::signed_integer) return static_cast<std::int32_t>(word) >> (32 - bits_);
-        return word >> (32 - bits_);
-    }
-
-private:
-    std::span<const std::byte> data_;
-    int bits_;
-    bool big_endian_;
-};
 
 /// Read with the wrong sign, noise keeps wrapping round the ends of the range, so it jumps more from one spectrum to
 /// the next. Only the first product counts, as cross terms may differ. Dropouts and saturation are left out.
@@ -60,6 +35,66 @@ SampleKind likely_sign(const Values& values, const Packing& packing, std::int64_
     const bool overruled =
         in_doubt ? as_other < 0.8 * as_stated : as_other < 0.5 * as_stated && as_stated > 500 * levels;
     return overruled ? other : packing.kind;
+}
+
+/// Standard deviations by which the data favour the higher bits of a byte holding its earlier values. Whichever end
+/// comes first, a byte's last channel is more like the next byte's first than its first is like the next one's last: in
+/// level, in noise, or in how they vary together. Each pair of bytes has a bounded vote, so that interference in a few
+/// cannot decide, and the clearest of the three signs counts.
+double evidence_for_high_bits(std::span<const std::byte> data, const Packing& packing, int channels) {
+    const std::size_t width = channels * packing.bits / 8;
+    const std::size_t stride = width * packing.products;
+    const std::size_t spectra = channels * packing.bits % 8 == 0 ? data.size() / stride : 0;
+    if (width < 2 || spectra < 8) return 0;
+    // Sums of the values at each end of a byte, of their squares, and of their products with the next byte's other end.
+    struct End {
+        double sum = 0, squares = 0, products = 0;
+    };
+    std::vector<std::array<End, 2>> ends(width);
+    const int mask = (1 << packing.bits) - 1;
+    for (std::size_t t = 0; t < spectra; ++t) {
+        for (std::size_t i = 0; i < width; ++i) {
+            const int byte = std::to_integer<int>(data[t * stride + i]);
+            const int next = std::to_integer<int>(data[t * stride + std::min(i + 1, width - 1)]);
+            const std::array values{byte & mask, byte >> (8 - packing.bits)};
+            const std::array others{next >> (8 - packing.bits), next & mask};
+            for (std::size_t e = 0; e < 2; ++e) {
+                ends[i][e].sum += values[e];
+                ends[i][e].squares += values[e] * values[e];
+                ends[i][e].products += values[e] * others[e];
+            }
+        }
+    }
+    const auto count = static_cast<double>(spectra);
+    const auto mean = [&](const End& end) { return end.sum / count; };
+    const auto sigma = [&](const End& end) {
+        return std::sqrt(std::max(end.squares / count - mean(end) * mean(end), 0.0));
+    };
+    const auto correlation = [&](const End& a, const End& b) {
+        return sigma(a) * sigma(b) > 0 ? (a.products / count - mean(a) * mean(b)) / (sigma(a) * sigma(b)) : 0;
+    };
+    // Each vote has unit variance where the order makes no difference.
+    const auto vote = [](double if_low_first, double if_high_first) {
+        constexpr double spread = 0.523;  // of this ratio for two Gaussian differences
+        const double total = std::abs(if_low_first) + std::abs(if_high_first);
+        return total > 0 ? (std::abs(if_low_first) - std::abs(if_high_first)) / total / spread : 0;
+    };
+    std::array<double, 3> votes{};
+    double squares = 0;
+    for (std::size_t i = 0; i + 1 < width; ++i) {
+        const auto& [low, high] = ends[i];
+        const auto& [next_low, next_high] = ends[i + 1];
+        votes[0] += vote(mean(high) - mean(next_low), mean(low) - mean(next_high));
+        votes[1] += vote(sigma(high) - sigma(next_low), sigma(low) - sigma(next_high));
+        const double closer = correlation(low, next_high) - correlation(high, next_low);
+        const double sigmas = std::clamp(closer * std::sqrt(count / 2), -3.0, 3.0);
+        votes[2] += sigmas;
+        squares += sigmas * sigmas;
+    }
+    // Interference that many channels share scatters their correlations beyond what noise does.
+    votes[2] /= std::sqrt(std::max(squares / static_cast<double>(width - 1), 1.0));
+    return std::ranges::max(votes, {}, [](double sum) { return std::abs(sum); }) /
+           std::sqrt(static_cast<double>(width - 1));
 }
 
 /// Integers below 2^23, read as floats, are all subnormal. No instrument's floats are.
@@ -118,7 +153,8 @@ int summed_products(const Values& values, const Packing& packing, const Header& 
 
 std::vector<std::byte> sample_spectra(const File& file, std::int64_t begin, std::int64_t end, const Header& header,
                                       const Packing& packing) {
-    constexpr std::int64_t run_bytes = 16 << 10;
+    // The order of bits shows only in slight differences between channels.
+    const std::int64_t run_bytes = packing.bits < 8 ? 256 << 10 : 16 << 10;
     constexpr std::int64_t most_bytes = 8 << 20;
     const std::int64_t octet = packing.bytes(8, header.channels());
     const std::int64_t held = end - begin;
@@ -134,7 +170,15 @@ std::vector<std::byte> sample_spectra(const File& file, std::int64_t begin, std:
 
 Packing settle_packing(const Header& header, Packing packing, Doubts doubts, std::span<const std::byte> spectra,
                        const InputOptions& options) {
-    if (options.high_bits_first && packing.bits < 8) packing.big_endian = *options.high_bits_first;
+    constexpr double sure_sigmas = 5;  // chance gives it for one file in a million
+    if (options.high_bits_first && packing.bits < 8) {
+        packing.big_endian = *options.high_bits_first;
+    } else if (doubts.bit_order && packing.bits < 8 &&
+               evidence_for_high_bits(spectra, packing, header.channels()) > sure_sigmas) {
+        packing.big_endian = true;
+        spdlog::info("{}: the higher bits of each byte are read first, since neighbouring channels then agree.",
+                     header.file);
+    }
     const Values values(spectra, packing);
     if (packing.bits == 8 || packing.bits == 16) {
         if (options.signed_samples) {

@@ -11,8 +11,9 @@ namespace hd::input {
 
 /// What a header leaves open about its packing.
 struct Doubts {
-    bool sign = false;      ///< whether 8- or 16-bit integers are signed
-    bool products = false;  ///< whether three or four products are Stokes parameters or coherencies
+    bool sign = false;       ///< whether 8- or 16-bit integers are signed
+    bool products = false;   ///< whether three or four products are Stokes parameters or coherencies
+    bool bit_order = false;  ///< whether the earlier of the values in a byte is in its higher bits
 };
 
 /// Runs of spectra from all over bytes [begin, end) of a file, whose start alone may be blank.

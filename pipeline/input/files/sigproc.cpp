@@ -2,12 +2,11 @@
 
 #include "pipeline/input/files/sigproc.hpp"
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <map>
+#include <cstring>
+#include <ranges>
 
 #include "pipeline/input/files/checks.hpp"
 #include "pipeline/input/files/cursor.hpp"
@@ -60,27 +59,13 @@ std::string_view read_string(std::string_view name, Cursor& cursor) {
     return cursor.take(length);
 }
 
-struct Fields {
-    std::map<std::string_view, double> numbers;  ///< a double holds every int32
-    std::string_view source_name;
-    std::vector<double> fchannel;
-
-    [[nodiscard]] std::optional<double> find(std::string_view key) const {
-        const auto found = numbers.find(key);
-        return found == numbers.end() ? std::nullopt : std::optional(found->second);
-    }
-    [[nodiscard]] int integer(std::string_view key, int absent) const {
-        return static_cast<int>(find(key).value_or(absent));
-    }
-};
-
 [[noreturn]] void refuse_folded(std::string_view name) {
     refuse(name, "this SIGPROC file holds folded pulse profiles. Search the filterbank that it was made from.");
 }
 
 /// Reads up to and including HEADER_END, or until the bytes run out.
-Fields read_fields(std::string_view name, Cursor& cursor) {
-    Fields fields;
+SigprocFields read_fields(std::string_view name, Cursor& cursor) {
+    SigprocFields fields;
     for (auto key = read_string(name, cursor); key != "HEADER_END" && !cursor.ran_out();
          key = read_string(name, cursor)) {
         if (std::ranges::count(integer_keys, key) != 0) {
@@ -124,10 +109,86 @@ double pack_angle(double whole) {
                          whole);
 }
 
-SigprocHeader interpret(std::string_view name, const Fields& fields) {
+/// Nothing if the bytes end before the header does.
+std::optional<SigprocHeader> read_sigproc(std::string_view name, std::string_view bytes) {
+    if (is_sigproc(bytes) && bytes.starts_with("\0\0\0\x0c"sv)) {
+        refuse(name, "this SIGPROC file was written on a big-endian machine. Convert it to little-endian.");
+    }
+    Cursor cursor(bytes);
+    if (read_string(name, cursor) != "HEADER_START" && !cursor.ran_out()) refuse(name, "this is not a SIGPROC header.");
+    const SigprocFields fields = read_fields(name, cursor);
+    if (cursor.ran_out()) return {};
+    SigprocHeader parsed = interpret_sigproc(name, fields);
+    parsed.size = static_cast<std::int64_t>(cursor.at());
+    return parsed;
+}
+
+SigprocHeader read_sigproc(const File& file) {
+    auto parsed = read_sigproc(file.name(), file.head(4096));
+    for (std::int64_t limit = 8192; !parsed; limit *= 8) {
+        if (limit > max_sigproc_header_bytes)
+            refuse(file.name(), "the SIGPROC header has no end in {} bytes.", max_sigproc_header_bytes);
+        parsed = read_sigproc(file.name(), file.head(limit));
+        if (!parsed && limit >= file.size()) {
+            refuse(file.name(), "the SIGPROC header is cut short at byte {}. Copy the file again.", file.size());
+        }
+    }
+    return *parsed;
+}
+
+constexpr std::string_view header_start = "\x0c\0\0\0HEADER_START"sv;
+
+/// Bits in a spectrum.
+std::int64_t spectrum_bits(const SigprocHeader& parsed) { return parsed.packing.bytes(8, parsed.header.channels()); }
+
+/// Where the first header begins in `bytes`; npos if none does.
+std::size_t find_header(std::span<const std::byte> bytes) {
+    const void* const found = ::memmem(bytes.data(), bytes.size(), header_start.data(), header_start.size());
+    return found == nullptr ? std::string::npos : static_cast<const std::byte*>(found) - bytes.data();
+}
+
+/// Refuses to pass off another header, and what follows it, as data.
+class SigprocSource final : public DescribedSource {
+public:
+    SigprocSource(const SigprocHeader& parsed, Packing packing, File file)
+        : DescribedSource(parsed.header, packing), file_(std::move(file)), skip_(parsed.size) {}
+
+    void read(std::int64_t first, std::int64_t count, std::byte* out) const override {
+        check_read(first, count);
+        const std::int64_t begin = skip_ + bytes(first);
+        const std::span data(out, bytes(count));
+        file_.read(begin, data);
+        constexpr auto mark = std::ssize(header_start);
+        // Where no spectrum is cut short, a header can only stand in the place of one. That costs nothing to see.
+        if (bytes(1) >= mark && bytes(8) % 8 == 0 && file_.size() == skip_ + bytes(header().samples)) {
+            for (std::int64_t at = 0; at < std::ssize(data); at += bytes(1)) {
+                if (std::memcmp(out + at, header_start.data(), mark) == 0) refuse_concatenated(file_, begin + at);
+            }
+            return;
+        }
+        check(data, begin);
+        const std::int64_t seam = std::max(begin + std::ssize(data) - mark, skip_);
+        std::vector<std::byte> around(std::min(2 * mark, file_.size() - seam));
+        file_.read(seam, around);
+        check(around, seam);
+    }
+
+private:
+    void check(std::span<const std::byte> data, std::int64_t begin) const {
+        if (const std::size_t at = find_header(data); at != std::string::npos)
+            refuse_concatenated(file_, begin + static_cast<std::int64_t>(at));
+    }
+
+    File file_;
+    std::int64_t skip_;
+};
+
+}  // namespace
+
+SigprocHeader interpret_sigproc(std::string_view name, const SigprocFields& fields) {
     const auto required = [&](std::string_view key) {
         const auto value = fields.find(key);
-        if (!value) refuse(name, "the SIGPROC header has no '{}'. Add it.", key);
+        if (!value) refuse(name, "the header has no '{}'. Add it.", key);
         return *value;
     };
     const int type = fields.integer("data_type", 1);
@@ -150,7 +211,7 @@ SigprocHeader interpret(std::string_view name, const Fields& fields) {
     // A positive `signed` means unsigned to SIGPROC and signed to PRESTO.
     const int sign = fields.integer("signed", 0);
     if (sign < 0 && packing.bits == 8) packing.kind = SampleKind::signed_integer;
-    parsed.doubts = {.sign = sign > 0 || (sign < 0 && packing.bits == 16), .products = true};
+    parsed.doubts = {.sign = sign > 0 || (sign < 0 && packing.bits == 16), .products = true, .bit_order = true};
 
     Header& header = parsed.header;
     header.file = name;
@@ -177,27 +238,16 @@ SigprocHeader interpret(std::string_view name, const Fields& fields) {
     if (series && header.channel_mhz == 0) header.channel_mhz = 1e-6;
     check_axes(header);
 
-    if (fields.integer("barycentric", 0) == 1) {
-        spdlog::warn("{}: the data are barycentred, so times and MJDs are barycentric too.", name);
-    }
+    parsed.barycentric = fields.integer("barycentric", 0) == 1;
     header.removed_dm = stated_dm(name, fields.find("refdm"));
     return parsed;
 }
 
-}  // namespace
-
 bool is_sigproc(std::string_view bytes) { return bytes.size() > 4 && bytes.substr(4).starts_with("HEADER_START"); }
 
 std::optional<SigprocHeader> parse_sigproc(std::string_view name, std::string_view bytes) {
-    if (is_sigproc(bytes) && bytes.starts_with("\0\0\0\x0c"sv)) {
-        refuse(name, "this SIGPROC file was written on a big-endian machine. Convert it to little-endian.");
-    }
-    Cursor cursor(bytes);
-    if (read_string(name, cursor) != "HEADER_START" && !cursor.ran_out()) refuse(name, "this is not a SIGPROC header.");
-    const Fields fields = read_fields(name, cursor);
-    if (cursor.ran_out()) return {};
-    SigprocHeader parsed = interpret(name, fields);
-    parsed.size = static_cast<std::int64_t>(cursor.at());
+    auto parsed = read_sigproc(name, bytes);
+    if (parsed && parsed->barycentric) warn_of_barycentring(name);
     return parsed;
 }
 
@@ -254,20 +304,43 @@ std::string format_sigproc(const Header& header, const Packing& packing) {
 }
 
 std::unique_ptr<Source> open_sigproc(File file, const InputOptions& options) {
-    auto parsed = parse_sigproc(file.name(), file.head(4096));
-    for (std::int64_t limit = 8192; !parsed; limit *= 8) {
-        if (limit > max_sigproc_header_bytes)
-            refuse(file.name(), "the SIGPROC header has no end in {} bytes.", max_sigproc_header_bytes);
-        parsed = parse_sigproc(file.name(), file.head(limit));
-        if (!parsed && limit >= file.size()) {
-            refuse(file.name(), "the SIGPROC header is cut short at byte {}. Copy the file again.", file.size());
-        }
+    SigprocHeader parsed = read_sigproc(file);
+    if (parsed.barycentric) warn_of_barycentring(file.name());
+    parsed.header.samples = whole_spectra(parsed.header, parsed.packing, file.size() - parsed.size);
+    const auto spectra = sample_spectra(file, parsed.size, file.size(), parsed.header, parsed.packing);
+    const Packing packing = settle_packing(parsed.header, parsed.packing, parsed.doubts, spectra, options);
+    return std::make_unique<SigprocSource>(parsed, packing, std::move(file));
+}
+
+Piece sigproc_piece(const File& file) {
+    SigprocHeader parsed = read_sigproc(file);
+    parsed.header.samples = std::min(file.size() - parsed.size, max_bytes) * 8 / spectrum_bits(parsed);
+    if (parsed.header.samples == 0) refuse(file.name(), "it holds no whole spectrum. Was it cut short?");
+    return {parsed.header, parsed.packing};
+}
+
+std::vector<std::int64_t> later_sigproc_headers(const File& file) {
+    // Nothing says where a file's data end, so only reading all of them shows a later header. That is done beforehand
+    // where the size suggests one, unless the file is large and may just as well have been cut short.
+    constexpr std::int64_t quickly_read = 1 << 30, most_alike_headers = 16, step = 1 << 20;
+    const SigprocHeader first = read_sigproc(file);
+    const auto fits = [&](std::int64_t headers) {
+        return (file.size() - headers * first.size) * 8 % spectrum_bits(first) < 8;
+    };
+    if (fits(1)) return {};
+    if (file.size() > quickly_read &&
+        std::ranges::none_of(std::views::iota(std::int64_t{2}, most_alike_headers + 1), fits))
+        return {};
+    std::vector<std::int64_t> starts;
+    std::vector<std::byte> bytes;
+    for (std::int64_t at = first.size; at < file.size();) {
+        bytes.resize(std::min(step + std::ssize(header_start) - 1, file.size() - at));
+        file.read(at, bytes);
+        const std::size_t found = find_header(bytes);
+        if (found != std::string::npos) starts.push_back(at + static_cast<std::int64_t>(found));
+        at = found == std::string::npos ? at + step : starts.back() + 1;
     }
-    const auto spectra = sample_spectra(file, parsed->size, file.size(), parsed->header, parsed->packing);
-    const Packing packing = settle_packing(parsed->header, parsed->packing, parsed->doubts, spectra, options);
-    std::vector<FilePart> parts;
-    parts.push_back({.file = std::move(file), .skip = parsed->size});
-    return flat_source(std::move(parsed->header), packing, std::move(parts));
+    return starts;
 }
 
 }  // namespace hd::input

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -7,6 +8,7 @@
 
 #include "hd/input.hpp"
 #include "pipeline/base/io/file.hpp"
+#include "pipeline/input/files/piece.hpp"
 #include "pipeline/input/files/settle.hpp"
 
 namespace hd::input {
@@ -17,7 +19,27 @@ struct SigprocHeader {
     Packing packing;  ///< before settle_packing
     Doubts doubts;
     std::int64_t size = 0;  ///< bytes; the data follow at once
+    bool barycentric = false;
 };
+
+/// A header's keys and values.
+struct SigprocFields {
+    std::map<std::string_view, double> numbers{};  ///< a double holds every int32
+    std::string source_name{};
+    std::vector<double> fchannel{};
+
+    [[nodiscard]] std::optional<double> find(std::string_view key) const {
+        const auto found = numbers.find(key);
+        return found == numbers.end() ? std::nullopt : std::optional(found->second);
+    }
+    [[nodiscard]] int integer(std::string_view key, int absent) const {
+        const double value = find(key).value_or(absent);
+        return value >= INT32_MIN && value <= INT32_MAX ? static_cast<int>(value) : absent;
+    }
+};
+
+/// Throws InputError.
+SigprocHeader interpret_sigproc(std::string_view name, const SigprocFields& fields);
 
 /// Whether `bytes` begin as a SIGPROC header does, in either byte order.
 bool is_sigproc(std::string_view bytes);
@@ -29,5 +51,10 @@ std::optional<SigprocHeader> parse_sigproc(std::string_view name, std::string_vi
 std::string format_sigproc(const Header& header, const Packing& packing);
 
 std::unique_ptr<Source> open_sigproc(File file, const InputOptions& options);
+
+Piece sigproc_piece(const File& file);
+
+/// The bytes at which further SIGPROC files begin in this one. Any that this misses are refused when they are read.
+std::vector<std::int64_t> later_sigproc_headers(const File& file);
 
 }  // namespace hd::input

@@ -1,10 +1,1 @@
-find_path(PSRDADA_INCLUDE_DIR ipcbuf.h HINTS ${PSRDADA_ROOT} ENV PSRDADA_ROOT PATH_SUFFIXES include include/psrdada psrdada)
-find_library(PSRDADA_LIBRARY psrdada HINTS ${PSRDADA_ROOT} ENV PSRDADA_ROOT PATH_SUFFIXES lib lib64)
-if(PSRDADA_INCLUDE_DIR AND PSRDADA_LIBRARY)
-  message(STATUS "PSRDADA: ${PSRDADA_LIBRARY}")
-  set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/ring.cpp PROPERTIES COMPILE_DEFINITIONS HODR_WITH_PSRDADA
-                              COMPILE_OPTIONS "-isystem;${PSRDADA_INCLUDE_DIR}")
-  target_link_libraries(hodr_library PRIVATE ${PSRDADA_LIBRARY})
-else()
-  message(STATUS "PSRDADA was not found, so dada:KEY will be refused")
-endif()
+target_link_libraries(hodr_library PRIVATE ${CMAKE_DL_LIBS})

@@ -2,26 +2,20 @@
 // The library's waits have no end and its state outlives a reader, so a block is only taken once it is there, and is
 // copied and cleared at once. A reader that is stopped or killed thus leaves the ring fit for the next.
 
-#include <charconv>
-
-#include "hd/error.hpp"
-#include "pipeline/input/streams/feed.hpp"
-
-#ifdef HODR_WITH_PSRDADA
-#include <ipcbuf.h>
 #include <spdlog/spdlog.h>
 #include <sys/sem.h>
 #include <sys/shm.h>
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <charconv>
 #include <optional>
 #include <thread>
 
-#include "pipeline/input/files/checks.hpp"
+#include "pipeline/base/text/refuse.hpp"
 #include "pipeline/input/files/dada.hpp"
-#endif
+#include "pipeline/input/streams/feed.hpp"
+#include "pipeline/input/streams/psrdada.hpp"
 
 namespace hd::stream {
 namespace {
@@ -37,8 +31,6 @@ std::uint32_t key_of(std::string_view name) {
     return key;
 }
 
-#ifdef HODR_WITH_PSRDADA
-
 /// Thrown when a ring is not there, or is no longer.
 struct Unavailable {
     const char* why;
@@ -47,9 +39,14 @@ struct Unavailable {
 /// A reader's place at one of the two rings.
 class Ring {
 public:
-    explicit Ring(std::uint32_t key) {
-        if (::shmget(static_cast<key_t>(key), 0, 0) < 0 || ipcbuf_connect(&ring_, static_cast<key_t>(key)) < 0) {
+    Ring(const std::string& name, std::uint32_t key) : library_(psrdada::library(name)) {
+        if (::shmget(static_cast<key_t>(key), 0, 0) < 0 || library_.connect(&ring_, static_cast<key_t>(key)) < 0) {
             throw Unavailable{"there is no such ring"};
+        }
+        if (ring_.after_shared != ring_.shared + 1) {
+            library_.disconnect(&ring_);
+            input::refuse(name,
+                          "this PSRDADA lays out its rings otherwise than hodr knows. Use one from 2019 to 2025.");
         }
     }
     Ring(const Ring&) = delete;
@@ -57,61 +54,65 @@ public:
     /// To unlock in the middle of a transfer would send the next reader back to its start. The system frees the lock
     /// when the process ends.
     ~Ring() {
-        if (ipcbuf_is_reader(&ring_) != 0 && !begun() && !gone_) ipcbuf_unlock_read(&ring_);
-        ipcbuf_disconnect(&ring_);
+        if (library_.is_reader(&ring_) != 0 && !begun() && !gone_) library_.unlock_read(&ring_);
+        library_.disconnect(&ring_);
     }
 
     void lock() {
-        if (ipcbuf_get_device(&ring_) >= 0) throw Unavailable{"its blocks are in a GPU's memory"};
-        if (ipcbuf_get_read_semaphore_count(&ring_) <= 0) throw Unavailable{"it has all its readers"};
-        const std::array left = std::to_array(ring_.sync->r_states);
-        if (ipcbuf_lock_read(&ring_) < 0) throw Unavailable{"it cannot be locked"};
+        if (ring_.shared->gpu >= 0) throw Unavailable{"its blocks are in a GPU's memory"};
+        if (::semctl(ring_.connection_semaphores, psrdada::reader_semaphore, GETVAL) <= 0)
+            throw Unavailable{"it has all its readers"};
+        const std::array left = ring_.shared->reader_states;
+        if (library_.lock_read(&ring_) < 0) throw Unavailable{"it cannot be locked"};
         // The library takes any reader that died to have been in a transfer.
-        if (begun() && left[ring_.iread] != ring_.state) await_next_transfer();
+        if (begun() && left[ring_.reader] != ring_.state) await_next_transfer();
     }
 
     void await_next_transfer() {
         writer_.reset();
-        if (ipcbuf_unlock_read(&ring_) < 0 || ipcbuf_lock_read(&ring_) < 0) lose();
+        if (library_.unlock_read(&ring_) < 0 || library_.lock_read(&ring_) < 0) lose();
     }
 
-    [[nodiscard]] bool begun() { return ipcbuf_sod(&ring_) != 0; }
-    [[nodiscard]] bool finished() { return ipcbuf_eod(&ring_) != 0; }
+    [[nodiscard]] bool begun() { return library_.sod(&ring_) != 0; }
+    [[nodiscard]] bool finished() { return library_.eod(&ring_) != 0; }
     /// Bytes of this transfer that have been cleared.
-    [[nodiscard]] std::int64_t position() { return ipcbuf_tell_read(&ring_); }
+    [[nodiscard]] std::int64_t position() { return library_.tell_read(&ring_); }
 
-    [[nodiscard]] bool has_writer() const { return ::semctl(ring_.semid_connect, IPCBUF_WRITE, GETVAL) <= 0; }
+    [[nodiscard]] bool has_writer() const {
+        return ::semctl(ring_.connection_semaphores, psrdada::writer_semaphore, GETVAL) <= 0;
+    }
 
     /// Whether another process has taken over the writing of this transfer since the first call.
     bool writer_changed() {
-        const int writer = ::semctl(ring_.semid_connect, IPCBUF_WRITE, GETPID);
-        if (writer < 0 || ring_.sync->w_xfer != ring_.sync->r_xfers[ring_.iread]) return false;  // it has its end
+        const int writer = ::semctl(ring_.connection_semaphores, psrdada::writer_semaphore, GETPID);
+        if (writer < 0 || ring_.shared->writer_transfer != ring_.shared->reader_transfers[ring_.reader])
+            return false;  // it has its end
         return std::exchange(writer_, writer).value_or(writer) != writer;
     }
 
     /// Waits a little for a full block, and leaves it there.
     bool ready() {
-        std::array<sembuf, 2> take_and_return{{{IPCBUF_FULL, -1, 0}, {IPCBUF_FULL, 1, 0}}};
+        std::array<sembuf, 2> take_and_return{{{psrdada::full_semaphore, -1, 0}, {psrdada::full_semaphore, 1, 0}}};
         const timespec wait{.tv_sec = 0, .tv_nsec = std::chrono::nanoseconds(patience).count()};
-        if (::semtimedop(ring_.semid_data[ring_.iread], take_and_return.data(), 2, &wait) == 0) return true;
+        if (::semtimedop(ring_.data_semaphores[ring_.reader], take_and_return.data(), 2, &wait) == 0) return true;
         if (errno != EAGAIN && errno != EINTR) lose();
         return false;
     }
 
     void take(std::string& block) {
         std::uint64_t bytes = 0;
-        const char* start = ipcbuf_get_next_read(&ring_, &bytes);
+        const char* start = library_.get_next_read(&ring_, &bytes);
         if (start == nullptr) lose();
         block.assign(start, bytes);
-        if (ipcbuf_mark_cleared(&ring_) < 0) lose();
+        if (library_.mark_cleared(&ring_) < 0) lose();
     }
 
     /// The block that was cleared last; empty if the writer may have used it again.
     std::string last_taken() {
-        const std::uint64_t taken = ipcbuf_get_read_count(&ring_);
-        const std::uint64_t blocks = ipcbuf_get_nbufs(&ring_);
-        if (taken == 0 || ipcbuf_get_write_count(&ring_) >= taken + blocks) return {};
-        return {ring_.buffer[(taken - 1) % blocks], ipcbuf_get_bufsz(&ring_)};
+        const std::uint64_t taken = ring_.shared->taken[ring_.reader];
+        const std::uint64_t blocks = ring_.shared->blocks;
+        if (taken == 0 || ring_.shared->written >= taken + blocks) return {};
+        return {ring_.blocks[(taken - 1) % blocks], ring_.shared->block_bytes};
     }
 
 private:
@@ -120,7 +121,8 @@ private:
         throw Unavailable{"the ring was destroyed"};
     }
 
-    ipcbuf_t ring_ = IPCBUF_INIT;
+    const psrdada::Library& library_;
+    psrdada::Connection ring_;
     std::optional<int> writer_;
     bool gone_ = false;
 };
@@ -128,7 +130,7 @@ private:
 /// Presents each observation as a DADA file would hold it.
 class RingFeed final : public Feed {
 public:
-    explicit RingFeed(std::string name) : name_(std::move(name)), key_(key_of(name_)) {}
+    explicit RingFeed(std::string name) : name_(std::move(name)), key_(key_of(name_)) { psrdada::library(name_); }
 
     Delivery read(std::span<char> out) override {
         try {
@@ -153,8 +155,8 @@ public:
 
 private:
     void attach() {
-        headers_.emplace(key_ + 1);
-        data_.emplace(key_);
+        headers_.emplace(name_, key_ + 1);
+        data_.emplace(name_, key_);
         headers_->lock();
         data_->lock();
         told_ = {};
@@ -227,19 +229,8 @@ private:
     std::string_view told_;
 };
 
-#endif
-
 }  // namespace
 
-std::unique_ptr<Feed> open_ring(const std::string& name) {
-#ifdef HODR_WITH_PSRDADA
-    return std::make_unique<RingFeed>(name);
-#else
-    key_of(name);
-    throw InputError(name +
-                     ": this hodr was built without PSRDADA. Install it, and build hodr again with PSRDADA_ROOT set to "
-                     "its prefix.");
-#endif
-}
+std::unique_ptr<Feed> open_ring(const std::string& name) { return std::make_unique<RingFeed>(name); }
 
 }  // namespace hd::stream

@@ -58,8 +58,9 @@ std::set<fs::path> data_files(const std::vector<Selected>& observations, const f
     std::error_code unknown;
     for (const Selected& observation : observations) {
         for (const DataFile& file : observation.origin.files) {
-            paths.insert(fs::weakly_canonical(file.path, unknown));
-            if (!data_folder.empty()) paths.insert(fs::weakly_canonical(data_folder / file.path.filename(), unknown));
+            paths.insert(fs::weakly_canonical(input::whole_file(file.path), unknown));
+            if (!data_folder.empty())
+                paths.insert(fs::weakly_canonical(input::whole_file(data_folder / file.path.filename()), unknown));
         }
     }
     return paths;

@@ -28,6 +28,15 @@ std::int64_t end_of_search(const ExportJob& job) {
     return job.observation.origin.extent.first_sample + std::llround(job.observation.seconds_read / job.header().tsamp);
 }
 
+/// A stream and a table give no length of their own.
+std::int64_t presto_length(const ExportJob& job) {
+    const Header& header = job.header();
+    if (header.samples > 0 && header.samples != endless) return header.samples;
+    std::int64_t end = end_of_search(job);
+    for (const Candidate& c : job.observation.candidates) end = std::max(end, sample_of(c, header).value_or(0) + 1);
+    return end;
+}
+
 /// "hh:mm:ss.ssss" or "dd:mm:ss.ssss".
 std::string sexagesimal(double whole) {
     const std::int64_t ticks = std::llround(std::abs(whole) * 3600e4);
@@ -55,13 +64,13 @@ std::string presto_info(const ExportJob& job, const std::string& base, const std
     line("Data observed by", "Unknown");
     line("Epoch of observation (MJD)", long_mjd(header.start));
     line("Barycentered?           (1 yes, 0 no)", 0);
-    line("Number of bins in the time series", header.samples == endless ? end_of_search(job) : header.samples);
+    line("Number of bins in the time series", presto_length(job));
     line("Width of each time series bin (sec)", header.tsamp);
     line("Any breaks in the data? (1 yes, 0 no)", 0);
     line("Type of observation (EM band)", "Radio");
     line("Beam diameter (arcsec)", 0);
     line("Dispersion measure (cm-3 pc)", dm);
-    line("Central freq of low channel (MHz)", std::ranges::min(header.freq_mhz));
+    line("Central freq of low channel (MHz)", header.channels() > 0 ? std::ranges::min(header.freq_mhz) : 0);
     line("Total bandwidth (MHz)", header.channels() * header.channel_mhz);
     line("Number of channels", header.channels());
     line("Channel bandwidth (MHz)", header.channel_mhz);
@@ -99,18 +108,26 @@ std::string to_presto(const ExportJob& job) {
     require_tsamp(job);
     const Header& header = job.header();
     std::map<std::string, std::string> by_dm;
-    for (const Candidate& c : job.observation.candidates) {
-        by_dm[job.one_file ? "" : fmt::format("{:.2f}", c.dm)] +=
+    const std::vector<Candidate>& candidates = job.observation.candidates;
+    // One file is filed under the DM of its brightest event.
+    const auto brightest = std::ranges::max_element(candidates, {}, &Candidate::snr);
+    for (const Candidate& c : candidates) {
+        by_dm[fmt::format("{:.2f}", job.one_file ? brightest->dm : c.dm)] +=
             fmt::format("{:7.2f} {:7.2f} {:13.6f} {:10}     {:3}\n", c.dm, c.snr, c.time_s,
                         sample_of(c, header).value_or(0), std::max(std::llround(c.width_s / header.tsamp), 1LL));
     }
     if (by_dm.empty()) by_dm[fmt::format("{:.2f}", job.observation.origin.searched.dm_min)];
     for (const auto& [dm, rows] : by_dm) {
         const std::string base = job.observation.stem + "_DM" + dm;
-        write_file(job.add(base + ".singlepulse").draft,
-                   rows.empty() ? "" : "# DM      Sigma      Time (s)     Sample    Downfact\n" + rows);
-        if (!job.one_file && header.channels() > 0)
-            write_file(job.add(base + ".inf").draft, presto_info(job, base, dm));
+        const ExportFolder::Place events = job.add(base + ".singlepulse");
+        write_file(events.draft, rows.empty() ? "" : "# DM      Sigma      Time (s)     Sample    Downfact\n" + rows);
+        // The time series that was searched has its own.
+        std::error_code unknown;
+        const std::vector<DataFile>& data = job.observation.origin.files;
+        if (!data.empty() && fs::equivalent(fs::path(events.target).replace_extension(".dat"), data[0].path, unknown))
+            continue;
+        const std::string stem = events.target.stem().string();
+        write_file(job.add(stem + ".inf").draft, presto_info(job, one_line(stem), dm));
     }
     return {};
 }

@@ -7,13 +7,15 @@
 
 #ifdef HODR_WITH_HDF5
 #include <hdf5.h>
+#include <spdlog/fmt/chrono.h>
 
 #include <algorithm>
 #include <highfive/H5File.hpp>
-#include <mutex>
 
 #include "kernels/images.hpp"
 #include "pipeline/base/io/text_file.hpp"
+#include "pipeline/input/files/hdf5_filterbank.hpp"
+#include "pipeline/results/sources/sky.hpp"
 #endif
 
 namespace hd {
@@ -68,16 +70,39 @@ void add_attributes(HighFive::File& file, const Candidate& candidate, const Sour
     file.createAttribute("basename", std::filesystem::path(header.file).stem().string());
     file.createAttribute("source_name", header.source_name);
     real("tstart", mjd_of(header.start));
-    real("tsamp", header.tsamp);
+    file.createAttribute(
+        "tstart_utc", fmt::format("{:%FT%T}", std::chrono::round<std::chrono::milliseconds>(instant_of(header.start))));
+    const std::string& format = header.format;
+    file.createAttribute("format", format == "sigproc" ? "fil" : (format == "psrfits" ? "fits" : format));
+    for (const std::string native : {"", "native_"}) {
+        real(native + "tsamp", header.tsamp);
+        real(native + "foff", -header.channel_mhz);
+        whole(native + "nchans", header.channels());
+        whole(native + "nspectra", header.samples);
+    }
+    whole("time_decimation_factor", 1);
+    whole("frequency_decimation_factor", 1);
     real("fch1", high);
-    real("foff", -header.channel_mhz);
     real("bw", -header.channel_mhz * header.channels());
     real("center_freq", (low + high) / 2);
-    whole("nchans", header.channels());
-    whole("nspectra", header.samples);
-    whole("nbits", source.packing().bits);
-    if (header.ra_deg) real("ra_deg", *header.ra_deg);
-    if (header.dec_deg) real("dec_deg", *header.dec_deg);
+
+    const Packing& packing = source.packing();
+    const int bits = std::max(packing.bits, 8);
+    whole("nbits", bits);
+    whole("native_nbits", packing.bits);
+    const char* const integer = packing.kind == SampleKind::signed_integer ? "int" : "uint";
+    file.createAttribute("dtype", fmt::format("{}{}", packing.kind == SampleKind::floating ? "float" : integer, bits));
+    whole("npol", packing.products);
+    const char* const powers = packing.products > 2 ? "AABBCRCI" : "AABB";
+    file.createAttribute("poln_order",
+                         std::string(packing.summed == 2 ? powers : (packing.products > 2 ? "IQUV" : "I")));
+
+    const auto [gl, gb] = header.ra_deg && header.dec_deg ? galactic(*header.ra_deg, *header.dec_deg)
+                                                          : std::pair<double, double>(NAN, NAN);
+    real("ra_deg", header.ra_deg.value_or(NAN));
+    real("dec_deg", header.dec_deg.value_or(NAN));
+    real("gl", gl);
+    real("gb", gb);
 
     std::vector<HighFive::details::Boolean> mask;
     for (const int channel : descending_channels(header)) {
@@ -93,10 +118,9 @@ void require_hdf5() {}
 
 void write_fetch_file(const std::filesystem::path& path, const FetchImages& images, const Candidate& candidate,
                       const Source& source, const std::vector<bool>& blank) {
-    static std::mutex library;
     std::string bytes;
     try {
-        const std::scoped_lock lock(library);
+        const std::scoped_lock lock(input::hdf5_mutex());
         HighFive::FileAccessProps access;
         access.add(InMemory{});
         // The format of HDF5 1.8 is the oldest that holds attributes above 64 kB.

@@ -3,8 +3,7 @@ find_library(PUGIXML_LIBRARY pugixml REQUIRED)
 target_link_libraries(hodr_library PRIVATE ${PUGIXML_LIBRARY})
 
 find_path(HIGHFIVE_INCLUDE_DIR highfive/H5File.hpp)
-find_path(HDF5_INCLUDE_DIR hdf5.h PATH_SUFFIXES hdf5/serial)
-find_library(HDF5_LIBRARY NAMES hdf5 hdf5_serial)
+# input/files has looked for HDF5.
 if(HIGHFIVE_INCLUDE_DIR AND HDF5_INCLUDE_DIR AND HDF5_LIBRARY)
   target_link_libraries(hodr_library PRIVATE ${HDF5_LIBRARY})
   set_source_files_properties(

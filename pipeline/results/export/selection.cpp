@@ -43,13 +43,49 @@ void load(Selected& observation, const ExportSelection& selection, const std::se
     }
 }
 
-void check_found(std::set<std::int64_t> ids, const std::vector<Selected>& observations) {
+/// The observation that a user's name stands for: by its folder, or else by its data file.
+const Selected& find_observation(const std::string& name, const std::vector<Selected>& observations) {
+    std::vector<const Selected*> found;
     for (const Selected& observation : observations) {
-        for (const Candidate& candidate : observation.candidates) ids.erase(candidate.id);
+        if (stem_of_store(observation.store) == name) found.push_back(&observation);
     }
-    if (ids.empty()) return;
-    throw ConfigError(
-        fmt::format("No candidate has the id {}. Take ids from candidates.csv or rejected.csv.", *ids.begin()));
+    const bool by_folder = !found.empty();
+    for (const Selected& observation : observations) {
+        const fs::path file = observation.origin.header.file;
+        std::error_code unknown;
+        if (!by_folder && (file.lexically_normal() == fs::path(name).lexically_normal() || file.filename() == name ||
+                           file.stem() == name || fs::equivalent(observation.store.parent_path(), name, unknown))) {
+            found.push_back(&observation);
+        }
+    }
+    if (found.size() == 1) return *found.front();
+    if (found.empty()) {
+        throw ConfigError(
+            fmt::format("No observation is named '{}'. Take its folder or file from candidates.csv.", name));
+    }
+    throw ConfigError(fmt::format("'{}' may be {} or {}. Give the path of its folder of results.", name,
+                                  found[0]->store.parent_path().string(), found[1]->store.parent_path().string()));
+}
+
+/// Keeps the candidates that the selection names, and refuses an id that names none.
+void keep_named(const ExportSelection& selection, std::vector<Selected>& observations) {
+    using Key = std::pair<const Selected*, std::int64_t>;  // with no observation for an id in any
+    std::set<Key> wanted;
+    for (const std::int64_t id : selection.ids) wanted.emplace(nullptr, id);
+    for (const auto& [name, id] : selection.named_ids) wanted.emplace(&find_observation(name, observations), id);
+    if (wanted.empty()) return;
+    std::set<Key> missing = wanted;
+    for (Selected& observation : observations) {
+        std::erase_if(observation.candidates, [&](const Candidate& c) {
+            missing.erase({nullptr, c.id});
+            missing.erase({&observation, c.id});
+            return !wanted.contains({nullptr, c.id}) && !wanted.contains({&observation, c.id});
+        });
+    }
+    if (missing.empty()) return;
+    const auto [observation, id] = *missing.begin();
+    throw ConfigError(fmt::format("No candidate {}has the id {}. Take ids from candidates.csv or rejected.csv.",
+                                  observation != nullptr ? "of " + observation->origin.header.file + " " : "", id));
 }
 
 /// Of equally bright candidates, the earlier stay.
@@ -93,9 +129,10 @@ std::vector<Selected> select_candidates(std::span<const fs::path> runs, const Ex
     for (const fs::path& run : runs) {
         for (fs::path& store : find_stores(run)) observations.emplace_back().store = std::move(store);
     }
-    const std::set ids(selection.ids.begin(), selection.ids.end());
+    std::set ids(selection.ids.begin(), selection.ids.end());
+    for (const auto& [name, id] : selection.named_ids) ids.insert(id);
     tbb::parallel_for_each(observations, [&](Selected& observation) { load(observation, selection, ids); });
-    check_found(ids, observations);
+    keep_named(selection, observations);
     for (Selected& observation : observations) {
         std::erase_if(observation.candidates, [&](const Candidate& c) {
             return c.snr < static_cast<float>(selection.min_snr) || c.dm < selection.min_dm || c.dm > selection.max_dm;

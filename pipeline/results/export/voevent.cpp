@@ -52,13 +52,19 @@ constexpr std::string_view scheme = "ivo://";
 /// The schema demands an IVORN even of a test. Nobody can register a name under .invalid.
 constexpr std::string_view nobody = "ivo://hodr.invalid/test";
 
+/// As IVOA Identifiers 2.0 has it, and brokers check: an authority of three characters or more, which begins with a
+/// letter or digit, and a path with no empty, "." or ".." part.
 bool is_ivorn(std::string_view text) {
-    if (!text.starts_with(scheme)) return false;
+    if (!text.starts_with(scheme) || text.ends_with('/')) return false;
     text.remove_prefix(scheme.size());
-    const auto allowed = [](char c) {
-        return input::is_letter(c) || input::is_digit(c) || std::string_view("-._~/").find(c) != std::string_view::npos;
+    const auto is_plain = [](char c) { return input::is_letter(c) || input::is_digit(c); };
+    const auto allowed = [&](char c) {
+        return is_plain(c) || std::string_view("-._~/").find(c) != std::string_view::npos;
     };
-    return std::ranges::all_of(text, allowed) && input::words(text, "/").size() >= 2 && text.front() != '/';
+    const auto parts = input::words(text, "/");
+    return std::ranges::all_of(text, allowed) && parts.size() >= 2 && is_plain(text.front()) && parts[0].size() >= 3 &&
+           text.find("//") == std::string_view::npos &&
+           std::ranges::none_of(parts, [](std::string_view part) { return part == "." || part == ".."; });
 }
 
 void assign(VoeventOptions& options, std::string_view item) {
@@ -111,20 +117,6 @@ void add_number(Node group, std::string_view name, std::optional<double> value, 
     if (!value) return;
     add_param(group, name, fmt::format("{:.7g}", *value));
     with(with(with(group.last_child(), "dataType", type), "unit", unit), "ucd", ucd);
-}
-
-/// Longitude and latitude in degrees, from a J2000 position.
-std::pair<double, double> galactic(double ra_deg, double dec_deg) {
-    constexpr double pole_ra = 192.85948 * radians_per_degree;
-    constexpr double pole_dec = 27.12825 * radians_per_degree;
-    constexpr double celestial_pole_longitude_deg = 122.93192;
-    const double ra = ra_deg * radians_per_degree - pole_ra;
-    const double dec = dec_deg * radians_per_degree;
-    const double x = std::sin(dec) * std::cos(pole_dec) - std::cos(dec) * std::sin(pole_dec) * std::cos(ra);
-    const double y = std::cos(dec) * std::sin(ra);
-    const double z = std::sin(dec) * std::sin(pole_dec) + std::cos(dec) * std::cos(pole_dec) * std::cos(ra);
-    return {std::fmod(celestial_pole_longitude_deg - std::atan2(y, x) / radians_per_degree + 360, 360),
-            std::atan2(z, std::hypot(x, y)) / radians_per_degree};
 }
 
 /// The radiometer equation, for a burst in the middle of the beam: the mean over its boxcar and its band, in Jy.
@@ -212,7 +204,8 @@ void validate(const VoeventOptions& options) {
     }
     if (!options.ivorn.empty() && !is_ivorn(options.ivorn)) {
         throw ConfigError("The VOEvent's ivorn = '" + options.ivorn +
-                          "' cannot name a stream. Give ivo://institute/instrument, in letters, digits and -._~");
+                          "' cannot name a stream. Give ivo://institute/instrument, in letters, digits and -._~, with "
+                          "at least three for the institute.");
     }
     if (options.role == "observation" &&
         (options.ivorn.empty() || options.contact_name.empty() || options.contact_email.empty())) {

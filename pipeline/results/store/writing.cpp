@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "hd/version.hpp"
+#include "pipeline/base/io/file.hpp"
 #include "pipeline/base/time/utc.hpp"
 #include "pipeline/results/store/database.hpp"
 #include "pipeline/results/store/layout.hpp"
@@ -60,7 +61,10 @@ std::int64_t insert(Database& database, const char* table, const auto& record, c
 void write_settings(Database& database, const char* stage, const Settings& settings) {
     database.each("DELETE FROM settings WHERE stage = ?", [](Row&) {}, stage);
     for (const Setting& setting : all_settings()) {
-        for (const std::string& item : setting.items(settings)) database.insert("settings", stage, setting.name, item);
+        // A replay reads the catalogues again, from whatever folder it is run in.
+        for (const std::string& item : setting.items(settings))
+            database.insert("settings", stage, setting.name,
+                            setting.name == "catalogue" ? fs::absolute(item).string() : item);
     }
 }
 
@@ -87,7 +91,7 @@ void write_cutout(Database& database, const Event& event) {
 
 DataFile DataFile::at(const fs::path& path) {
     struct stat status = {};
-    if (::stat(path.c_str(), &status) != 0) return {fs::absolute(path), -1, 0};
+    if (::stat(input::whole_file(path).c_str(), &status) != 0) return {fs::absolute(path), -1, 0};
     return {fs::absolute(path), status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
 }
 

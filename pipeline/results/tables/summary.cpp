@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <fstream>
+#include <map>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "hd/error.hpp"
 #include "hd/version.hpp"
@@ -34,10 +34,10 @@ Json version_and(const Settings& settings) {
     return {{"version", version}, {"settings", values}};
 }
 
-Json to_json(const Provenance& provenance) {
-    Json json = version_and(provenance.settings);
-    for (const auto& [path, bytes, modified] : provenance.inputs)
-        json["inputs"].push_back({{"path", path}, {"bytes", bytes}, {"modified", modified}});
+Json to_json(const std::vector<InputFile>& inputs) {
+    Json json;
+    for (const auto& [path, bytes, modified] : inputs)
+        json.push_back({{"path", path}, {"bytes", bytes}, {"modified", modified}});
     return json;
 }
 
@@ -54,7 +54,9 @@ Json to_json(const Header& header) {
                  {"tsamp", header.tsamp},
                  {"samples", header.samples},
                  {"channels", header.channels()},
-                 {"channel_mhz", header.channel_mhz}};
+                 {"channel_mhz", header.channel_mhz},
+                 {"removed_dm", header.removed_dm},
+                 {"coherent_dm", header.coherent_dm}};
     if (header.freq_mhz.empty()) return json;
     json["first_channel_mhz"] = header.freq_mhz.front();
     json["lowest_channel_mhz"] = std::ranges::min(header.freq_mhz);
@@ -101,7 +103,8 @@ void record_failure(Outcome& outcome, const Error& error) {
 std::string settings_json(const Settings& settings) { return text_of(version_and(settings)["settings"]); }
 
 std::string summary_json(const Provenance& provenance, const Header& header, const Summary& summary) {
-    Json json = to_json(provenance);
+    Json json = version_and(provenance.settings);
+    if (!provenance.inputs.empty()) json["inputs"] = to_json(provenance.inputs);
     json["header"] = to_json(header);
     json["device"] = summary.device;
     json["seconds_read"] = summary.seconds_read;
@@ -176,7 +179,7 @@ std::string difference(const fs::path& folder, const Provenance& provenance) {
     Json stored = read_summary(folder);
     if (std::string why = settings_difference(stored, provenance.settings); !why.empty()) return why;
     Json& then = stored["inputs"];
-    Json now = to_json(provenance)["inputs"];
+    Json now = to_json(provenance.inputs);
     if (!then.is_array() || then.size() != now.size()) return "of other files";
     for (std::size_t i = 0; i < now.size(); ++i) {
         if (!then[i].is_object()) return "of other files";
@@ -187,15 +190,20 @@ std::string difference(const fs::path& folder, const Provenance& provenance) {
     return {};
 }
 
-std::string batch_difference(const fs::path& folder, const Settings& settings, std::span<const Outcome> wanted) {
+std::string loss_by_replacing(const fs::path& folder, const Provenance& provenance) {
     Json stored = read_summary(folder);
-    if (std::string why = settings_difference(stored, settings); !why.empty()) return why;
-    if (!stored["observations"].is_array()) return "of a single observation";
-    std::set<std::string> files;
-    for (const Outcome& outcome : wanted) files.insert(line_of(outcome.file));
-    for (Json& entry : stored["observations"]) {
-        const std::string file = entry.is_object() ? line_of(entry["file"]) : "a file";
-        if (!files.contains(file)) return "of " + file + ", which is not among these files";
+    if (std::string why = settings_difference(stored, provenance.settings); !why.empty()) return why;
+    std::map<std::string, std::string> inputs;  // by path
+    for (Json& input : to_json(provenance.inputs)) inputs[line_of(input["path"])] = line_of(input);
+    // A table of several observations names each one's first file. Their own folders say whether they have changed.
+    const bool is_table = stored["observations"].is_array();
+    Json& entries = stored[is_table ? "observations" : "inputs"];
+    if (!entries.is_array()) return "of other files";
+    for (Json& entry : entries) {
+        const std::string file = entry.is_object() ? line_of(entry[is_table ? "file" : "path"]) : "a file";
+        const auto now = inputs.find(file);
+        if (now == inputs.end()) return "of " + file + ", which is not among these files";
+        if (!is_table && now->second != line_of(entry)) return "from before " + file + " changed";
     }
     return {};
 }

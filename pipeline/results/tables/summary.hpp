@@ -53,8 +53,7 @@ std::optional<std::vector<std::filesystem::path>> batch_folders(const std::files
 /// Wanted are complete results made by this version, with these settings, from these unchanged files.
 std::string difference(const std::filesystem::path& folder, const Provenance& provenance);
 
-/// Wanted is the table of several observations, made by this version with these settings, that are all among `wanted`.
-std::string batch_difference(const std::filesystem::path& folder, const Settings& settings,
-                             std::span<const Outcome> wanted);
+/// Wanted are results of one observation or several, made by this version with these settings from any of these files.
+std::string loss_by_replacing(const std::filesystem::path& folder, const Provenance& provenance);
 
 }  // namespace hd
