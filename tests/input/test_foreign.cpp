@@ -33,6 +33,7 @@ TEST_CASE("One candidate in every layout") {
           "\xef\xbb\xbfid,snr,snr_boxcar,time_s,mjd,sample,dm,width_s,file\n1,9.5,9,2.5,,2500,57.25,0.004,\"a,b."
           "fil\"\n"},
          {"csv", "Results\n\"Width (ms)\"|\"S/N\"|\"DM\"|\"Time\"|note\n\"4\"|\"9.5\"|57.25|2.5|\n"},
+         {"csv", "snr,dm,time,width_ms\n-,pc/cm3,s,ms\n9.5,57.25,2.5,4"},
          {"csv", "# snr time dm filter sample\n9.5 2.5 57.25 2 2.5e3\n"}}));
     CAPTURE(text);
     const ForeignTable found = table_of(text, 0, "J0534_60000.0000000000_cfbf00004.cands");
@@ -83,6 +84,7 @@ TEST_CASE("A bad table is refused with its line") {
         {"1 2 3 4\n", "a row of 4"},
         {"Dear colleague,\nhello\n", "not a table"},
         {"snr,dm,time,width\n1,2,3,4\n", "no column is named for the width"},
+        {"snr,dm,time,width_s\n#DIV/0!,2,3,4\n", "t.txt:2: field 1"},
         {"snr,dm,time,width_s,DM\n", "two columns"},
         {"snr,dm,time,width_s\n1,,3,4\n", "t.txt:2: field 2"},
         {"id,snr,dm,time,width_s\nTotal,1,2,3,4\n", "sums up"},

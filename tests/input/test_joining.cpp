@@ -152,7 +152,7 @@ TEST_CASE("A later SIGPROC header is never read as data, wherever it lies") {
     for (std::size_t bytes = 240; bytes < 280; ++bytes) {
         // With a whole spectrum at the end, nothing but the header itself shows it.
         const std::string rest(256 + (16 - header.size() % 16) % 16, 1);
-        const auto source = open(scratch.write("a", header + std::string(bytes, 1) + header + rest));
+        const auto source = open(scratch.write("a", fmt::format("{0}{1}{0}{2}", header, std::string(bytes, 1), rest)));
         const auto read_in_blocks = [&] {
             for (std::int64_t at = 0; at + 8 <= source->header().samples; at += 8) reference::packed(*source, at, 8);
         };

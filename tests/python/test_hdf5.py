@@ -36,7 +36,9 @@ def write_h5(path, data, chunks=None, compression=None, unwritten=None, **keys):
     with h5py.File(path, "w") as file:
         if compression == "bitshuffle":
             filter_ = {"compression": 32008, "compression_opts": (0, 5, data.itemsize, 0, 2)}
-            stored = file.create_dataset("data", data.shape, data.dtype, chunks=chunks, allow_unknown_filter=True, **filter_)
+            stored = file.create_dataset(
+                "data", data.shape, data.dtype, chunks=chunks, allow_unknown_filter=True, **filter_
+            )
             padded = np.pad(data, [(0, size) for size in chunks])
             for corner in itertools.product(*map(range, (0, 0, 0), data.shape, chunks)):
                 chunk = padded[tuple(slice(at, at + size) for at, size in zip(corner, chunks, strict=True))]
@@ -85,7 +87,9 @@ def test_a_folder_of_sub_bands_and_stretches_is_one_observation(command, tmp_pat
     (tmp_path / "data").mkdir()
     for first, low in itertools.product((0, 250), (0, 16)):
         keys = {"fch1": 1500.0 - 2 * low, "tstart": 60000.5 + first / 86400e3}
-        write_h5(f"data/{first}-{low}.h5", data[first : first + 250, :, low : low + 16], (64, 1, 16), "bitshuffle", **keys)
+        write_h5(
+            f"data/{first}-{low}.h5", data[first : first + 250, :, low : low + 16], (64, 1, 16), "bitshuffle", **keys
+        )
     with h5py.File("data/candidate.h5", "w") as file:
         file["data_freq_time"] = np.zeros(4)
     assert np.array_equal(read_back(command, "data")[1], data[:, 0])

@@ -176,8 +176,12 @@ def test_search_replay_and_ingest_keep_each_other_out_of_a_folder(command, progr
 
 def test_a_file_system_without_locks_will_do(command):
     compiler = os.environ.get("CC") or shutil.which("cc") or pytest.skip("there is no C compiler")
-    subprocess.run([compiler, "-shared", "-fPIC", Path(__file__).with_name("without_locks.c"), "-o", "shim.so", "-ldl"], check=True)
-    without = {"env": os.environ | {"LD_PRELOAD": os.path.abspath("shim.so"), "ASAN_OPTIONS": "verify_asan_link_order=0"}}
+    subprocess.run(
+        [compiler, "-shared", "-fPIC", Path(__file__).with_name("without_locks.c"), "-o", "shim.so", "-ldl"], check=True
+    )
+    without = {
+        "env": os.environ | {"LD_PRELOAD": os.path.abspath("shim.so"), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    }
     observe("a.fil", [(1, 100, 20, 3)])
     command("search", "a.fil", "-o", "out", *QUICK, **without)
     command("replay", "out", "-o", "again", **without)

@@ -1,6 +1,7 @@
 #include "pipeline/base/io/file.hpp"
 
 #include <fcntl.h>
+#include <spdlog/fmt/fmt.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,7 +11,7 @@
 #include <optional>
 #include <system_error>
 
-#include "pipeline/base/text/refuse.hpp"
+#include "hd/error.hpp"
 
 namespace hd::input {
 namespace {
@@ -46,14 +47,16 @@ std::filesystem::path whole_file(const std::filesystem::path& path) { return ran
 File::File(const std::filesystem::path& path) : name_(path.string()) {
     const FileRange range = range_of(path);
     struct stat status{};
-    if (::stat(range.file.c_str(), &status) != 0) refuse(name_, "cannot open it: {}.", last_error());
-    if (S_ISDIR(status.st_mode)) refuse(name_, "this is a folder. Name the files in it.");
-    if (!S_ISREG(status.st_mode)) refuse(name_, "this is a pipe or a device. Save its data to a file first.");
+    if (::stat(range.file.c_str(), &status) != 0)
+        throw InputError(fmt::format("{}: cannot open it: {}.", name_, last_error()));
+    if (S_ISDIR(status.st_mode)) throw InputError(fmt::format("{}: this is a folder. Name the files in it.", name_));
+    if (!S_ISREG(status.st_mode))
+        throw InputError(fmt::format("{}: this is a pipe or a device. Save its data to a file first.", name_));
     first_byte_ = std::min<std::int64_t>(range.begin, status.st_size);
     size_ = std::min<std::int64_t>(range.end, status.st_size) - first_byte_;
     absolute_ = std::filesystem::absolute(range.file);
     descriptor_ = Descriptor(::open(range.file.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!descriptor_) refuse(name_, "cannot open it: {}.", last_error());
+    if (!descriptor_) throw InputError(fmt::format("{}: cannot open it: {}.", name_, last_error()));
 }
 
 void File::read(std::int64_t offset, std::span<std::byte> out) const {
@@ -62,9 +65,10 @@ void File::read(std::int64_t offset, std::span<std::byte> out) const {
     while (!out.empty()) {
         const ssize_t got = ::pread(descriptor, out.data(), out.size(), first_byte_ + offset);
         if (got < 0 && errno == EINTR) continue;
-        if (got < 0) refuse(name_, "cannot read at byte {}: {}.", offset, last_error());
+        if (got < 0) throw InputError(fmt::format("{}: cannot read at byte {}: {}.", name_, offset, last_error()));
         if (got == 0)
-            refuse(name_, "there is no byte {}, though it had {} when opened. Has it changed?", offset, size_);
+            throw InputError(fmt::format("{}: there is no byte {}, though it had {} when opened. Has it changed?",
+                                         name_, offset, size_));
         offset += got;
         out = out.subspan(got);
     }

@@ -1,6 +1,7 @@
 #include "pipeline/base/text/table.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "pipeline/base/text/refuse.hpp"
 #include "pipeline/base/text/text.hpp"
@@ -21,9 +22,14 @@ bool split_fields(std::string& line, char separator, std::vector<std::string_vie
         const std::size_t start = at;
         std::size_t end = at;
         if (line[at] == '"') {
-            // Within quotes, two quotes stand for one.
-            while (++at < line.size() && (line[at] != '"' || line[++at] == '"')) line[end++] = line[at];
-            if (at == line.size() && line.back() != '"') return false;
+            for (++at;; ++at) {
+                if (at == line.size()) return false;
+                if (line[at] == '"') {
+                    ++at;
+                    if (line[at] != '"') break;  // two quotes stand for one
+                }
+                line[end++] = line[at];
+            }
         }
         while (at < line.size() && !ends_field(line[at])) line[end++] = line[at++];
         fields.push_back(trim(std::string_view(line).substr(start, end - start)));
@@ -33,6 +39,18 @@ bool split_fields(std::string& line, char separator, std::vector<std::string_vie
 }
 
 bool is_unit(std::string_view field) { return field.starts_with('(') || field.starts_with('['); }
+
+/// Whether text begins with what a spreadsheet writes for a formula that has failed.
+bool is_spreadsheet_error(std::string_view text) {
+    constexpr std::array errors{"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"};
+    return std::ranges::any_of(errors, [&](std::string_view error) { return text.starts_with(error); });
+}
+
+/// A number, an angle or a date does, and a unit does not.
+bool begins_as_number(std::string_view field) {
+    const std::size_t first = field.find_first_not_of("+-.");
+    return first < field.size() && is_digit(field[first]);
+}
 
 class TableReader {
 public:
@@ -44,7 +62,7 @@ public:
         if (line.find_first_not_of(" \t,;|\"-=+") == std::string_view::npos) return;
         row_.line = number;
         const std::string_view text = trim(line);
-        const bool is_comment = text.starts_with('#');
+        const bool is_comment = text.starts_with('#') && !is_spreadsheet_error(text);
         if (columns_ > 0) {
             if (!is_comment && text != names_) add_row(line);
         } else if (titles_ <= max_title_lines) {
@@ -107,11 +125,7 @@ private:
     void add_row(std::string_view line) {
         if (!split(line)) refuse(row_.place(), "a double quote is not closed. Keep each row on one line.");
         std::vector<std::string_view>& fields = row_.fields;
-        if (rows_++ == 0 && !names_.empty()) {
-            const auto first = std::ranges::find_if_not(fields, &std::string_view::empty);
-            const auto is_number = [&](auto field) { return field_number(field, row_.separator).has_value(); };
-            if (first != fields.end() && is_unit(*first) && std::ranges::none_of(fields, is_number)) return;
-        }
+        if (rows_++ == 0 && !names_.empty() && std::ranges::none_of(fields, begins_as_number)) return;  // units
         // Under names, and with a separator that marks them, the last fields may be empty.
         const bool may_be_short = !names_.empty() && row_.separator != ' ';
         if (fields.size() > columns_ || (fields.size() < columns_ && !may_be_short)) {

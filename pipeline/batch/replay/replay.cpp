@@ -9,7 +9,6 @@
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/batch/replay/jobs.hpp"
 #include "pipeline/batch/replay/rules.hpp"
-#include "pipeline/results/store/searched_data.hpp"
 #include "pipeline/results/store/store.hpp"
 #include "pipeline/results/tables/folder.hpp"
 #include "pipeline/results/tables/summary.hpp"

@@ -73,7 +73,7 @@ void check_drift(const Subints& table, const RowRange& range, double error_s) {
 
 /// The ranges of all tables, in order.
 std::vector<RowRange> place_rows(std::span<const Subints> tables, const Header& header, const Packing& packing) {
-    const auto most_spectra = static_cast<double>(max_bytes / packing.bytes(1, header.channels()));
+    const auto most_spectra = static_cast<double>(max_bytes) / static_cast<double>(packing.bytes(1, header.channels()));
     std::vector<RowRange> ranges;
     double last_end_s = 0;  // by OFFS_SUB
     for (std::size_t index = 0; index < tables.size(); ++index) {

@@ -10,7 +10,7 @@
 #include "hd/error.hpp"
 #include "hd/replay.hpp"
 #include "pipeline/base/text/text.hpp"
-#include "pipeline/results/store/searched_data.hpp"
+#include "pipeline/results/tables/folder.hpp"
 
 namespace hd {
 namespace {

@@ -4,7 +4,6 @@
 
 #include "hd/error.hpp"
 #include "hd/run.hpp"
-#include "pipeline/results/tables/folder.hpp"
 
 namespace hd {
 
@@ -30,12 +29,6 @@ std::unique_ptr<Source> open_data(const Origin& origin, const fs::path& folder) 
         throw InputError(paths.front().string() + " is another observation");
     }
     return source;
-}
-
-std::string stem_of_store(const fs::path& store) {
-    if (store.filename() != store_name) return store.stem().string();
-    const fs::path folder = fs::absolute(store).lexically_normal().parent_path();
-    return (folder.filename() == drafts_name ? folder.parent_path() : folder).filename().string();
 }
 
 }  // namespace hd

@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <memory>
-#include <string>
 
 #include "hd/source.hpp"
 #include "pipeline/results/store/store.hpp"
@@ -12,8 +11,5 @@ namespace hd {
 /// The data that were searched, where they were or else in `folder`. Throws InputError, which says why they cannot be
 /// had.
 std::unique_ptr<Source> open_data(const Origin& origin, const std::filesystem::path& folder);
-
-/// A store is named after its folder, unless it was given a name of its own.
-std::string stem_of_store(const std::filesystem::path& store);
 
 }  // namespace hd

@@ -48,6 +48,12 @@ bool half_committed(const fs::path& folder, Names names) {
 
 }  // namespace
 
+std::string stem_of_store(const fs::path& store) {
+    if (store.filename() != store_name) return store.stem().string();
+    const fs::path folder = fs::absolute(store).lexically_normal().parent_path();
+    return (folder.filename() == drafts_name ? folder.parent_path() : folder).filename().string();
+}
+
 bool has_results(const fs::path& folder, Names names) {
     return holds_any(folder, names) && !half_committed(folder, names);
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <filesystem>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "hd/run.hpp"
@@ -25,6 +26,9 @@ inline constexpr std::array result_names = {store_name,      families_name, mask
 
 /// The hidden folder in which results are made.
 inline constexpr std::string_view drafts_name = ".unfinished";
+
+/// A store is named after its folder, unless it was given a name of its own.
+std::string stem_of_store(const std::filesystem::path& store);
 
 /// The names of the files that make up some results. The last says that they are complete.
 using Names = std::span<const std::string_view>;
