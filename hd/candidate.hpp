@@ -16,18 +16,26 @@ struct Features {
     float noise = 1;          ///< measured noise at its width, band and DM, over that of white noise
     float scatter_s = 0;      ///< scattering time of the best template, at the middle of its band
     float shadow_snr = 0;     ///< S/N lent to it by brighter events whose sweeps it crosses
+    float clipped_share = 0;  ///< share of the data around it that the cleaning weighed down
+    float gap_share = 0;      ///< share of its S/N that the median moment of its sweep lacks
+    float line_ratio = 0;     ///< S/N of a sweep that is straight in frequency, over that of a dispersed one
+    float dm_outside = 0;     ///< its best DM, if that is plainly outside the range searched
 
     struct Field {
         std::string_view name;
         float Features::* value;
     };
-    static constexpr std::array<Field, 6> fields() {
+    static constexpr std::array<Field, 10> fields() {
         return {{{"zero_dm_ratio", &Features::zero_dm_ratio},
                  {"peak_share", &Features::peak_share},
                  {"masked_share", &Features::masked_share},
                  {"noise", &Features::noise},
                  {"scatter_s", &Features::scatter_s},
-                 {"shadow_snr", &Features::shadow_snr}}};
+                 {"shadow_snr", &Features::shadow_snr},
+                 {"clipped_share", &Features::clipped_share},
+                 {"gap_share", &Features::gap_share},
+                 {"line_ratio", &Features::line_ratio},
+                 {"dm_outside", &Features::dm_outside}}};
     }
 };
 
@@ -57,6 +65,7 @@ struct Candidate {
     std::string reason;  ///< why it was rejected; empty if it was accepted
     /// Numbers its measurement among those of the run, from 1. 0 if it was not measured, and has its best hit's values.
     std::int64_t event = 0;
+    std::int64_t trigger = 0;  ///< numbers the provisional candidates of a stream from 1, and is kept by the final one
     std::int64_t table_sample = -1;  ///< if it is a row of another tool's table that numbers its samples
 };
 

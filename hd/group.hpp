@@ -59,6 +59,9 @@ public:
     /// No best hit that is still to be returned arrives before this.
     [[nodiscard]] double earliest_open() const;
 
+    /// No best hit that is still to be returned ends before this.
+    [[nodiscard]] double earliest_end() const;
+
     /// s. close(t) returns every group whose best hit ends at or before t - lag().
     [[nodiscard]] double lag() const { return horizon_ + tick_; }
 

@@ -27,7 +27,6 @@ class Watcher : public Sink {
 public:
     /// Observation `index` of `count`, from 0, is about to be searched. `header` is valid until the search ends.
     virtual void started(const Header& /*header*/, std::size_t /*index*/, std::size_t /*count*/) {}
-    void candidate(const Candidate& /*candidate*/) override {}
     /// The observation's results are complete and in place.
     virtual void finished(const Summary& /*summary*/) {}
 };
@@ -62,7 +61,7 @@ public:
 
 private:
     Settings settings_;
-    std::unique_ptr<Machine> machine_;
+    std::unique_ptr<Searcher> searcher_;
 };
 
 }  // namespace hd

@@ -7,15 +7,15 @@
 #include <utility>
 #include <vector>
 
-#include "hd/candidate.hpp"
-#include "hd/hit.hpp"
-#include "hd/mask.hpp"
+#include "hd/error.hpp"
+#include "hd/records.hpp"
 #include "hd/settings.hpp"
 #include "hd/source.hpp"
 
 namespace hd {
 
-/// Receives a search's results as they become final, from one thread at a time. An exception ends the search.
+/// Receives a search's records, from one thread at a time. An exception ends the search.
+/// Override take() for all of them, or else those of the four after it that are wanted.
 class Sink {
 public:
     Sink() = default;
@@ -23,15 +23,23 @@ public:
     Sink& operator=(const Sink&) = delete;
     virtual ~Sink() = default;
 
+    /// Called once, before any records.
+    virtual void begin(const Extent& extent) { extent_ = {extent.first_sample, extent.samples}; }
+    /// Called after each block.
+    virtual void take(const Records& records);
+
     /// Accepted and rejected candidates, in time order.
-    virtual void candidate(const Candidate& candidate) = 0;
-    /// Only for a stream: a pulse, as soon as it has been measured and sifted by what has arrived so far. It has no id.
-    /// It comes once, seconds before the candidate that gives its final values, which may yet be rejected.
+    virtual void candidate(const Candidate& /*candidate*/) {}
+    /// Only for a stream: a provisional candidate, as soon as it has been measured and sifted by what has arrived so
+    /// far. It has no id. It comes once, seconds before the candidate that gives its final values, or its withdrawal.
     virtual void alert(const Candidate& /*candidate*/) {}
     /// What the user or the cleaning left out of the search, roughly in time order.
     virtual void masked(std::span<const MaskedRegion> /*regions*/) {}
     /// Called after each block, with the spectra done so far and in all.
     virtual void progress(std::int64_t /*done*/, std::int64_t /*total*/) {}
+
+private:
+    Extent extent_;
 };
 
 /// What a search covered and cost.
@@ -50,7 +58,10 @@ struct Summary {
     std::vector<std::pair<std::string, double>> stage_s;  ///< seconds spent in each stage
 };
 
-class Machine;
+/// Thrown after all the records of data in which every channel was masked throughout.
+struct NothingSearched : InputError {
+    using InputError::InputError;
+};
 
 /// Searches observations one after another, keeping its plan and memory while their set-up stays the same.
 class Searcher {
@@ -63,8 +74,13 @@ public:
 
     Summary search(const Source& source, Sink& sink);
 
+    /// Measures groups of the hits that an earlier search found in `extent` of the same data. The sink's records hold
+    /// only the measurements. Returns the name of the device.
+    std::string measure(const Source& source, const Extent& extent, const std::vector<Group>& groups, Sink& sink);
+
 private:
-    std::unique_ptr<Machine> machine_;
+    struct State;
+    std::unique_ptr<State> state_;
 };
 
 /// What a search will cost and lose, known from the header alone.

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "hd/header.hpp"
 #include "hd/hit.hpp"
 
 namespace hd {
@@ -19,7 +20,8 @@ double as_written(float value);
 struct Settings {
     double dm_min = 0;
     double dm_max = 3000;
-    double width_max = 0.25;
+    double coherent_dm = -1;
+    double width_max = 0;
     double threshold = 7;
     std::int64_t bands = 8;
     std::string group = "snr";
@@ -39,7 +41,6 @@ struct Settings {
     double start = 0;
     double duration = 0;
     bool clean = true;
-    bool one_pass = false;
     std::vector<std::string> zap;
     std::vector<std::string> mask;
     std::string signedness = "auto";
@@ -83,6 +84,9 @@ const Setting& find_setting(std::string_view name);
 
 /// `settings`, changed by a TOML file. Throws ConfigError with the file and line.
 Settings load_settings(const std::filesystem::path& file, Settings settings = {});
+
+/// The DM that was removed within each channel: the setting, else the header's, else any that was removed between them.
+double coherent_dm_of(const Header& header, const Settings& settings);
 
 /// Throws ConfigError if a setting is outside its limits or contradicts another.
 void validate(const Settings& settings);

@@ -56,7 +56,13 @@ public:
     /// Waits until the first `samples` spectra have come, and returns that number; or a lower one, the stream's
     /// length, if it ends before.
     [[nodiscard]] virtual std::int64_t await(std::int64_t samples) const { return std::min(samples, header().samples); }
-    /// Takes the promise that the search reads nothing before this spectrum again.
+    /// The first spectrum that can be read, a multiple of 8. A stream may be joined after its start.
+    [[nodiscard]] virtual std::int64_t first() const { return 0; }
+
+    /// Asks that so many spectra can still be read after their release. It is called before any is released.
+    virtual void hold(std::int64_t /*samples*/) const {}
+
+    /// Says that the search has taken in all the spectra before this one.
     virtual void release(std::int64_t /*before*/) const {}
 };
 

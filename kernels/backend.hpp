@@ -6,20 +6,19 @@
 #include <span>
 #include <vector>
 
-#include "kernels/condition.hpp"
-#include "kernels/interference.hpp"
-#include "kernels/rows.hpp"
+#include "kernels/cut.hpp"
+#include "kernels/slow_levels.hpp"
 #include "kernels/tree.hpp"
 
 namespace hd::kernels {
 
 /// Carries bytes to a GPU through a pinned buffer, independently of any other work. One thread uses it at a time.
-class Courier {
+class Uploader {
 public:
-    virtual ~Courier() = default;
+    virtual ~Uploader() = default;
     virtual std::byte* buffer() = 0;
     /// Returns once the first `bytes` of the buffer have arrived at `to`.
-    virtual void deliver(void* to, std::size_t bytes) = 0;
+    virtual void send(void* to, std::size_t bytes) = 0;
 };
 
 /// The search's kernels on one device. Pointers inside the arguments are to that device's memory.
@@ -39,35 +38,34 @@ public:
     virtual void download(void* to, const void* from, std::size_t bytes) = 0;
     virtual void wait() = 0;
     /// Null if the device reads host memory itself.
-    virtual std::unique_ptr<Courier> courier(std::size_t bytes) = 0;
+    virtual std::unique_ptr<Uploader> uploader(std::size_t bytes) = 0;
 
-    /// Sets in.missing, and the means and variances of `out`.
+    /// Sets in.missing, and the means, variances and blanks of `out`.
     virtual void measure_chunks(const Spectra& in, const ChunkTables& out) = 0;
     /// Runs track_channel over `count` chunks, the first of which goes to `slot`.
     virtual void track(const Tracker& state, const ChunkTables& chunks, int count, int slot) = 0;
-    /// Runs judge_channel, and sets means[chunk][level_slices].
-    virtual void judge(const ChunkTables& chunks, int channels, int count, bool clean, SliceMeans* means) = 0;
-    /// Writes channel c, in counts, to row row_of[c] of `out` unless that is negative. Missing spectra, and the rest
-    /// of the last chunk, are zeros. It also makes the `groups` of these rows, as sum_rows would.
-    virtual void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
-                           const RowSums& groups) = 0;
-
-    /// out[r] = gain * the sum of the r-th `per` of the `rows` of `in`; with a gain of 0, just the sum.
-    virtual void sum_rows(const Rows& in, int rows, int per, std::int16_t gain, const Rows& out, int samples) = 0;
-    /// Fills each level of a pyramid from the one before: out[i] = pair_gain * (in[2i] + in[2i + 1]).
-    /// Samples [first, end) of levels[0] are new. All views are of sample 0 of the stream.
+    /// Runs judge_channel.
+    virtual void judge(const ChunkTables& chunks, int channels, int count, bool clean) = 0;
+    /// Writes channel c, in counts, to row row_of[c] of `out` unless that is negative. What is masked, blank or
+    /// missing, and the rest of the last chunk, are zeros.
+    virtual void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out) = 0;
+    /// Runs add_to_slow_levels over `count` chunks, and then over `blank` more.
+    virtual void build_slow_levels(const SlowLevels& slow, const ChunkTables& chunks, int count, int blank) = 0;
+    /// Fills each level of a pyramid from the one before, as halved() does. Samples [first, end) of levels[0] are new.
+    /// All views are of sample 0 of the observation.
     virtual void halve(std::span<const Rows> levels, int rows, std::int64_t first, std::int64_t end) = 0;
-    virtual void subtract(const Rows& data, int rows, const CommonLevel& level, int samples) = 0;
-    virtual void zero(const Rows& data, std::span<const Rectangle> rectangles) = 0;
+    /// Zeroes the first `samples`.
+    virtual void zero(const Rows& data, int rows, int samples) = 0;
 
-    /// Each of the finders appends to `found` in no fixed order.
-    virtual void find_bursts(const BurstScan& scan, std::vector<Burst>& found) = 0;
-    virtual void find_impulses(const Scan& scan, std::vector<ImpulseSeed>& found) = 0;
-    virtual void find_peaks(const Filter& filter, std::vector<Peak>& found) = 0;
-
+    /// Fills `out`, on the host.
+    virtual void probe(std::span<const Probing> jobs, std::span<Probing::Value> out) = 0;
+    /// The CPU uses scratch of its own.
+    virtual void clean(std::span<const Cleaning> jobs) = 0;
     virtual void dedisperse(const Tree& tree, const Rows& channels, const PartRows& out, int samples) = 0;
-    /// Fills `out`, on the host. `delay` may be null if every slope is 0.
-    virtual void cut(std::span<const Cut> cuts, const double* delay, std::span<std::int32_t> out) = 0;
+    /// Appends to `found` in no fixed order.
+    virtual void find_peaks(std::span<const Filter> filters, std::vector<Peak>& found) = 0;
+    /// Fills `out`, on the host. `delay` is [row].
+    virtual void cut(std::span<const Cut> cuts, const double* delay, std::span<CutSums> out) = 0;
 };
 
 /// What Backend::halve writes of one level: `count` samples of `out`, from twice as many of `in`.

@@ -1,130 +1,147 @@
+// From packed spectra to rows of unit noise. The data are cut into chunks of some 50 ms, counted from sample 0 of the
+// observation. Each channel's mean and variance in each chunk feed a tracker that ignores outliers, and the tracker's
+// baseline and scale are applied. Both devices do the same float operations in the same order, and agree exactly.
 #pragma once
 
-// From packed spectra to rows of unit noise. The data are cut into chunks of some 50 ms, counted from the start of the
-// search. Each channel's mean and variance in each chunk feed a tracker that ignores outliers, and the tracker's
-// baseline and scale are applied. Both devices do the same float operations in the same order, and agree exactly.
-
 #include <array>
-#include <bit>
 #include <cmath>
-#include <cstdint>
 #include <limits>
 
-#include "hd/source.hpp"
-#include "kernels/rows.hpp"
+#include "kernels/clean.hpp"
+#include "kernels/spectra.hpp"
 
 namespace hd::kernels {
 
-/// Packed spectra on the device, beginning at the start of a chunk.
-struct Spectra {
-    const std::uint8_t* data = nullptr;
-    Packing packing;
-    int channels = 0;
-    int samples = 0;
-    int chunk = 0;
-    const float* scales = nullptr;    ///< [row][scale, offset][summed][channels], if the packing has rows
-    int row_phase = 0;                ///< spectra of the first row that came before these
-    std::uint8_t* missing = nullptr;  ///< [samples]; see is_missing
+/// A channel's baseline and variance are means over this many chunks, which takes under 1 % from a pulse one chunk
+/// wide.
+inline constexpr float baseline_chunks = 64;
+/// They may lag behind the recent median by this share of the noise, and no more, so that they catch up after a step.
+inline constexpr float most_lag = 0.25F;
+/// A channel is masked while it changes from chunk to chunk this many times as much as noise would, and as the rest do.
+inline constexpr float restless_ratio = 3.5F;
+/// A run of one value is filler if noise would give it less often than this: under once a minute in 1000 channels.
+inline constexpr float filler_chance = 1e-9F;
 
-    /// One unsigned byte for each channel: the commonest form, which has kernels of its own.
-    [[nodiscard]] bool plain() const {
-        return packing.bits == 8 && packing.kind == SampleKind::unsigned_integer && packing.summed == 1 &&
-               packing.row_samples == 0;
-    }
-    [[nodiscard]] constexpr int chunks() const { return divide_up(samples, chunk); }
-    [[nodiscard]] HD_BOTH std::int64_t index(int t, int product) const {
-        return (static_cast<std::int64_t>(t) * packing.products + product) * channels;
-    }
-    /// The scales of spectrum `t`; its offsets follow summed * channels later.
-    [[nodiscard]] HD_BOTH const float* scales_of(int t) const {
-        return scales +
-               static_cast<std::int64_t>((t + row_phase) / packing.row_samples) * 2 * packing.summed * channels;
+/// Beyond this, sums of squares would overflow.
+inline constexpr float largest_value = 1e17F;
+
+/// The samples of one channel in one chunk that hold no data. Nor do any that are not numbers, or too large.
+struct Blank {
+    int first = 0, end = 0;
+    int present = 0;          ///< the number that do hold data
+    bool only_zeros = false;  ///< within [first, end), only the zeros are blank
+
+    [[nodiscard]] HD_BOTH bool holds(int t, float value) const {
+        return (t >= first && t < end && (!only_zeros || value == 0)) || !(std::abs(value) < largest_value);
     }
 };
 
-/// The bits of the `index`-th packed value.
-HD_BOTH std::uint32_t packed_code(const std::uint8_t* data, int bits, bool big_endian, std::int64_t index) {
-    if (bits == 8) return data[index];
-    if (bits < 8) {
-        const int low = static_cast<int>(index * bits & 7);
-        return data[index * bits >> 3] >> (big_endian ? 8 - bits - low : low) & ((1U << bits) - 1);
-    }
-    const int bytes = bits / 8;
-    std::uint32_t code = 0;
-    for (int i = 0; i < bytes; ++i) {
-        code |= static_cast<std::uint32_t>(data[index * bytes + i]) << 8 * (big_endian ? bytes - 1 - i : i);
-    }
-    return code;
-}
-
-HD_BOTH float decode(std::uint32_t code, int bits, SampleKind kind) {
-    if (kind == SampleKind::floating) return std::bit_cast<float>(code);
-    if (kind == SampleKind::unsigned_integer && bits == 32) return static_cast<float>(code);
-    const int spare = kind == SampleKind::signed_integer ? 32 - bits : 0;
-    return static_cast<float>(static_cast<std::int32_t>(code << spare) >> spare);
-}
-
-HD_BOTH float intensity(const Spectra& in, int t, int channel) {
-    const Packing& p = in.packing;
-    float total = 0;
-    for (int product = 0; product < p.summed; ++product) {
-        float value =
-            decode(packed_code(in.data, p.bits, p.big_endian, in.index(t, product) + channel), p.bits, p.kind);
-        if (p.row_samples != 0) {
-            const float* scale = in.scales_of(t) + std::ptrdiff_t{product} * in.channels + channel;
-            value = value * scale[0] + scale[std::ptrdiff_t{p.summed} * in.channels];
-        }
-        total += value;
-    }
-    return total;
-}
-
-/// Whether spectrum `t` is filler, such as a recorder writes for lost packets: one value in every channel, or a copy
-/// of a neighbour in its chunk. A spectrum at the top of the range is not: a bright pulse can do that.
-HD_BOTH bool is_missing(const Spectra& in, int t) {
-    const Packing& p = in.packing;
-    if (in.channels < (p.bits < 8 ? 32 : 8)) return false;  // noise would look the same too often
-    const auto code = [&](int time, int channel) {
-        return packed_code(in.data, p.bits, p.big_endian, in.index(time, 0) + channel);
-    };
-    const std::uint32_t middle = code(t, in.channels / 2);
-    const std::uint32_t top = ~0U >> (32 - p.bits) >> (p.kind == SampleKind::signed_integer ? 1 : 0);
-    const int step = (in.channels / 256) | 1;
-    bool level = true;
-    bool as_before = t % in.chunk != 0;
-    bool as_after = (t + 1) % in.chunk != 0 && t + 1 < in.samples;
-    for (int i = 0; i < in.channels && (level || as_before || as_after); i += step) {
-        const int channel = (i + in.channels / 2) % in.channels;
-        const std::uint32_t here = code(t, channel);
-        level = level && here == middle;
-        as_before = as_before && here == code(t - 1, channel);
-        as_after = as_after && here == code(t + 1, channel);
-    }
-    if (level) return middle != top || p.kind == SampleKind::floating;
-    return as_before || as_after;
-}
-
 /// What is known of each channel in each chunk. Every table is [chunk][channel], channels in file order.
 struct ChunkTables {
+    enum State : std::uint8_t { masked, whole, in_part };
+
     float* mean;
-    float* variance;  ///< too_few if the chunk has too few spectra to tell; 0 or NaN for a dead channel
-    float* scale;     ///< counts = value * scale + base + slope * (sample in chunk); all three 0 if masked
+    float* variance;  ///< too_few if the chunk has too few spectra to tell; 0 for a dead channel
+    Blank* blank;
+    float* scale;  ///< counts = value * scale + base + slope * (sample in chunk); all three 0 if masked
     float* base;
     float* slope;
-    float* level;         ///< the mean above the baseline, in sigma
-    float* ratio;         ///< of the variance to the running one
-    float* unrest;        ///< how much mean and variance wander; 1 for white noise
-    std::uint8_t* valid;  ///< on entry to judge_channel, 0 if the user masks it; then 0 if anything does
+    float* unrest;        ///< how much mean and variance change from chunk to chunk; 1 for white noise
+    std::uint8_t* state;  ///< on entry to judge_channel, masked if the user masks it; then a State
 
     static constexpr float too_few = -1;
 };
 
-/// Stores the moments of `count` values, from the sums of their differences from `pivot`.
-HD_BOTH void store_moments(const ChunkTables& out, std::int64_t at, float pivot, float sum, float squares, int count) {
-    const auto n = static_cast<float>(greater(count, 2));
-    const float variance = (squares - sum * sum / n) / (n - 1);
-    out.mean[at] = pivot + sum / n;
-    out.variance[at] = count < 12 ? ChunkTables::too_few + 0 * variance : greater(variance, 0.0F);
+/// Spectra are taken in strips of this many. The baseline is constant over one, and one of a single value may be
+/// filler.
+inline constexpr int strip_samples = 16;
+
+/// The sums of one channel's differences from a pivot.
+struct Moments {
+    float pivot = 0, sum = 0, squares = 0;
+    int count = 0;
+
+    HD_BOTH void add(float value) {
+        if (count++ == 0) pivot = value;
+        sum += value - pivot;
+        squares += (value - pivot) * (value - pivot);
+    }
+    [[nodiscard]] HD_BOTH float mean() const { return pivot + sum / static_cast<float>(greater(count, 1)); }
+    [[nodiscard]] HD_BOTH float variance() const {
+        const auto n = static_cast<float>(greater(count, 2));
+        return greater((squares - sum * sum / n) / (n - 1), 0.0F);
+    }
+    /// Whether `zeros` of the values were 0, and lie further from the rest than any noise would.
+    [[nodiscard]] HD_BOTH bool has_stray_zeros(int zeros) const {
+        const auto z = static_cast<float>(zeros);
+        const Moments rest{pivot, sum + z * pivot, squares - z * pivot * pivot, count - zeros};
+        return zeros > 0 && square(rest.mean()) > square(1.5F * loud_sigmas) * rest.variance();
+    }
+    /// Whether measure_with_blanks() must look. `level_strip` says that some whole strip held one value.
+    [[nodiscard]] HD_BOTH bool may_hold_filler(int zeros, bool level_strip) const {
+        return (level_strip && squares > 0) || !(squares < largest_value * largest_value) || has_stray_zeros(zeros);
+    }
+    HD_BOTH void store(const ChunkTables& out, std::int64_t at, Blank blank = {}) const {
+        blank.present = count;
+        out.mean[at] = mean();
+        out.variance[at] = count < strip_samples ? ChunkTables::too_few : variance();
+        out.blank[at] = blank;
+    }
+};
+
+/// Looks closely at a channel whose chunk may hold filler, and stores the moments of the rest. Filler is zeros that
+/// noise cannot reach, or a run of one value that is too long for chance. A run above the rest may be a pulse, and
+/// stays.
+HD_SLOW void measure_with_blanks(const Spectra& in, const ChunkTables& out, int chunk, int channel) {
+    const int start = chunk * in.chunk;
+    const int length = lesser(in.chunk, in.samples - start);
+    const auto each = [&](auto take) {
+        for (int t = 0; t < length; ++t) {
+            if (in.missing[start + t] == 0) take(t, intensity(in, start + t, channel));
+        }
+    };
+    const auto widen = [](Blank& blank, int first, int end) {
+        blank.first = blank.end > 0 ? lesser(blank.first, first) : first;
+        blank.end = end;
+    };
+    Moments all;
+    int zeros = 0;
+    int run = 0;
+    int longest = 0;
+    float last = 0;
+    float filler = 0;
+    each([&](int, float value) {
+        if (Blank{}.holds(0, value)) return;
+        all.add(value);
+        zeros += value == 0 ? 1 : 0;
+        run = value == last ? run + 1 : 1;
+        last = value;
+        if (run > longest) longest = run, filler = value;
+    });
+    const std::int64_t at = static_cast<std::int64_t>(chunk) * in.channels + channel;
+    if (all.count == 0) return all.store(out, at, {.end = length});
+    Blank blank{.only_zeros = all.has_stray_zeros(zeros)};
+    int least_run = blank.only_zeros ? 1 : length + 1;
+    if (blank.only_zeros) {
+        filler = 0;
+    } else if (longest >= strip_samples && longest < all.count &&
+               filler <= all.mean() + std::sqrt(all.variance()) / 4) {
+        int alike = -longest;
+        each([&](int, float value) { alike += value == filler ? 1 : 0; });
+        const float share = lesser(static_cast<float>(alike + 1) / static_cast<float>(all.count - longest + 2), 0.75F);
+        least_run = 1;
+        for (float chance = 1; chance > filler_chance; chance *= share) ++least_run;
+    }
+    run = 0;
+    each([&](int t, float value) {
+        run = value == filler ? run + 1 : 0;
+        if (run >= least_run) widen(blank, t + 1 - run, t + 1);
+    });
+    Moments rest;
+    each([&](int t, float value) {
+        if (!blank.holds(t, value)) rest.add(value);
+    });
+    rest.store(out, at, blank);
 }
 
 /// Each channel's running baseline and variance. Tables are [channel].
@@ -134,30 +151,12 @@ struct Tracker {
 
     int channels;
     float chunk;           ///< spectra in a chunk
-    float rate;            ///< the weight of a new chunk in the baseline
     float* past_mean;      ///< [history][channel]
     float* past_variance;  ///< likewise
-    float* mean;
-    float* variance;
-    float* unrest;
-    float* count;  ///< chunks learnt from
+    float* running;        ///< [member of Running][channel]
 };
 
 using Nine = std::array<float, 9>;
-
-/// Floyd's network of 25 exchanges.
-HD_BOTH void sort_nine(Nine& v) {
-    const auto order = [&](int a, int b) {
-        const float low = lesser(v[a], v[b]);
-        v[b] = greater(v[a], v[b]);
-        v[a] = low;
-    };
-    // clang-format off
-    order(0, 1); order(3, 4); order(6, 7); order(1, 2); order(4, 5); order(7, 8); order(0, 1); order(3, 4); order(6, 7);
-    order(0, 3); order(3, 6); order(0, 3); order(1, 4); order(4, 7); order(1, 4); order(2, 5); order(5, 8); order(2, 5);
-    order(1, 3); order(5, 7); order(2, 6); order(4, 6); order(2, 4); order(2, 3); order(5, 6);
-    // clang-format on
-}
 
 /// What a channel has been like lately, whatever a pulse has done to it.
 struct Usual {
@@ -209,21 +208,27 @@ HD_BOTH Usual usual_at(const Past& past, int c) {
 
 /// One channel's part of a Tracker.
 struct Running {
-    float mean, variance, unrest, count;
+    static constexpr int members = 6;
+
+    float mean, variance, unrest;
+    float count;                     ///< chunks learnt from
+    float last_mean, last_variance;  ///< of the latest of them
 
     static HD_BOTH Running of(const Tracker& state, int c) {
-        return {state.mean[c], state.variance[c], state.unrest[c], state.count[c]};
+        const float* at = state.running + c;
+        const std::ptrdiff_t n = state.channels;
+        return {at[0], at[n], at[2 * n], at[3 * n], at[4 * n], at[5 * n]};
     }
     HD_BOTH void store(const Tracker& state, int c) const {
-        state.mean[c] = mean;
-        state.variance[c] = variance;
-        state.unrest[c] = unrest;
-        state.count[c] = count;
+        float* at = state.running + c;
+        const std::ptrdiff_t n = state.channels;
+        at[0] = mean, at[n] = variance, at[2 * n] = unrest, at[3 * n] = count;
+        at[4 * n] = last_mean, at[5 * n] = last_variance;
     }
 };
 
 /// One chunk of one channel.
-struct Sighting {
+struct ChunkMoments {
     float mean, variance;
     Usual usual;
 };
@@ -231,7 +236,7 @@ struct Sighting {
 /// Takes chunk `k` of channel `c` into `slot` of the history and into the running values, and writes the chunk's scale
 /// and baseline.
 HD_BOTH void track_channel(const Tracker& state, const ChunkTables& chunks, int k, int slot, int c,
-                           const Sighting& seen, Running& running) {
+                           const ChunkMoments& seen, Running& running) {
     const std::int64_t at = static_cast<std::int64_t>(k) * state.channels + c;
     const float mean = seen.mean;
     const float variance = seen.variance;
@@ -239,44 +244,42 @@ HD_BOTH void track_channel(const Tracker& state, const ChunkTables& chunks, int 
     const bool measured = is_measured(variance);
     state.past_mean[slot * state.channels + c] = mean;
     state.past_variance[slot * state.channels + c] = variance;
+
+    const Running old = running;
+    const float rate = 1 / lesser(old.count + 1, float{baseline_chunks});
+    const auto follow = [rate](float before, float value, float median, float error, float spread, float size) {
+        const float outlier = real_sigmas * error + 2 * spread;
+        const float next = before + rate * ((std::abs(value - median) > outlier ? median : value) - before);
+        const float leash = most_lag * size + real_sigmas * error + spread;
+        return bounded(next, median - leash, median + leash);
+    };
     const float sigma = std::sqrt(usual.variance);
     const float error = sigma / std::sqrt(state.chunk);
     const float variance_error = usual.variance * std::sqrt(2 / state.chunk);
+    const float new_mean = follow(old.mean, mean, usual.mean, error, usual.spread, sigma);
+    const float new_variance =
+        follow(old.variance, variance, usual.variance, variance_error, usual.variance_spread, usual.variance);
+    // The larger of two such steps is 1.6 errors on average. No step counts for much, so no pulse can raise the unrest.
+    const float step =
+        greater(std::abs(mean - old.last_mean) / error, std::abs(variance - old.last_variance) / variance_error) / 1.6F;
+    const float new_unrest = old.count > 0 ? old.unrest + rate * (lesser(step, 2 * old.unrest + 2) - old.unrest) : 1;
 
-    const float old_mean = running.mean;
-    const float old_variance = running.variance;
-    const float old_unrest = running.unrest;
-    const float count = running.count;
-    const float share = 1 / (count + 1);
-    const auto follow = [](float old, float value, float median, float outlier, float weight, float leash) {
-        const float next = old + weight * ((std::abs(value - median) > outlier ? median : value) - old);
-        return bounded(next, median - leash, median + leash);  // after a step, catch up as soon as the median has
-    };
-    float new_mean = follow(old_mean, mean, usual.mean, 2.5F * error + 2 * usual.spread, greater(share, state.rate),
-                            0.35F * sigma + 3 * error + usual.spread);
-    float new_variance =
-        follow(old_variance, variance, usual.variance, 4 * variance_error + 2 * usual.variance_spread,
-               greater(share, 2.5F * state.rate), 0.15F * usual.variance + 2 * variance_error + usual.variance_spread);
-    const float wander = lesser(greater(usual.spread / error, usual.variance_spread / variance_error) / 1.2F, 16.0F);
-    float new_unrest = old_unrest + greater(share, 0.125F) * (wander - old_unrest);
-    new_mean = measured ? new_mean : old_mean;
-    new_variance = measured ? new_variance : old_variance;
-    new_unrest = measured ? new_unrest : old_unrest;
-    running.mean = new_mean;
-    running.variance = new_variance;
-    running.unrest = new_unrest;
-    running.count = measured ? count + 1 : count;
+    running.mean = measured ? new_mean : old.mean;
+    running.variance = measured ? new_variance : old.variance;
+    running.unrest = measured ? new_unrest : old.unrest;
+    running.count = measured ? old.count + 1 : old.count;
+    running.last_mean = measured ? mean : old.last_mean;
+    running.last_variance = measured ? variance : old.last_variance;
 
-    const float start = count > 0 ? old_mean : new_mean;
-    const float inverse = 1 / std::sqrt(new_variance);
-    const float usable = variance == ChunkTables::too_few ? new_variance : 0;
-    const float scale = (measured ? new_variance : usable) > 0 ? channel_sigma * inverse : 0;
+    // A chunk of one value is dead, unless a pulse may have driven it there.
+    const float above = mean > running.mean + std::sqrt(running.variance) / 2 ? running.variance : 0;
+    const float usable = variance != 0 ? running.variance : above;
+    const float scale = usable > 0 ? channel_sigma / std::sqrt(running.variance) : 0;
+    const float start = old.count > 0 ? old.mean : running.mean;
     chunks.scale[at] = scale;
     chunks.base[at] = -start * scale;
-    chunks.slope[at] = (start - new_mean) * scale / state.chunk;
-    chunks.level[at] = measured ? (mean - (start + new_mean) / 2) * inverse : 0;
-    chunks.ratio[at] = measured ? variance / new_variance : 1;
-    chunks.unrest[at] = new_unrest;
+    chunks.slope[at] = (start - running.mean) * scale / state.chunk;
+    chunks.unrest[at] = running.unrest;
 }
 
 /// Masks channel `c` in chunk `k` if it is dead or, when `clean`, far more restless than channels across the band.
@@ -284,8 +287,8 @@ HD_BOTH void track_channel(const Tracker& state, const ChunkTables& chunks, int 
 HD_BOTH void judge_channel(const ChunkTables& chunks, int channels, bool clean, int k, int c) {
     const std::int64_t first = static_cast<std::int64_t>(k) * channels;
     const std::int64_t at = first + c;
-    bool valid = chunks.valid[at] != 0 && chunks.scale[at] > 0;
-    if (valid && clean && chunks.unrest[at] > 4) {
+    bool valid = chunks.state[at] != ChunkTables::masked && chunks.scale[at] > 0;
+    if (valid && clean && chunks.unrest[at] > restless_ratio) {
         Nine others{};
         HD_UNROLL
         for (int j = 0; j < 9; ++j) {
@@ -293,31 +296,12 @@ HD_BOTH void judge_channel(const ChunkTables& chunks, int channels, bool clean, 
             others[j] = chunks.unrest[chunks.variance[other] > 0 ? other : at];  // the dead have no say
         }
         sort_nine(others);
-        valid = chunks.unrest[at] <= 3 * others[4];
+        valid = chunks.unrest[at] <= restless_ratio * others[4];
     }
-    chunks.valid[at] = valid ? 1 : 0;
+    chunks.state[at] = !valid                     ? ChunkTables::masked
+                       : chunks.blank[at].end > 0 ? ChunkTables::in_part
+                                                  : ChunkTables::whole;
     if (!valid) chunks.scale[at] = chunks.base[at] = chunks.slope[at] = 0;
-}
-
-/// The band is cut into this many slices to tell a level common to all channels from one in a few.
-inline constexpr int level_slices = 32;
-
-/// Means over the valid channels of one slice in one chunk; NaN if there are none.
-struct SliceMeans {
-    float level, ratio;
-};
-
-HD_BOTH SliceMeans slice_means(const ChunkTables& chunks, int channels, int k, int slice) {
-    const std::int64_t first = static_cast<std::int64_t>(k) * channels;
-    float ratios = 0;
-    float sum = 0;
-    int count = 0;
-    for (int c = slice * channels / level_slices; c < (slice + 1) * channels / level_slices; ++c) {
-        sum += chunks.valid[first + c] != 0 ? chunks.level[first + c] : 0;
-        ratios += chunks.valid[first + c] != 0 ? chunks.ratio[first + c] : 0;
-        count += chunks.valid[first + c];
-    }
-    return {sum / static_cast<float>(count), ratios / static_cast<float>(count)};
 }
 
 /// Counts are

@@ -15,7 +15,7 @@
 #include <functional>
 #include <optional>
 
-#include "kernels/condition.hpp"
+#include "kernels/spectra.hpp"
 
 namespace hd::kernels {
 

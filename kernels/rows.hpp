@@ -9,17 +9,17 @@ namespace hd::kernels {
 /// Kernels start writing at a multiple of this many samples, and may write up to the next multiple past their end.
 inline constexpr int vector_samples = 32;
 
-/// The standard deviation of white noise, in counts, in the rows that hold one channel, one group of channels and one
-/// part of the band. Larger loses less to rounding; smaller lets brighter pulses through before 16 bits saturate.
+/// The standard deviation of white noise, in counts, in the rows that hold one channel and one part of the band.
+/// Larger loses less to rounding; smaller lets brighter pulses through before 16 bits saturate.
 inline constexpr float channel_sigma = 32;
-inline constexpr float group_sigma = 16;
 inline constexpr float part_sigma = 4;
 
-/// A view of rows of 16-bit samples, time contiguous, each a ring. Sample 0 is wherever the view was taken.
-struct Rows {
-    std::int16_t* data = nullptr;
+/// A view of rows of samples, time contiguous, each a circular buffer. Sample 0 is wherever the view was taken.
+template <class T>
+struct RowsOf {
+    T* data = nullptr;
     std::int64_t stride = 0;  ///< from row to row; a multiple of vector_samples
-    int capacity = 0;         ///< samples in a ring; a multiple of vector_samples
+    int capacity = 0;         ///< samples in a row; a multiple of vector_samples
     int origin = 0;           ///< the place of sample 0
 
     /// Where in a row sample `i` is kept, for -capacity <= i <= capacity.
@@ -28,22 +28,13 @@ struct Rows {
         if (at < 0) return at + capacity;
         return at >= capacity ? at - capacity : at;
     }
-    [[nodiscard]] HD_BOTH std::int16_t* row(int r) const { return data + r * stride; }
-    [[nodiscard]] HD_BOTH int at(int r, int i) const { return row(r)[place(i)]; }
-    [[nodiscard]] HD_BOTH Rows from(int i) const { return {data, stride, capacity, place(i)}; }
+    [[nodiscard]] HD_BOTH T* row(int r) const { return data + r * stride; }
+    [[nodiscard]] HD_BOTH T& at(int r, int i) const { return row(r)[place(i)]; }
+    [[nodiscard]] HD_BOTH RowsOf from(int i) const { return {data, stride, capacity, place(i)}; }
 };
 
-/// Sums over each `per` of `rows` rows, times a gain below 1; none if `rows` is 0.
-struct RowSums {
-    Rows out;
-    int rows = 0, per = 1;
-    std::int16_t gain = 0;
-};
-
-/// Samples [first, end) of rows [first_row, end_row).
-struct Rectangle {
-    int first_row, end_row, first, end;
-};
+/// In rows of channels, a count of 0 means that there are no data. Data that would round to 0 become +1 or -1.
+using Rows = RowsOf<std::int16_t>;
 
 template <class T>
 HD_BOTH T lesser(T a, T b) {
@@ -61,6 +52,11 @@ HD_BOTH T bounded(T value, T low, T high) {
 }
 
 template <class T>
+constexpr T square(T value) {
+    return value * value;
+}
+
+template <class T>
 constexpr T divide_up(T value, T step) {
     return (value + step - 1) / step;
 }
@@ -72,6 +68,14 @@ constexpr T round_up(T value, T step) {
 
 HD_BOTH int saturate(int value) { return bounded(value, -32768, 32767); }
 
+/// The nearest whole number, within 16 bits. Adding 1.5 * 2^23 leaves no fraction, and vectorises.
+HD_BOTH int to_count(float value) {
+    return static_cast<int>(bounded(value, -32768.0F, 32767.0F) + 12582912.0F - 12582912.0F);
+}
+
+/// What stands for data that round to 0 at sample `i`. It alternates, so that the noise gets no mean.
+HD_BOTH int least_count(std::int64_t i) { return (i & 1) != 0 ? -1 : 1; }
+
 /// A gain below 1 in 15-bit fixed point. It is made odd, so that no product is an exact tie, which would round upwards
 /// and give the noise a mean.
 constexpr std::int16_t fixed_gain(double gain) { return static_cast<std::int16_t>(static_cast<int>(gain * 32768) | 1); }
@@ -81,35 +85,10 @@ inline constexpr std::int16_t pair_gain = fixed_gain(0.70710678);
 
 HD_BOTH int apply_gain(int sum, int gain) { return (saturate(sum) * gain + 16384) >> 15; }
 
-/// A level to take off many rows:
-///     row[r][i] -= (level[i] * share[i / chunk][r] / 255 + dither(r)) >> level_bits
-/// Neighbouring rows round differently, so their sum loses the level to a small fraction of a count.
-struct CommonLevel {
-    static constexpr int level_bits = 6;
-    const std::int16_t* level;  ///< [samples], in counts / 2^level_bits
-    const std::uint8_t* share;  ///< [chunks][rows]; 0 for a masked row, 255 for a whole one
-    int chunk;
-
-    static constexpr int gain(int share) { return share * 32767 / 255; }
-    /// The row number's lowest bits in reverse.
-    static constexpr int dither(int row) {
-        return (row & 1) << 5 | (row & 2) << 3 | (row & 4) << 1 | (row & 8) >> 1 | (row & 16) >> 3 | (row & 32) >> 5;
-    }
-};
-
-/// One dedispersed picture to cut from a ring of rows:
-///     out[r][i] = sum over the r-th `per` rows c from first_row of rows[c][first + i + round(slope * delay[c])]
-/// Samples outside [0, valid) count as zero.
-struct Cut {
-    Rows rows;
-    double slope = 0;  ///< samples for each unit of delay
-    int first_row = 0, end_row = 0, per = 1;
-    int first = 0, bins = 0, valid = 0;
-    std::int64_t out = 0;  ///< where its values begin
-
-    [[nodiscard]] constexpr int out_rows() const { return divide_up(end_row - first_row, per); }
-    // NOLINTNEXTLINE(bugprone-incorrect-roundings): the product is never negative, and lround is a call
-    [[nodiscard]] HD_BOTH int start(double delay) const { return first + static_cast<int>(slope * delay + 0.5); }
-};
+/// Sample `i` of a level of the pyramid, from two of the level before.
+HD_BOTH int halved(int first, int second, int i) {
+    const int count = apply_gain(first + second, pair_gain);
+    return count != 0 || (first | second) == 0 ? count : least_count(i);
+}
 
 }  // namespace hd::kernels

@@ -14,7 +14,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kernels/rows.hpp"
+#include "kernels/tile.hpp"
 
 namespace hd::kernels {
 
@@ -65,26 +65,40 @@ inline constexpr int widest_boxcar = 3;
 inline constexpr int peak_reach = 9;
 
 struct Peak {
+    int level;  ///< its filter's
     int trial;
     int sample;
     float snr;
 };
+
+/// How far back Filter::variance looks.
+inline constexpr int variance_tiles = 16;
 
 struct Filter {
     PartRows parts{};
     const Trial* trials = nullptr;
     const Term* terms = nullptr;
     const int* middles = nullptr;  ///< [term]: the offset at which the sweep is halfway through the part
+    int level = 0;
     int trial_count = 0;
     int end = 0;  ///< peaks are sought from sample 0 up to this
     float threshold = 0;
 
-    /// [chunk][most_parts]: the noise variance of each part, which masks and the ends of the data lower from 1.
-    const float* variance = nullptr;
-    std::array<float, most_parts> least_variance{};  ///< no entry that a peak can look up is lower
-    int chunks = 0;
-    int phase = 0;  ///< level-0 samples from the start of the table to sample 0
-    int level = 0, chunk_bits = 0;
+    /// What skewed noise adds to the S/N of a hit at the threshold, in one part and one sample.
+    float skew_excess = 0;
+    /// [part][tile]: the noise variance of one row, as cleaning found it. Sample 0 is `phase` samples into tile 0.
+    RowsOf<float> variances{};
+    int phase = 0;
+    int first_tile = 0;                      ///< the earliest that a peak can look up
+    std::array<float, most_parts> shares{};  ///< each part's variance when that of its rows is 1
+    float* least_variance = nullptr;         ///< [part]: the backend sets it to the lowest that a peak can look up
+
+    /// A short mask does not count, since it hides little of a sweep, and would open the gate for all the trials.
+    [[nodiscard]] HD_BOTH float variance(int part, int tile) const {
+        const float before = greater(variances.at(part, tile - 4), variances.at(part, tile - variance_tiles));
+        return shares[part] * greater(variances.at(part, tile), lesser(before, 1.0F));
+    }
+    [[nodiscard]] HD_BOTH int last_tile() const { return (phase + end - 1) / tile_samples; }
 
     /// The noise of one sample of a trial, given the sum of its parts' variances. A band that is mostly masked counts
     /// as a quarter full, which bounds the triggers where the table is too coarse; narrower bands serve it better.
@@ -113,15 +127,21 @@ HD_BOTH float examine_peak(const Filter& filter, const Trial& trial, const std::
     if (at[-1] >= at[0] || at[1] > at[0]) return 0;
     float total = 0;
     for (int j = 0; j < trial.parts; ++j) {
-        const int time = filter.phase + (sample + filter.middles[trial.first_term + j]) * (1 << filter.level);
-        const int chunk = bounded(time >> filter.chunk_bits, 0, filter.chunks - 1);
-        total += filter.variance[chunk * most_parts + trial.first_part + j];
+        // The mean at a few points of the sweep through the part.
+        constexpr int points = 4;
+        const int middle = filter.middles[trial.first_term + j];
+        const int half = filter.terms[trial.first_term + j].offset - middle;
+        for (int point = 1 - points; point < points; point += 2) {
+            const int tile = (filter.phase + sample + middle + half * point / points) >> tile_bits;
+            total += filter.variance(trial.first_part + j, greater(tile, filter.first_tile)) / points;
+        }
     }
     const float sigma = Filter::sigma(trial, total);
     // The lowest of three noisy boxcars reads low, and the tree's steps ripple a plateau in proportion to its height.
     // So more than the footing is taken off a plateau, and nothing off noise.
     const float raised = greater(static_cast<float>(footing(at)) / sigma - 0.5F, 0.0F);
-    const float snr = static_cast<float>(at[0]) / sigma - 2 * raised;
+    const float skewed = filter.skew_excess / std::sqrt(static_cast<float>(trial.parts * trial.width));
+    const float snr = static_cast<float>(at[0]) / sigma - 2 * raised - skewed;
     return snr >= filter.threshold ? snr : 0;
 }
 

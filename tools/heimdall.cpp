@@ -46,16 +46,13 @@ TriggerOptions coincidencer_options(const HeimdallFlags& flags, TriggerOptions o
 /// Gives the accepted candidates to .cand files or a coincidencer, and as triggers.
 class Blocks final : public Sink {
 public:
-    Blocks(const HeimdallFlags& flags, const Header& header, const Settings& settings, Destination destination,
-           Dispatcher& triggers, std::optional<Dispatcher>& coincidencer)
+    Blocks(const HeimdallFlags& flags, const Header& header, Destination destination, Dispatcher& triggers,
+           std::optional<Dispatcher>& coincidencer)
         : header_(header),
           destination_(std::move(destination)),
           is_stream_(header.samples == endless),
           logs_blocks_(flags.verbosity() > 1),
           triggers_(triggers, header) {
-        const auto [low, high] = std::ranges::minmax(header.freq_mhz);
-        const double lag_s = 2 * settings.dm_max * delay_per_dm(low, high) + 10 * settings.width_max + 2;
-        lag_ = static_cast<std::int64_t>(lag_s / header.tsamp);
         if (coincidencer) {
             sent_.emplace(*coincidencer, header, flags.block_style(header));
         } else {
@@ -79,7 +76,14 @@ public:
     void progress(std::int64_t done, std::int64_t /*total*/) override {
         if (!is_stream_) return stop_if_asked();
         triggers_.progress(done);
-        advance(done - lag_);
+    }
+
+    /// A stream's block is closed once its candidates are final.
+    void take(const Records& records) override {
+        Sink::take(records);
+        const double final_sample =
+            std::min(records.final_until / header_.tsamp, static_cast<double>(records.end_sample));
+        if (is_stream_ && final_sample > 0) advance(static_cast<std::int64_t>(final_sample));
     }
 
     /// After the search, which read this many spectra.
@@ -107,8 +111,6 @@ private:
     Destination destination_;
     bool is_stream_;
     bool logs_blocks_;
-    /// A stream's block is closed when the search is this far past it. A candidate that is later still is in the next.
-    std::int64_t lag_ = 0;
     Dispatcher::Beam triggers_;
     std::optional<Dispatcher::Beam> sent_;
     std::optional<HeimdallBlocks> written_;
@@ -157,7 +159,7 @@ int search_as_heimdall(const Arguments& arguments) {
     const Settings settings = flags.settings(header);
     if (flags.verbosity() > 0) log_settings(settings);
     {
-        Blocks blocks(flags, header, settings, destination, triggers, coincidencer);
+        Blocks blocks(flags, header, destination, triggers, coincidencer);
         const Summary found = Searcher(settings).search(source, blocks);
         blocks.end(std::llround((settings.start + found.seconds_read) / header.tsamp));
         if (flags.verbosity() > 0) {

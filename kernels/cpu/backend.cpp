@@ -36,12 +36,12 @@ void collect(int count, int grain, std::vector<T>& found, Body body) {
 }
 
 template <class Body>
-void each_tile(int chunks, int channels, Body body) {
+void each_part(int chunks, int channels, Body body) {
     constexpr int breadth = 1024;
     const int across = divide_up(channels, breadth);
     each(chunks * across, [&](int i) {
         const int first = i % across * breadth;
-        body(cpu::Tile{i / across, first, lesser(first + breadth, channels)});
+        body(cpu::ChunkPart{i / across, first, lesser(first + breadth, channels)});
     });
 }
 
@@ -63,38 +63,38 @@ public:
     void upload(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
     void download(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
     void wait() override {}
-    std::unique_ptr<Courier> courier(std::size_t /*bytes*/) override { return nullptr; }
+    std::unique_ptr<Uploader> uploader(std::size_t /*bytes*/) override { return nullptr; }
 
     void measure_chunks(const Spectra& in, const ChunkTables& out) override {
         each(in.samples, [&](int t) { in.missing[t] = is_missing(in, t) ? 1 : 0; });
-        each_tile(in.chunks(), in.channels, [&](const cpu::Tile& tile) { cpu::measure_tile(in, out, tile); });
+        each_part(in.chunks(), in.channels, [&](const cpu::ChunkPart& tile) { cpu::measure_part(in, out, tile); });
     }
 
     void track(const Tracker& state, const ChunkTables& chunks, int count, int slot) override {
-        each_tile(1, state.channels, [&](cpu::Tile tile) {
+        each_part(1, state.channels, [&](cpu::ChunkPart tile) {
             for (; tile.chunk < count; ++tile.chunk) {
-                cpu::track_tile(state, chunks, tile, (slot + tile.chunk) % Tracker::history);
+                cpu::track_part(state, chunks, tile, (slot + tile.chunk) % Tracker::history);
             }
         });
     }
 
-    void judge(const ChunkTables& chunks, int channels, int count, bool clean, SliceMeans* means) override {
+    void judge(const ChunkTables& chunks, int channels, int count, bool clean) override {
         each(count, [&](int k) {
             for (int c = 0; c < channels; ++c) judge_channel(chunks, channels, clean, k, c);
-            for (int s = 0; s < level_slices; ++s) means[k * level_slices + s] = slice_means(chunks, channels, k, s);
         });
     }
 
-    void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
-                   const RowSums& groups) override {
+    void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out) override {
         const int run = lesser(cpu::normalised_run, in.chunk);
-        each(in.chunks() * in.chunk / run,
-             [&](int i) { cpu::normalise_run(in, chunks, row_of, out, groups, i * run, run); });
+        each(in.chunks() * in.chunk / run, [&](int i) { cpu::normalise_run(in, chunks, row_of, out, i * run, run); });
     }
 
-    void sum_rows(const Rows& in, int rows, int per, std::int16_t gain, const Rows& out, int samples) override {
-        each(divide_up(rows, per),
-             [&](int r) { cpu::sum_into_row(in, r * per, lesser((r + 1) * per, rows), gain, out, r, samples); });
+    void build_slow_levels(const SlowLevels& slow, const ChunkTables& chunks, int count, int blank) override {
+        each_part(1, slow.channels, [&](const cpu::ChunkPart& part) {
+            for (int c = part.first; c < part.end; ++c) {
+                for (int k = 0; k < count + blank; ++k) add_to_slow_levels(slow, chunks, count, k, c);
+            }
+        });
     }
 
     void halve(std::span<const Rows> levels, int rows, std::int64_t first, std::int64_t end) override {
@@ -105,38 +105,40 @@ public:
         });
     }
 
-    void subtract(const Rows& data, int rows, const CommonLevel& level, int samples) override {
-        each(rows, [&](int r) { cpu::subtract_from_row(data, r, rows, level, samples); });
-    }
-
-    void zero(const Rows& data, std::span<const Rectangle> rectangles) override {
-        for (const Rectangle& area : rectangles) {
-            const int at = data.place(area.first);
-            const int before = lesser(area.end - area.first, data.capacity - at);
-            for (int r = area.first_row; r < area.end_row; ++r) {
-                std::fill_n(data.row(r) + at, before, 0);
-                std::fill_n(data.row(r), area.end - area.first - before, 0);
-            }
+    void zero(const Rows& data, int rows, int samples) override {
+        const int before = lesser(samples, data.capacity - data.origin);
+        for (int r = 0; r < rows; ++r) {
+            std::fill_n(data.row(r) + data.origin, before, 0);
+            std::fill_n(data.row(r), samples - before, 0);
         }
     }
 
-    void find_bursts(const BurstScan& scan, std::vector<Burst>& found) override {
-        collect(scan.rows, 1, found, [&](int first, int end, std::vector<Burst>& list) {
-            for (int r = first; r < end; ++r) cpu::find_bursts_in_row(scan, r, list);
-        });
+    void probe(std::span<const Probing> jobs, std::span<Probing::Value> out) override {
+        for (const Probing& job : jobs) {
+            each(job.layout.channels(), [&](int channel) { cpu::probe_channel(job, channel, out.data()); });
+        }
     }
 
-    void find_impulses(const Scan& scan, std::vector<ImpulseSeed>& found) override {
-        collect(scan.samples >> scan.top, 32, found, [&](int first, int end, std::vector<ImpulseSeed>& list) {
-            for (int level = 0; level <= scan.top; ++level) {
-                cpu::find_impulses_in(scan, level, first << (scan.top - level), end << (scan.top - level), list);
+    void clean(std::span<const Cleaning> jobs) override {
+        constexpr int share = cpu::cleaned_run;
+        for (const Cleaning& job : jobs) {
+            each(divide_up(job.samples, share),
+                 [&](int i) { cpu::clean_stretch(job.from(i * share, lesser(share, job.samples - i * share))); });
+        }
+    }
+
+    void find_peaks(std::span<const Filter> filters, std::vector<Peak>& found) override {
+        for (const Filter& filter : filters) {
+            for (int part = 0; part < most_parts && filter.shares[part] > 0; ++part) {
+                float least = filter.variance(part, filter.first_tile);
+                for (int tile = filter.first_tile; tile <= filter.last_tile(); ++tile) {
+                    least = lesser(least, filter.variance(part, tile));
+                }
+                filter.least_variance[part] = least;
             }
-        });
-    }
-
-    void find_peaks(const Filter& filter, std::vector<Peak>& found) override {
-        collect(filter.trial_count, 64, found,
-                [&](int first, int end, std::vector<Peak>& list) { cpu::find_peaks_in(filter, first, end, list); });
+            collect(filter.trial_count, 64, found,
+                    [&](int first, int end, std::vector<Peak>& list) { cpu::find_peaks_in(filter, first, end, list); });
+        }
     }
 
     void dedisperse(const Tree& tree, const Rows& channels, const PartRows& out, int samples) override {
@@ -154,10 +156,10 @@ public:
         });
     }
 
-    void cut(std::span<const Cut> cuts, const double* delay, std::span<std::int32_t> out) override {
+    void cut(std::span<const Cut> cuts, const double* delay, std::span<CutSums> out) override {
         each(static_cast<int>(cuts.size()), [&](int i) {
             const Cut& cut = cuts[i];
-            for (int r = 0; r < cut.out_rows(); ++r) {
+            for (int r = 0; r < cut.rows(); ++r) {
                 cpu::cut_row(cut, delay, r, &out[cut.out + static_cast<std::int64_t>(r) * cut.bins]);
             }
         });

@@ -7,7 +7,6 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/condition.cpp"
-#include <hwy/aligned_allocator.h>
 #include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -20,7 +19,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::CappedTag<float, 16>;
 constexpr Floats floats;
 constexpr int lanes = static_cast<int>(hn::MaxLanes(floats));
-constexpr int strip = 16;    // spectra worked on together; the baseline is constant over them
+constexpr int strip = strip_samples;
 constexpr int breadth = 64;  // channels worked on together
 constexpr int run = normalised_run;
 
@@ -110,77 +109,105 @@ private:
     std::array<std::array<float, breadth>, Plain ? 0 : strip> values_;
 };
 
-struct Moments {
-    std::array<float, breadth> pivot{}, sum{}, squares{};
+struct Sums {
+    std::array<float, breadth> pivot{}, sum{}, squares{}, zeros{}, level_strips{};
     int count = 0;
 };
 
+/// Few strips have a zero or are level, so a glance at each comes first.
 template <bool Plain>
-void add_strip(const Strip<Plain>& spectra, Moments& moments) {
-    for (int i = 0; moments.count == 0 && i < strip; ++i) {
+HWY_INLINE void look_for_filler(const Strip<Plain>& spectra, int c, hn::Vec<Floats> lowest, Sums& sums) {
+    const auto count = [&](std::array<float, breadth>& table, hn::Mask<Floats> which) HWY_ATTR {
+        const auto before = hn::LoadU(floats, &table[c]);
+        hn::StoreU(hn::Add(before, hn::IfThenElseZero(which, hn::Set(floats, 1))), floats, &table[c]);
+    };
+    if (!hn::AllFalse(floats, hn::Le(lowest, hn::Zero(floats)))) {
+        for (int i = 0; i < strip; ++i) {
+            if (spectra.present(i)) count(sums.zeros, hn::Eq(spectra.load(i, c), hn::Zero(floats)));
+        }
+    }
+    if (spectra.count() < strip) return;
+    auto level = hn::Eq(spectra.load(0, c), lowest);
+    for (int i = 1; i < strip && (i % 4 != 0 || !hn::AllFalse(floats, level)); ++i) {
+        level = hn::And(level, hn::Eq(spectra.load(i, c), lowest));
+    }
+    if (!hn::AllFalse(floats, level)) count(sums.level_strips, level);
+}
+
+template <bool Plain>
+void add_strip(const Strip<Plain>& spectra, Sums& sums) {
+    for (int i = 0; sums.count == 0 && i < strip; ++i) {
         if (!spectra.present(i)) continue;
-        for (int c = 0; c < breadth; c += lanes) hn::StoreU(spectra.load(i, c), floats, &moments.pivot[c]);
+        for (int c = 0; c < breadth; c += lanes) hn::StoreU(spectra.load(i, c), floats, &sums.pivot[c]);
         break;
     }
-    moments.count += spectra.count();
+    sums.count += spectra.count();
     for (int c = 0; c < breadth; c += 2 * lanes) {
         const auto at = [&](std::array<float, breadth>& table, int half) { return &table[c + half * lanes]; };
         std::array<hn::Vec<Floats>, 2> pivot;
         std::array<hn::Vec<Floats>, 2> sum;
         std::array<hn::Vec<Floats>, 2> squares;
+        std::array<hn::Vec<Floats>, 2> lowest;
         for (int h = 0; h < 2; ++h) {
-            pivot[h] = hn::LoadU(floats, at(moments.pivot, h));
-            sum[h] = hn::LoadU(floats, at(moments.sum, h));
-            squares[h] = hn::LoadU(floats, at(moments.squares, h));
+            pivot[h] = hn::LoadU(floats, at(sums.pivot, h));
+            sum[h] = hn::LoadU(floats, at(sums.sum, h));
+            squares[h] = hn::LoadU(floats, at(sums.squares, h));
+            lowest[h] = hn::Set(floats, missing_value);
         }
         for (int i = 0; i < strip; ++i) {
             if (!spectra.present(i)) continue;
             for (int h = 0; h < 2; ++h) {
-                const auto difference = hn::Sub(spectra.load(i, c + h * lanes), pivot[h]);
+                const auto value = spectra.load(i, c + h * lanes);
+                const auto difference = hn::Sub(value, pivot[h]);
                 sum[h] = hn::Add(sum[h], difference);
                 squares[h] = hn::Add(squares[h], hn::Mul(difference, difference));
+                lowest[h] = hn::Min(lowest[h], value);
             }
         }
         for (int h = 0; h < 2; ++h) {
-            hn::StoreU(sum[h], floats, at(moments.sum, h));
-            hn::StoreU(squares[h], floats, at(moments.squares, h));
+            hn::StoreU(sum[h], floats, at(sums.sum, h));
+            hn::StoreU(squares[h], floats, at(sums.squares, h));
+            look_for_filler(spectra, c + h * lanes, lowest[h], sums);
         }
     }
 }
 
-void measure_tile(const Spectra& in, const ChunkTables& out, const Tile& tile) {
-    thread_local std::vector<Moments> all;
-    all.assign(divide_up(tile.end - tile.first, breadth), {});
-    const int end = lesser((tile.chunk + 1) * in.chunk, in.samples);
-    for (int t = tile.chunk * in.chunk; t < end; t += strip) {
-        for (int c = tile.first; c < tile.end; c += breadth) {
-            Moments& moments = all[(c - tile.first) / breadth];
-            const int count = lesser(breadth, tile.end - c);
+void measure_part(const Spectra& in, const ChunkTables& out, const ChunkPart& part) {
+    thread_local std::vector<Sums> all;
+    all.assign(divide_up(part.end - part.first, breadth), {});
+    const int end = lesser((part.chunk + 1) * in.chunk, in.samples);
+    for (int t = part.chunk * in.chunk; t < end; t += strip) {
+        for (int c = part.first; c < part.end; c += breadth) {
+            Sums& sums = all[(c - part.first) / breadth];
+            const int count = lesser(breadth, part.end - c);
             // Plain bytes are read past the last channel, into the next spectrum or the buffer's padding.
             if (in.plain()) {
-                add_strip(Strip<true>(in, t, c, count), moments);
+                add_strip(Strip<true>(in, t, c, count), sums);
             } else {
-                add_strip(Strip<false>(in, t, c, count), moments);
+                add_strip(Strip<false>(in, t, c, count), sums);
             }
         }
     }
-    for (int first = tile.first; first < tile.end; first += breadth) {
-        const Moments& m = all[(first - tile.first) / breadth];
-        const std::int64_t at = static_cast<std::int64_t>(tile.chunk) * in.channels + first;
-        const int count = lesser(breadth, tile.end - first);
-#pragma GCC ivdep
-        for (int c = 0; c < count; ++c) store_moments(out, at + c, m.pivot[c], m.sum[c], m.squares[c], m.count);
+    for (int channel = part.first; channel < part.end; ++channel) {
+        const Sums& sums = all[(channel - part.first) / breadth];
+        const int c = channel % breadth;
+        const Moments moments{sums.pivot[c], sums.sum[c], sums.squares[c], sums.count};
+        if (moments.may_hold_filler(static_cast<int>(sums.zeros[c]), sums.level_strips[c] > 0)) [[unlikely]] {
+            measure_with_blanks(in, out, part.chunk, channel);
+        } else {
+            moments.store(out, static_cast<std::int64_t>(part.chunk) * in.channels + channel);
+        }
     }
 }
 
-void track_tile(const Tracker& state_in, const ChunkTables& chunks_in, const Tile& tile, int slot) {
+void track_part(const Tracker& state_in, const ChunkTables& chunks_in, const ChunkPart& part, int slot) {
     const Tracker state = state_in;  // copies, which no store can alias
     const ChunkTables chunks = chunks_in;
-    const int chunk = tile.chunk;
-    const int end = tile.end;
+    const int chunk = part.chunk;
+    const int end = part.end;
     const Past past = past_of(state, chunks, chunk, slot);
 #pragma GCC ivdep
-    for (int c = tile.first; c < end; ++c) {
+    for (int c = part.first; c < end; ++c) {
         Running running = Running::of(state, c);
         track_channel(state, chunks, chunk, slot, c, {past.mean[0][c], past.variance[0][c], usual_at(past, c)},
                       running);
@@ -192,14 +219,16 @@ struct Scaling {
     std::array<float, breadth> scale{}, base{}, slope{}, sign{};
 };
 
-using Counts = std::array<std::array<std::int16_t, breadth>, strip>;
+using Scaled = std::array<std::array<std::int16_t, breadth>, strip>;
 using Turned = std::array<std::array<std::int16_t, run + vector_samples>, breadth>;
 
 template <bool Plain>
-void scale_strip(const Strip<Plain>& spectra, const Scaling& scaling, int t_in_chunk, Counts& out) {
+void scale_strip(const Strip<Plain>& spectra, const Scaling& scaling, int t_in_chunk, Scaled& out) {
     const hn::Rebind<std::int16_t, Floats> shorts;
+    const hn::RebindToSigned<Floats> ints;
     for (int c = 0; c < breadth; c += lanes) {
         const auto scale = hn::LoadU(floats, &scaling.scale[c]);
+        const auto unmasked = hn::Gt(scale, hn::Zero(floats));
         const auto base = hn::Add(hn::LoadU(floats, &scaling.base[c]),
                                   hn::Mul(hn::LoadU(floats, &scaling.slope[c]), hn::Set(floats, ramp(t_in_chunk))));
         std::array<hn::Vec<Floats>, 4> offset;
@@ -208,25 +237,28 @@ void scale_strip(const Strip<Plain>& spectra, const Scaling& scaling, int t_in_c
         }
         HD_UNROLL
         for (int i = 0; i < strip; ++i) {
-            auto value = hn::Zero(floats);
-            if (spectra.present(i)) [[likely]] {
-                value = hn::Add(hn::Mul(spectra.load(i, c), scale), offset[i % 4]);
+            if (!spectra.present(i)) [[unlikely]] {
+                hn::StoreU(hn::Zero(shorts), shorts, &out[i][c]);
+                continue;
             }
+            const auto raw = spectra.load(i, c);
+            auto value = hn::Add(hn::Mul(raw, scale), offset[i % 4]);
+            auto live = unmasked;
             if constexpr (!Plain) {
-                value = hn::IfThenElseZero(hn::Gt(scale, hn::Zero(floats)), value);  // masked channels may hold NaN
+                live = hn::And(live, hn::Lt(hn::Abs(raw), hn::Set(floats, largest_value)));
                 value = hn::Clamp(value, hn::Set(floats, -32768.0F), hn::Set(floats, 32767.0F));
             }
             // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
             const auto magic = hn::Set(floats, 12582912.0F);
-            const hn::RebindToSigned<Floats> ints;
-            const auto whole = hn::Sub(hn::BitCast(ints, hn::Add(value, magic)), hn::BitCast(ints, magic));
-            hn::StoreU(hn::DemoteTo(shorts, whole), shorts, &out[i][c]);
+            auto whole = hn::Sub(hn::BitCast(ints, hn::Add(value, magic)), hn::BitCast(ints, magic));
+            whole = hn::IfThenElse(hn::Eq(whole, hn::Zero(ints)), hn::Set(ints, least_count(i)), whole);
+            hn::StoreU(hn::DemoteTo(shorts, hn::IfThenElseZero(hn::RebindMask(ints, live), whole)), shorts, &out[i][c]);
         }
     }
 }
 
 /// Turns eight spectra of eight channels into eight stretches of rows.
-HWY_INLINE void transpose(const Counts& in, int i, int c, Turned& out, int at) {
+HWY_INLINE void transpose(const Scaled& in, int i, int c, Turned& out, int at) {
     const hn::Full128<std::int16_t> shorts;
     std::array<hn::Vec128<std::int16_t>, 8> v;
     for (int j = 0; j < 8; ++j) v[j] = hn::LoadU(shorts, &in[i + j][c]);
@@ -244,7 +276,7 @@ HWY_INLINE void transpose(const Counts& in, int i, int c, Turned& out, int at) {
 /// Scales `samples` spectra from `t` in `count` channels from `first`, and turns them into rows.
 void turn(const Spectra& in, const ChunkTables& chunks, const int* row_of, int t, int samples, int first, int count,
           Turned& turned) {
-    alignas(64) Counts counts;
+    alignas(64) Scaled counts;
     const std::int64_t at = static_cast<std::int64_t>(t / in.chunk) * in.channels + first;
     Scaling scaling;
     for (int c = 0; c < count; ++c) {
@@ -264,39 +296,31 @@ void turn(const Spectra& in, const ChunkTables& chunks, const int* row_of, int t
             transpose(counts, 8, c, turned, i + 8);
         }
     }
+    const int start = t % in.chunk;
+    for (int c = 0; c < count; ++c) {
+        const Blank& blank = chunks.blank[at + c];
+        for (int i = greater(blank.first - start, 0); i < lesser(blank.end - start, samples); ++i) {
+            if (turned[c][i] != 0 && blank.holds(start + i, intensity(in, t + i, first + c))) turned[c][i] = 0;
+        }
+    }
 }
 
-/// The rows are next read a good second of data later, so they go past the cache, and their groups are summed here.
-void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
-                   const RowSums& groups, int t, int samples) {
+/// The rows are next read a block later, so they go past the cache.
+void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out, int t,
+                   int samples) {
     const hn::CappedTag<std::int16_t, vector_samples> shorts;
     constexpr int step = static_cast<int>(hn::MaxLanes(shorts));
-    thread_local hwy::AlignedVector<std::int16_t> sums;
-    const int group_count = divide_up(groups.rows, groups.per);
-    sums.assign(static_cast<std::size_t>(greater(group_count, 1)) * samples, 0);
     alignas(64) Turned turned;
     for (int first = 0; first < in.channels; first += breadth) {
         const int count = lesser(breadth, in.channels - first);
         turn(in, chunks, row_of, t, samples, first, count, turned);
         for (int c = 0; c < count; ++c) {
             const int row = row_of[first + c];
-            if (row < 0) continue;
-            std::int16_t* sum = &sums[static_cast<std::size_t>(group_count > 0 ? row / groups.per : 0) * samples];
-            for (int i = 0; i < samples; i += vector_samples) {
+            for (int i = 0; row >= 0 && i < samples; i += vector_samples) {
                 std::int16_t* to = out.row(row) + out.place(t + i);
-                for (int j = 0; j < vector_samples; j += step) {
-                    const auto values = hn::Load(shorts, &turned[c][i + j]);
-                    hn::Stream(values, shorts, to + j);
-                    hn::Store(hn::SaturatedAdd(hn::Load(shorts, sum + i + j), values), shorts, sum + i + j);
-                }
+                for (int j = 0; j < vector_samples; j += step)
+                    hn::Stream(hn::Load(shorts, &turned[c][i + j]), shorts, to + j);
             }
-        }
-    }
-    const auto gain = hn::Set(shorts, groups.gain);
-    for (int g = 0; g < group_count; ++g) {
-        for (int i = 0; i < samples; i += step) {
-            const auto sum = hn::Load(shorts, &sums[static_cast<std::size_t>(g) * samples + i]);
-            hn::Stream(hn::MulFixedPoint15(sum, gain), shorts, groups.out.row(g) + groups.out.place(t + i));
         }
     }
     hwy::FlushStream();
@@ -309,21 +333,21 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hd::kernels::cpu {
 
-HWY_EXPORT(measure_tile);
-HWY_EXPORT(track_tile);
+HWY_EXPORT(measure_part);
+HWY_EXPORT(track_part);
 HWY_EXPORT(normalise_run);
 
-void measure_tile(const Spectra& in, const ChunkTables& out, const Tile& tile) {
-    HWY_DYNAMIC_DISPATCH(measure_tile)(in, out, tile);
+void measure_part(const Spectra& in, const ChunkTables& out, const ChunkPart& part) {
+    HWY_DYNAMIC_DISPATCH(measure_part)(in, out, part);
 }
 
-void track_tile(const Tracker& state, const ChunkTables& chunks, const Tile& tile, int slot) {
-    HWY_DYNAMIC_DISPATCH(track_tile)(state, chunks, tile, slot);
+void track_part(const Tracker& state, const ChunkTables& chunks, const ChunkPart& part, int slot) {
+    HWY_DYNAMIC_DISPATCH(track_part)(state, chunks, part, slot);
 }
 
-void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
-                   const RowSums& groups, int first, int samples) {
-    HWY_DYNAMIC_DISPATCH(normalise_run)(in, chunks, row_of, out, groups, first, samples);
+void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out, int first,
+                   int samples) {
+    HWY_DYNAMIC_DISPATCH(normalise_run)(in, chunks, row_of, out, first, samples);
 }
 
 }  // namespace hd::kernels::cpu

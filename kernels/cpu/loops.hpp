@@ -7,32 +7,30 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/condition.hpp"
-#include "kernels/interference.hpp"
-#include "kernels/rows.hpp"
-#include "kernels/tree.hpp"
+#include "kernels/cut.hpp"
+#include "kernels/slow_levels.hpp"
 
 namespace hd::kernels::cpu {
 
 /// Channels [first, end) of one chunk. `first` is a multiple of 64.
-struct Tile {
+struct ChunkPart {
     int chunk, first, end;
 };
 
-void measure_tile(const Spectra& in, const ChunkTables& out, const Tile& tile);
-void track_tile(const Tracker& state, const ChunkTables& chunks, const Tile& tile, int slot);
+void measure_part(const Spectra& in, const ChunkTables& out, const ChunkPart& part);
+void track_part(const Tracker& state, const ChunkTables& chunks, const ChunkPart& part, int slot);
 /// The most samples that normalise_run takes, and so writes to a row at a time.
 inline constexpr int normalised_run = 256;
-void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
-                   const RowSums& groups, int first, int samples);
+void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out, int first,
+                   int samples);
 
-void sum_into_row(const Rows& in, int first_row, int end_row, std::int16_t gain, const Rows& out, int row, int samples);
 void halve_row(const Rows& in, const Rows& out, int row, int samples);
-void subtract_from_row(const Rows& data, int row, int rows, const CommonLevel& level, int samples);
-void cut_row(const Cut& cut, const double* delay, int row, std::int32_t* out);
-
-void find_bursts_in_row(const BurstScan& scan, int row, std::vector<Burst>& found);
-void find_impulses_in(const Scan& scan, int level, int first, int end, std::vector<ImpulseSeed>& found);
+void probe_channel(const Probing& job, int channel, Probing::Value* out);
+/// Samples that are cleaned together, so that their tables stay in the cache.
+inline constexpr int cleaned_run = 480;
+/// Of at most that many. The job's scratch is ignored.
+void clean_stretch(Cleaning job);
+void cut_row(const Cut& cut, const double* delay, int row, CutSums* out);
 
 /// `out` must not wrap within `samples`.
 void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Rows& out, int samples);

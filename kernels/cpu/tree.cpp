@@ -175,7 +175,7 @@ HWY_NOINLINE void list_peaks(const Filter& filter, int index, int first, int cou
         for (std::uint64_t bits = hn::BitsFromMask(shorts, passed); bits != 0; bits &= bits - 1) {
             const int j = std::countr_zero(bits);
             const float snr = i + j < count ? examine_peak(filter, trial, at + j, first + i + j) : 0;
-            if (snr > 0) found.push_back({index, first + i + j, snr});
+            if (snr > 0) found.push_back({filter.level, index, first + i + j, snr});
         }
     }
 }

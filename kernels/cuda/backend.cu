@@ -4,6 +4,7 @@
 
 #include "kernels/backend.hpp"
 #include "kernels/cuda/check.cuh"
+#include "kernels/cuda/clean.cuh"
 #include "kernels/cuda/condition.cuh"
 #include "kernels/cuda/rows.cuh"
 #include "kernels/cuda/tree.cuh"
@@ -62,12 +63,12 @@ Pinned pin(std::size_t bytes) {
     return {static_cast<std::byte*>(memory), cudaFreeHost};
 }
 
-class CudaCourier final : public Courier {
+class CudaUploader final : public Uploader {
 public:
-    CudaCourier(int gpu, std::size_t bytes) : stream_(gpu, false), buffer_(pin(bytes)) {}
+    CudaUploader(int gpu, std::size_t bytes) : stream_(gpu, false), buffer_(pin(bytes)) {}
 
     std::byte* buffer() override { return buffer_.get(); }
-    void deliver(void* to, std::size_t bytes) override {
+    void send(void* to, std::size_t bytes) override {
         stream_.copy(to, buffer_.get(), bytes, cudaMemcpyHostToDevice);
         stream_.wait();
     }
@@ -114,8 +115,8 @@ public:
         }
     }
     void wait() override { stream_.wait(); }
-    std::unique_ptr<Courier> courier(std::size_t bytes) override {
-        return std::make_unique<CudaCourier>(stream_.gpu(), bytes);
+    std::unique_ptr<Uploader> uploader(std::size_t bytes) override {
+        return std::make_unique<CudaUploader>(stream_.gpu(), bytes);
     }
 
     void measure_chunks(const Spectra& in, const ChunkTables& out) override {
@@ -127,22 +128,20 @@ public:
         launch(gpu::find_usual, dim3(count, blocks(state.channels, 128)), 128, state, chunks, slot);
         launch(gpu::track, blocks(state.channels, 32), 32, state, chunks, count, slot);
     }
-    void judge(const ChunkTables& chunks, int channels, int count, bool clean, SliceMeans* means) override {
+    void judge(const ChunkTables& chunks, int channels, int count, bool clean) override {
         launch(gpu::judge, dim3(count, blocks(channels)), block_threads, chunks, channels, clean);
-        launch(gpu::find_means, blocks(count * level_slices, 32), 32, chunks, channels, count, means);
     }
-    void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out,
-                   const RowSums& groups) override {
+
+    void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out) override {
         launch(in.plain() ? gpu::normalise<true> : gpu::normalise<false>,
                dim3(in.chunks() * in.chunk / gpu::normalised_run, blocks(in.channels, 128)), 128, in, chunks, row_of,
                out);
-        sum_rows(out, groups.rows, groups.per, groups.gain, groups.out, in.chunks() * in.chunk);
     }
 
-    void sum_rows(const Rows& in, int rows, int per, std::int16_t gain, const Rows& out, int samples) override {
-        launch(gpu::sum_rows, octets(divide_up(rows, per), samples), block_threads, in, rows, per, int{gain}, out,
-               samples);
+    void build_slow_levels(const SlowLevels& slow, const ChunkTables& chunks, int count, int blank) override {
+        launch(gpu::build_slow_levels, blocks(slow.channels, 32), 32, slow, chunks, count, blank);
     }
+
     void halve(std::span<const Rows> levels, int rows, std::int64_t first, std::int64_t end) override {
         gpu::ShortHalvings rest{};
         for (int level = 1; level < std::ssize(levels); ++level) {
@@ -155,26 +154,37 @@ public:
         }
         if (rest.count > 0) launch(gpu::halve_short, rows, block_threads, rest);
     }
-    void subtract(const Rows& data, int rows, const CommonLevel& level, int samples) override {
-        launch(gpu::subtract, octets(rows, samples), block_threads, data, rows, level, samples);
-    }
-    void zero(const Rows& data, std::span<const Rectangle> rectangles) override {
-        int rows = 0;
-        for (const Rectangle& area : rectangles) rows = std::max(rows, area.end_row - area.first_row);
-        const unsigned helpers =
-            std::min(blocks(rows, block_threads / gpu::warp_size), rectangles.size() > 64 ? 16U : 512U);
-        launch(gpu::zero, dim3(rectangles.size(), helpers), block_threads, data, send(rectangles));
+    void zero(const Rows& data, int rows, int samples) override {
+        constexpr int most = block_threads << 15;
+        for (int done = 0; done < samples; done += most) {
+            const int count = std::min(samples - done, most);
+            launch(gpu::zero, dim3(rows, blocks(count)), block_threads, data.from(done), count);
+        }
     }
 
-    void find_bursts(const BurstScan& scan, std::vector<Burst>& found) override {
-        collect(gpu::find_bursts, octets(scan.rows, scan.samples), scan, found);
+    void probe(std::span<const Probing> jobs, std::span<Probing::Value> out) override {
+        auto* values = reserve<Probing::Value>(results_, out.size());
+        each_item<gpu::Probe>(jobs, values);
+        download(out.data(), values, out.size_bytes());
     }
-    void find_impulses(const Scan& scan, std::vector<ImpulseSeed>& found) override {
-        collect(gpu::find_impulses, dim3(blocks(scan.samples), scan.top + 1), scan, found);
+
+    void clean(std::span<const Cleaning> jobs) override {
+        each_item<gpu::SumRows>(jobs);
+        each_item<gpu::LimitNarrow>(jobs);
+        each_item<gpu::Project>(jobs);
+        each_item<gpu::LimitBroad>(jobs);
+        each_item<gpu::FinishTables>(jobs);
+        each_item<gpu::CleanRows>(jobs);
     }
-    void find_peaks(const Filter& filter, std::vector<Peak>& found) override {
-        collect(gpu::find_peaks,
-                dim3(blocks(filter.trial_count, gpu::block_warps), blocks(filter.end, gpu::warp_share)), filter, found);
+
+    void find_peaks(std::span<const Filter> filters, std::vector<Peak>& found) override {
+        if (filters.empty()) return;
+        launch_batches(gpu::find_least_variances, filters, block_threads, [](const Filter&) { return 1U; });
+        const auto size = [](const Filter& filter) {
+            return gpu::blocks_across(filter) * blocks(filter.end, gpu::warp_share);
+        };
+        collect(found,
+                [&](gpu::List<Peak> list) { launch_batches(gpu::find_peaks, filters, block_threads, size, list); });
     }
 
     void dedisperse(const Tree& tree, const Rows& channels, const PartRows& out, int samples) override {
@@ -197,14 +207,11 @@ public:
         }
     }
 
-    void cut(std::span<const Cut> cuts, const double* delay, std::span<std::int32_t> out) override {
-        auto* sums = reserve<std::int32_t>(results_, out.size());
-        fill(sums, 0, out.size_bytes());
-        int shares = 1;
-        for (const Cut& one : cuts) shares = std::max(shares, gpu::cut_shares(one));
-        const unsigned helpers =
-            std::min(blocks(shares, block_threads / gpu::warp_size), cuts.size() > 16 ? 32U : 1024U);
-        launch(gpu::cut, dim3(cuts.size(), helpers), block_threads, send(cuts), delay, sums);
+    void cut(std::span<const Cut> cuts, const double* delay, std::span<CutSums> out) override {
+        auto* sums = reserve<CutSums>(results_, out.size());
+        int cells = 1;
+        for (const Cut& one : cuts) cells = std::max(cells, one.rows() * one.bins);
+        launch(gpu::cut, dim3(cuts.size(), blocks(cells, 128)), 128, send(cuts), delay, sums);
         download(out.data(), sums, out.size_bytes());
     }
 
@@ -228,6 +235,28 @@ private:
         check(cudaGetLastError(), "starting a kernel");
     }
 
+    /// Gives each job `size(job)` blocks, in as few launches as hold the jobs.
+    template <class Job, class Size, class... Parameters, class... Arguments>
+    void launch_batches(void (*kernel)(gpu::Batch<Job>, Parameters...), std::span<const Job> jobs, int threads,
+                        Size size, const Arguments&... arguments) {
+        gpu::Batch<Job> batch{};
+        unsigned total = 0;
+        for (const Job& job : jobs) {
+            batch.jobs.at(batch.count) = job;
+            batch.ends.at(batch.count++) = static_cast<int>(total += size(job));
+            if (batch.count < gpu::Batch<Job>::most && &job != &jobs.back()) continue;
+            launch(kernel, total, threads, batch, arguments...);
+            batch.count = 0;
+            total = 0;
+        }
+    }
+
+    template <class Step, class Job, class... Arguments>
+    void each_item(std::span<const Job> jobs, Arguments... arguments) {
+        const auto size = [](const Job& job) { return blocks(Step::rows(job) * Step::columns(job), 128); };
+        launch_batches(gpu::each_item<Step, Job, Arguments...>, jobs, 128, size, arguments...);
+    }
+
     template <class T>
     T* reserve(Buffer& buffer, std::size_t count) {
         if (count * sizeof(T) > buffer.bytes) {
@@ -247,8 +276,8 @@ private:
 
     /// Runs a kernel that lists things, again if the list was too short. The count comes first in the list's memory, so
     /// that one copy brings it with what is usually the whole list.
-    template <class Job, class T>
-    void collect(void (*kernel)(Job, gpu::List<T>), dim3 grid, const Job& job, std::vector<T>& found) {
+    template <class T, class Launch>
+    void collect(std::vector<T>& found, Launch start) {
         constexpr int usual = 1023;
         struct Head {
             alignas(16) int count;
@@ -262,7 +291,7 @@ private:
                 reinterpret_cast<T*>(memory + offsetof(Head, items)), reinterpret_cast<int*>(memory),
                 static_cast<int>(std::min<std::size_t>((results_.bytes - offsetof(Head, items)) / sizeof(T), 1 << 30))};
             fill(list.count, 0, sizeof(int));
-            launch(kernel, grid, block_threads, job, list);
+            start(list);
             download(&head, memory, sizeof head);
         } while (head.count > list.capacity);
         found.insert(found.end(), head.items.begin(), head.items.begin() + std::min(head.count, usual));

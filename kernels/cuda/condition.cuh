@@ -3,8 +3,8 @@
 // Conditioning on the GPU. A thread takes one channel through time, and a warp 32 neighbouring channels, so spectra are
 // read in whole sectors and each channel's sums are made in the same order as on the CPU.
 
-#include "kernels/condition.hpp"
 #include "kernels/cuda/octet.cuh"
+#include "kernels/slow_levels.hpp"
 
 namespace hd::kernels::gpu {
 
@@ -56,19 +56,25 @@ __global__ void measure_chunks(const __grid_constant__ Spectra in, const __grid_
     int first = chunk * in.chunk;
     while (first < end && in.missing[first] != 0) ++first;
     const float pivot = first < end ? read_value<Plain>(in, first, channel) : 0;
-    float sum = 0;
-    float squares = 0;
-    int count = 0;
-    for (int t = chunk * in.chunk; t < end; t += 16) {
-        std::array<float, 16> values{};
-        count += __popc(read_strip<Plain>(in, t, channel, pivot, values));
+    Moments moments{.pivot = pivot};
+    int zeros = 0;
+    bool level_strip = false;
+    for (int t = chunk * in.chunk; t < end; t += strip_samples) {
+        std::array<float, strip_samples> values{};
+        const int present = read_strip<Plain>(in, t, channel, pivot, values);
+        moments.count += __popc(present);
+        bool level = present == 0xFFFF;
         HD_UNROLL
-        for (const float value : values) {
-            sum += value - pivot;
-            squares += (value - pivot) * (value - pivot);
+        for (int i = 0; i < strip_samples; ++i) {
+            moments.sum += values[i] - pivot;
+            moments.squares += (values[i] - pivot) * (values[i] - pivot);
+            zeros += values[i] == 0 ? present >> i & 1 : 0;
+            level = level && values[i] == values[0];
         }
+        level_strip = level_strip || level;
     }
-    store_moments(out, static_cast<std::int64_t>(chunk) * in.channels + channel, pivot, sum, squares, count);
+    if (moments.may_hold_filler(zeros, level_strip)) return measure_with_blanks(in, out, chunk, channel);
+    moments.store(out, static_cast<std::int64_t>(chunk) * in.channels + channel);
 }
 
 /// Grid: chunks, channels. It leaves its results in four tables that track() writes over.
@@ -81,8 +87,8 @@ __global__ void find_usual(const __grid_constant__ Tracker state, const __grid_c
     const Usual usual = usual_at(past_of(state, chunks, k, (slot + k) % Tracker::history), channel);
     chunks.base[at] = usual.mean;
     chunks.scale[at] = usual.variance;
-    chunks.level[at] = usual.spread;
-    chunks.ratio[at] = usual.variance_spread;
+    chunks.slope[at] = usual.spread;
+    chunks.unrest[at] = usual.variance_spread;
 }
 
 /// A channel's chunks must be taken in turn, so a thread loads several at once rather than wait for each.
@@ -93,13 +99,13 @@ __global__ void track(const __grid_constant__ Tracker state, const __grid_consta
     constexpr int together = 8;
     Running running = Running::of(state, channel);
     for (int first = 0; first < count; first += together) {
-        std::array<Sighting, together> seen;  // written next
+        std::array<ChunkMoments, together> seen;  // written next
         HD_UNROLL
         for (int j = 0; j < together; ++j) {
             const std::int64_t at = static_cast<std::int64_t>(lesser(first + j, count - 1)) * state.channels + channel;
             seen[j] = {chunks.mean[at],
                        chunks.variance[at],
-                       {chunks.base[at], chunks.scale[at], chunks.level[at], chunks.ratio[at]}};
+                       {chunks.base[at], chunks.scale[at], chunks.slope[at], chunks.unrest[at]}};
         }
         HD_UNROLL
         for (int j = 0; j < together; ++j) {
@@ -115,9 +121,10 @@ __global__ void judge(const __grid_constant__ ChunkTables chunks, int channels, 
     if (thread_y() < channels) judge_channel(chunks, channels, clean, static_cast<int>(blockIdx.x), thread_y());
 }
 
-__global__ void find_means(const __grid_constant__ ChunkTables chunks, int channels, int count, SliceMeans* means) {
-    const int i = thread_x();
-    if (i < count * level_slices) means[i] = slice_means(chunks, channels, i / level_slices, i % level_slices);
+__global__ void build_slow_levels(const __grid_constant__ SlowLevels slow, const __grid_constant__ ChunkTables chunks,
+                                  int count, int blank) {
+    if (thread_x() >= slow.channels) return;
+    for (int k = 0; k < count + blank; ++k) add_to_slow_levels(slow, chunks, count, k, thread_x());
 }
 
 /// Samples of one channel that a thread of normalise() writes. They never straddle a chunk or the end of a ring.
@@ -132,6 +139,7 @@ __global__ void normalise(const __grid_constant__ Spectra in, const __grid_const
     const int first = static_cast<int>(blockIdx.x) * normalised_run;
     const std::int64_t at = static_cast<std::int64_t>(first / in.chunk) * in.channels + channel;
     const float scale = chunks.scale[at];
+    const Blank blank = chunks.blank[at];
     const float sign = dither_sign(row_of[channel]);
     auto* to = reinterpret_cast<uint4*>(out.row(row_of[channel]) + out.place(first));
     for (int t = first; t < first + normalised_run; t += 16) {
@@ -145,7 +153,8 @@ __global__ void normalise(const __grid_constant__ Spectra in, const __grid_const
             for (int j = 0; j < 8; ++j) {
                 const int i = 8 * half + j;
                 const int count = saturate(__float2int_rn(values[i] * scale + (base + sign * dither_step(i))));
-                counts[j] = (present >> i & 1) != 0 ? count : 0;
+                const bool live = (present >> i & 1) != 0 && !blank.holds((t & (in.chunk - 1)) + i, values[i]);
+                counts[j] = !live ? 0 : count != 0 ? count : least_count(i);
             }
             *to++ = pack(counts);
         }

@@ -26,12 +26,6 @@ __device__ __forceinline__ uint4 pack(const Octet& v) {
             __byte_perm(v[6], v[7], 0x5410)};
 }
 
-__device__ __forceinline__ uint4 pack_with_gain(Octet v, int gain) {
-    HD_UNROLL
-    for (int& value : v) value = gain != 0 ? apply_gain(value, gain) : saturate(value);
-    return pack(v);
-}
-
 /// Adds the samples from number Skip of `words`. A dot product with (1, 0) or (0, 1) picks, widens and adds in one
 /// step.
 template <int Skip, std::size_t Count, std::size_t Words>
@@ -45,6 +39,24 @@ __device__ __forceinline__ void add(std::array<int, Count>& sums, const std::arr
 __device__ __forceinline__ void add(Octet& sums, uint4 octet) {
     add<0>(sums, std::array{octet.x, octet.y, octet.z, octet.w});
 }
+
+/// Jobs that share one launch, each with a run of its blocks. A kernel's arguments may take 4 KiB.
+template <class Job>
+struct Batch {
+    static constexpr int most = 3900 / (sizeof(Job) + sizeof(int));
+
+    std::array<Job, most> jobs;
+    std::array<int, most> ends;  ///< of each job's blocks
+    int count;
+
+    /// The calling block's job, and its number among that job's blocks.
+    __device__ __forceinline__ const Job& find(int& block) const {
+        int index = 0;
+        while (static_cast<int>(blockIdx.x) >= ends[index]) ++index;
+        block = static_cast<int>(blockIdx.x) - (index > 0 ? ends[index - 1] : 0);
+        return jobs[index];
+    }
+};
 
 /// Appends to a list that may be too short; the count goes on regardless.
 template <class T>

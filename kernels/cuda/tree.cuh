@@ -157,20 +157,39 @@ __device__ __noinline__ void list_peaks(const Filter& filter, int index, const S
         const std::int16_t* at = &sums[i + peak_reach];
         const float snr =
             *at > gate && *at - footing(at) > gate / 2 ? examine_peak(filter, trial, at, first + start + i) : 0;
-        if (snr > 0) found.push({index, first + start + i, snr});
+        if (snr > 0) found.push({filter.level, index, first + start + i, snr});
     }
     __syncwarp();
 }
 
-/// Grid: trials by block_warps, then time.
+/// A block for each filter, and a warp for each of its parts.
+__global__ void find_least_variances(const __grid_constant__ Batch<Filter> batch) {
+    int block = 0;
+    const Filter& filter = batch.find(block);
+    const auto part = static_cast<int>(threadIdx.x / warp_size);
+    if (filter.shares[part] == 0) return;
+    float least = filter.variance(part, filter.first_tile);
+#pragma unroll 4
+    for (int tile = filter.first_tile + thread_x() % warp_size; tile <= filter.last_tile(); tile += warp_size) {
+        least = lesser(least, filter.variance(part, tile));
+    }
+    for (int step = warp_size / 2; step > 0; step /= 2) least = lesser(least, __shfl_xor_sync(whole_warp, least, step));
+    filter.least_variance[part] = least;
+}
+
+constexpr int blocks_across(const Filter& filter) { return divide_up(filter.trial_count, int{block_warps}); }
+
+/// A filter's blocks go through its trials by block_warps, and then through time.
 __global__ void __launch_bounds__(block_warps* warp_size, 5)
-    find_peaks(const __grid_constant__ Filter filter, const __grid_constant__ List<Peak> found) {
+    find_peaks(const __grid_constant__ Batch<Filter> batch, const __grid_constant__ List<Peak> found) {
     __shared__ std::array<Sources, block_warps> all_sources;
-    const int index = thread_x() / warp_size;
+    int block = 0;
+    const Filter& filter = batch.find(block);
+    const int index = block % blocks_across(filter) * block_warps + static_cast<int>(threadIdx.x / warp_size);
     const int lane = thread_x() % warp_size;
     if (index >= filter.trial_count) return;
     const Trial trial = filter.trials[index];
-    const int first = static_cast<int>(blockIdx.y) * warp_share;
+    const int first = block / blocks_across(filter) * warp_share;
     Sources& sources = all_sources[threadIdx.x / warp_size];
     if (lane < trial.parts) {
         const Term term = filter.terms[trial.first_term + lane];

@@ -6,7 +6,7 @@
 
 namespace hd {
 
-Run best_run(std::span<const float> values, std::span<const float> variances, int least, int most) {
+Interval best_interval(std::span<const float> values, std::span<const float> variances, int least, int most) {
     const int count = static_cast<int>(values.size());
     std::vector<float> sums(count + 1);
     std::vector<float> noises(count + 1);
@@ -16,7 +16,7 @@ Run best_run(std::span<const float> values, std::span<const float> variances, in
         noises[i + 1] = noises[i] + (variances.empty() ? 1 : variances[i]);
     }
     const float floor = 1e-4F * noises.back() + std::numeric_limits<float>::min();  // keeps masked runs at 0
-    Run best;
+    Interval best;
     float highest = -std::numeric_limits<float>::infinity();
     for (int size = std::min(least, count); size <= std::min(most, count); ++size) {
         int better = 0;

@@ -24,7 +24,7 @@ constexpr T square(T value) {
 }
 
 /// Neighbouring values, and the S/N of their sum.
-struct Run {
+struct Interval {
     int first = 0, end = 0;
     float snr = 0;
 
@@ -32,7 +32,7 @@ struct Run {
     [[nodiscard]] bool holds(int i) const { return i >= first && i < end; }
 };
 
-/// The run of `least` to `most` values with the highest S/N. With no `variances`, each value's is 1.
-Run best_run(std::span<const float> values, std::span<const float> variances, int least, int most);
+/// The interval of `least` to `most` values with the highest S/N. With no `variances`, each value's is 1.
+Interval best_interval(std::span<const float> values, std::span<const float> variances, int least, int most);
 
 }  // namespace hd

@@ -5,25 +5,28 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cmath>
+#include <optional>
 
 #include "pipeline/base/time/stopwatch.hpp"
-#include "pipeline/search/alerter.hpp"
-#include "pipeline/search/back.hpp"
-#include "pipeline/search/group/triage.hpp"
+#include "pipeline/search/candidate_finder.hpp"
+#include "pipeline/search/condition/raw_spectra.hpp"
+#include "pipeline/search/group/grouping.hpp"
+#include "pipeline/search/totals.hpp"
 
 namespace hd {
 namespace {
 
-using kernels::round_up;
+/// Samples of a level before and after the data that are zeroed, since halving and cleaning read them.
+constexpr int margin = 4 * kernels::vector_samples;
 
-/// Seconds after the end of its sweep at which a group is measured. The wait also gives it noise to go by.
-double measuring_delay(const Plan& plan) { return std::max(Grouping(plan, Device::cpu()).lag(), 1.0); }
-
-/// The level-0 samples that the channels' pyramid takes in: the data, and zeros up to a whole coarsest sample.
-std::int64_t padded_length(const Plan& plan, std::int64_t samples) {
-    return round_up(samples, std::max<std::int64_t>(plan.chunk, std::int64_t{1} << plan.top()));
-}
+/// A block on its way through the engine.
+struct Block {
+    std::int64_t first = 0, end = 0;  ///< whole chunks
+    bool last = false;
+    Stretch stretch;  ///< as far as it is known
+    std::vector<Dedisperser::Progress> progress{};
+    Records records{};
+};
 
 /// A step of a pipeline that takes the blocks in order. While it waits for its own loops it takes up no other step.
 template <class In, class Out, class Work>
@@ -35,158 +38,222 @@ tbb::filter<In, Out> in_order(Work work) {
 
 }  // namespace
 
-/// One pass over a stretch, from packed spectra to the finest level of the channels' pyramid.
-class Engine::Front {
+/// One pass over a stretch.
+class Engine::Search {
 public:
-    Front(Engine& engine, Stretch& stretch) : engine_(engine), stretch_(stretch) {}
-    Front(const Front&) = delete;
-    Front& operator=(const Front&) = delete;
-    ~Front() { engine_.conditioner_.stop(); }
+    Search(Engine& engine, Stretch stretch, Device device, Sink& sink, const std::vector<Group>* given)
+        : engine_(engine),
+          plan_(engine.plan_),
+          stretch_(stretch),
+          sink_(sink),
+          given_(given),
+          grouping_(plan_, device),
+          finder_(plan_, engine.sizes_.stream, std::bind_front(&Search::measure, this)) {}
+    Search(const Search&) = delete;
+    Search& operator=(const Search&) = delete;
+    ~Search() { engine_.conditioner_.stop(); }
 
     void start(std::span<const MaskedRegion> mask) {
-        const Stopwatch stopwatch(condition_s);
-        engine_.conditioner_.start(stretch_, mask);
-        engine_.cleaner_.start();
-    }
-
-    /// Cleans a further block, and says what was left out of it. Past the end it only moves on.
-    Progress next() {
-        const Ring& finest = engine_.channels_[0];
-        const int block = engine_.sizes_.block;
-        stretch_.await(conditioned_ + block);
-        Progress progress{.first = position_, .end = padded_length(engine_.plan_, stretch_.samples)};
-        progress.masks.end = position_ + block;
-        if (position_ < progress.end) {
-            const std::int64_t goal = std::min(conditioned_ + block, progress.end + engine_.cleaner_.lag());
-            while (conditioned_ < goal) {
-                const Stopwatch stopwatch(condition_s);
-                const Masks piece = engine_.conditioner_.next(finest, engine_.cleaner_.groups(), goal - conditioned_);
-                engine_.cleaner_.add(piece);
-                conditioned_ = piece.end;
-            }
-            stretch_.source->release(stretch_.first + std::min(conditioned_, stretch_.samples));
-            const Stopwatch stopwatch(clean_s);
-            progress.masks = engine_.cleaner_.finish(finest);
-            if (engine_.lanes_.middle != engine_.lanes_.front) engine_.lanes_.front->wait();
+        const Stopwatch stopwatch(condition_s_);
+        for (int level = 0; level <= plan_.top(); ++level) {
+            const std::int64_t first = stretch_.first / plan_.chunk * plan_.chunk >> level;
+            engine_.pyramid_[level].channels.zero(*engine_.queues_.conditioning, first - margin, first);
         }
-        position_ = progress.masks.end;
-        return progress;
+        engine_.conditioner_.start(stretch_, mask);
+        skewness_ = measure_skewness(*stretch_.source, stretch_.first, stretch_.end);
+        engine_.cleaner_.start(stretch_.first);
+        engine_.dedisperser_.start(stretch_.first, skewness_, given_ == nullptr);
+        const Extent extent{stretch_.first,
+                            stretch_.samples(),
+                            plan_.trigger,
+                            {mask.begin(), mask.end()},
+                            engine_.conditioner_.bandpass()};
+        totals_.emplace(stretch_.source->header(), extent);
+        sink_.begin(extent);
+        if (given_ != nullptr) waiting_ = *given_;
     }
 
-    /// Carries a block up the pyramid.
-    void build(const Progress& progress, kernels::Backend& lane) const {
-        if (progress.first < progress.end) engine_.channels_.build(lane, progress.first, progress.masks.end);
+    Block condition() {
+        const Stopwatch stopwatch(condition_s_);
+        Block block{.first = engine_.conditioner_.position(), .stretch = {}};
+        block.last = !engine_.conditioner_.next(engine_.pyramid_, block.records);
+        block.end = engine_.conditioner_.position();
+        block.stretch = stretch_;
+        if (block.last) finished = true;
+        return block;
     }
 
-    double condition_s = 0, clean_s = 0;
+    Block find_hits(Block block) {
+        kernels::Backend& queue = *engine_.queues_.searching;
+        const Pyramid& pyramid = engine_.pyramid_;
+        {
+            const Stopwatch stopwatch(clean_s_);
+            std::vector<kernels::Rows> fast;
+            for (int level = 0; level < plan_.fast_levels(); ++level) fast.push_back(pyramid[level].channels.from(0));
+            queue.halve(fast, plan_.band.rows(), block.first, block.end);
+            for (int level = 0; block.last && level <= plan_.top(); ++level) {
+                const std::int64_t end = kernels::divide_up(block.end, std::int64_t{1} << level);
+                pyramid[level].channels.zero(queue, end, end + kernels::vector_samples);
+            }
+            engine_.cleaner_.learn(pyramid, block.end, block.last, block.records.noise);
+        }
+        const Stopwatch stopwatch(dedisperse_s_);
+        engine_.dedisperser_.advance(pyramid, engine_.cleaner_, block.last, block.records.hits);
+        block.progress = engine_.dedisperser_.progress();
+        if (engine_.queues_.measuring != engine_.queues_.searching) queue.wait();
+        return block;
+    }
+
+    void find_candidates(Block block) {
+        Records& records = block.records;
+        measured_stretch_ = block.stretch;
+        std::vector<double> due;
+        for (int scale = 0; scale < plan_.scales(); ++scale) {
+            due.push_back(block.progress[scale].cleaned_until - Measurer::ahead(plan_.boxcar_s(plan_.top_of(scale))));
+        }
+        if (given_ != nullptr) return measure_given(due, records);
+        {
+            const Stopwatch stopwatch(group_s_);
+            grouping_.add(records.hits);
+            for (int scale = 0; scale < plan_.scales(); ++scale) {
+                grouping_.close(scale, block.progress[scale].hits_until, records.groups);
+                due[scale] = std::min(due[scale], grouping_.complete_until(scale));
+            }
+            records.hits_until = block.progress.back().hits_until;
+        }
+        finder_.take(due, records);
+        totals_->add(records);
+        sink_.take(records);
+    }
+
+    [[nodiscard]] Summary summary() const {
+        Summary summary = totals_->summary();
+        const double read_s = engine_.conditioner_.reading_s();
+        summary.stage_s = {{"read", read_s},        {"condition", condition_s_ - read_s},
+                           {"clean", clean_s_},     {"dedisperse", dedisperse_s_},
+                           {"group", group_s_},     {"measure", finder_.measure_s},
+                           {"sift", finder_.sift_s}};
+        return summary;
+    }
+
+    std::atomic<bool> finished = false;  ///< no further block is wanted
 
 private:
+    std::vector<Event> measure(std::span<const Group> groups, Records& records) {
+        records.measurements = engine_.measurer_.measure(
+            groups, {*engine_.queues_.measuring, engine_.pyramid_, measured_stretch_, skewness_});
+        std::vector<Event> events;
+        for (Measurement& measurement : records.measurements) {
+            for (Event& event : measurement.events) {
+                event.candidate.event = ++events_;
+                events.push_back(event);
+            }
+        }
+        return events;
+    }
+
+    void measure_given(std::span<const double> due, const Records& read) {
+        const auto ready = std::ranges::partition(waiting_, [&](const Group& group) {
+            const Hit& hit = group.best;
+            return plan_.sweep_end(hit.time, hit.dm) >= due[plan_.scale_of(plan_.level_of(hit.width))];
+        });
+        Records records{.end_sample = read.end_sample};
+        measure(ready, records);
+        waiting_.erase(ready.begin(), ready.end());
+        if (waiting_.empty()) finished = true;
+        sink_.take(records);
+    }
+
     Engine& engine_;
-    Stretch& stretch_;
-    std::int64_t position_ = 0, conditioned_ = 0;
+    const Plan& plan_;
+    Stretch stretch_, measured_stretch_;  ///< as the first and the last step know it
+    Sink& sink_;
+    const std::vector<Group>* given_;
+    std::vector<Group> waiting_;  ///< of those
+    float skewness_ = 0;
+    Grouping grouping_;
+    CandidateFinder finder_;
+    std::optional<Totals> totals_;
+    std::int64_t events_ = 0;
+    double condition_s_ = 0, clean_s_ = 0, dedisperse_s_ = 0, group_s_ = 0;
 };
 
-Engine::Engine(const Plan& plan, const Sizes& sizes, int threads, Lanes lanes, Arena arena)
+Engine::Engine(const Plan& plan, const Sizes& sizes, int threads, Queues queues, Arena arena)
     : plan_(plan),
       sizes_(sizes),
-      in_flight_(sizes.duty == Duty::file ? std::min(threads, 3) : 1),
-      lanes_(std::move(lanes)),
+      in_flight_(sizes.stream ? 1 : std::min(threads, 3)),
+      queues_(std::move(queues)),
       arena_(std::move(arena)),
       conditioner_(plan, sizes, threads, arena_),
-      cleaner_(plan, sizes, arena_),
-      dedisperser_(plan, sizes, lanes_.middle.get(), arena_),
-      measurer_(plan, measuring_delay(plan), arena_),
-      alert_measurer_(plan, Alerter::ahead_s, arena_),
-      channels_(make_channels()) {}
+      cleaner_(plan, sizes, queues_.searching.get(), arena_),
+      dedisperser_(plan, sizes, queues_.searching.get(), arena_),
+      measurer_(plan, arena_),
+      pyramid_(make_pyramid()) {}
+
+double Engine::wait_s(int level) const {
+    const int scale = plan_.scale_of(std::min(level, plan_.top()));
+    double searching = 0;
+    for (int finer = 0; finer <= plan_.top_of(scale); ++finer)
+        searching = std::max(searching, Dedisperser::lag(plan_, finer));
+    const double grouping = Grouping(plan_, Device::cpu()).lag(scale);
+    return searching + std::max(grouping, Measurer::ahead(plan_.boxcar_s(plan_.top_of(scale)))) + Triage::window_s;
+}
+
+std::int64_t Engine::source_history() const {
+    const int level = Measurer::source_level(plan_);
+    if (level < 0) return 0;
+    const double first_s = 2 * Cleaner::window(plan_.levels[level].sample_s) * plan_.levels[level].sample_s;
+    const double seconds = plan_.sweep(plan_.dm_max) + wait_s(level) + first_s;
+    return static_cast<std::int64_t>(seconds / plan_.tsamp) + (std::int64_t{noise_bins + 2} << level) + sizes_.block;
+}
 
 /// Each level keeps what the oldest group still to be measured may read, or else all the data if they are fewer.
-Pyramid Engine::make_channels() {
-    const double waiting_s =
-        dedisperser_.lag() +
-        (sizes_.duty == Duty::alerts ? Alerter::wait_s : measurer_.ahead() + Triage::window_s(plan_));
-    const std::int64_t in_flight = std::int64_t{in_flight_} * sizes_.block;
-    std::vector<Ring> rings;
+Pyramid Engine::make_pyramid() {
+    const kernels::CoarseLayout layout = plan_.band.layout();
+    Pyramid pyramid;
     for (int level = 0; level <= plan_.top(); ++level) {
-        const std::int64_t unclean = level == 0 ? cleaner_.lag() : 0;
-        const auto waiting = static_cast<std::int64_t>(waiting_s / plan_.levels[level].sample_s) + 2;
-        const std::int64_t tree = dedisperser_.history(level);
-        const std::int64_t streaming = std::max(measurer_.history(level) + waiting, tree) + (in_flight >> level);
-        const std::int64_t whole = (padded_length(plan_, sizes_.longest) >> level) + 2 * tree + (sizes_.block >> level);
-        rings.emplace_back(arena_, plan_.band.rows(), std::min(streaming, whole) + unclean);
+        const double sample_s = plan_.levels[level].sample_s;
+        const int coarsest = plan_.top_of(plan_.scale_of(std::min(level + Plan::finer_levels, plan_.top())));
+        double first_s = 0;  // nothing is measured until the first windows have come
+        for (int other = 0; other <= coarsest; ++other) {
+            first_s = std::max(first_s, Cleaner::window(plan_.levels[other].sample_s) * plan_.levels[other].sample_s);
+        }
+        const auto samples_of = [&](double seconds) { return static_cast<std::int64_t>(seconds / sample_s) + 2; };
+        const std::int64_t measured =
+            std::max(Measurer::history(plan_, level) + samples_of(wait_s(coarsest)), samples_of(first_s));
+        const std::int64_t streaming =
+            (plan_.uses(level) ? measured : 0) + (std::int64_t{in_flight_} * sizes_.block >> level);
+        const std::int64_t whole = ((sizes_.longest + 2 * plan_.chunk) >> level) + margin;
+        const std::int64_t samples = std::min(streaming, whole) + margin;
+        PyramidLevel& added = pyramid.emplace_back(RowBuffer(arena_, layout.rows, samples));
+        if (!plan_.uses(level)) continue;
+        added.lasting = RowBuffer(arena_, layout.channels(), samples);
+        added.weights = RowBuffer(arena_, layout.channels(), samples);
+        added.baselines = RowBuffer(arena_, layout.slices(), samples);
     }
-    return Pyramid(std::move(rings));
+    return pyramid;
 }
 
 Summary Engine::search(Stretch stretch, std::span<const MaskedRegion> mask, Device device, Sink& sink,
-                       Journal* journal) {
-    Front front(*this, stretch);
-    front.start(mask);
-    dedisperser_.start(channels_);
-    lanes_.middle->wait();
-    std::optional<Alerter> alerter;
-    std::optional<Back> back;
-    if (sizes_.duty != Duty::file && plan_.settings.one_pass) {
-        alerter.emplace(plan_, stretch, Gauge(plan_, alert_measurer_, *lanes_.back, channels_), sink);
-    }
-    if (sizes_.duty != Duty::alerts) {
-        back.emplace(plan_, stretch, device, Gauge(plan_, measurer_, *lanes_.back, channels_), conditioner_.bandpass(),
-                     sink, journal);
-    }
-
-    double dedisperse_s = 0;
-    std::atomic<bool> searched = false;
-    const auto clean = [&](tbb::flow_control& control) {
-        if (searched) control.stop();
-        return searched ? std::nullopt : std::optional(front.next());
-    };
-    const auto dedisperse = [&](std::optional<Progress> progress) {
-        if (searched) return std::optional<Progress>();
-        const Stopwatch stopwatch(dedisperse_s);
-
-        front.build(*progress, *lanes_.middle);
-        dedisperser_.advance(channels_, *progress);
-        if (lanes_.back != lanes_.middle) lanes_.middle->wait();
-        searched = std::isinf(progress->complete_until);
-        return progress;
-    };
-    const auto conclude = [&](std::optional<Progress> progress) {
-        if (progress && alerter) alerter->take(*progress);
-        if (progress && back) back->take(std::move(*progress));
-    };
+                       const std::vector<Group>* given) {
+    Search search(*this, stretch, device, sink, given);
+    search.start(mask);
     if (in_flight_ == 1) {
-        while (!searched) conclude(dedisperse(front.next()));
+        while (!search.finished) search.find_candidates(search.find_hits(search.condition()));
     } else {
-        using Block = std::optional<Progress>;
-        tbb::parallel_pipeline(in_flight_, in_order<void, Block>(clean) & in_order<Block, Block>(dedisperse) &
-                                               in_order<Block, void>(conclude));
+        const auto condition = [&](tbb::flow_control& control) {
+            if (!search.finished) return search.condition();
+            control.stop();
+            return Block();
+        };
+        tbb::parallel_pipeline(in_flight_,
+                               in_order<void, Block>(condition) &
+                                   in_order<Block, Block>(std::bind_front(&Search::find_hits, &search)) &
+                                   in_order<Block, void>(std::bind_front(&Search::find_candidates, &search)));
     }
-    if (!back) return {};
-    Summary summary = back->finish();
-    summary.stage_s.insert(summary.stage_s.begin(), {{"read", conditioner_.reading_s()},
-                                                     {"condition", front.condition_s - conditioner_.reading_s()},
-                                                     {"clean", front.clean_s},
-                                                     {"dedisperse", dedisperse_s}});
+    Summary summary = search.summary();
+    summary.device = describe(device);
     return summary;
-}
-
-void Engine::measure(Stretch stretch, std::span<const MaskedRegion> mask, std::vector<Group> groups,
-                     const Measured& take) {
-    const auto sweep_end = [&](const Group& group) { return plan_.sweep_end(group.best.time, group.best.dm); };
-    std::ranges::stable_sort(groups, {}, sweep_end);
-    Front front(*this, stretch);
-    Gauge gauge(plan_, measurer_, *lanes_.front, channels_);
-    front.start(mask);
-    for (auto next = groups.begin(); next != groups.end();) {
-        const Progress progress = front.next();
-        const std::int64_t done = progress.masks.end;
-        front.build(progress, *lanes_.front);
-        gauge.add(progress);
-        const double due = done < progress.end ? static_cast<double>(done) * plan_.tsamp - measurer_.ahead() : HUGE_VAL;
-        const auto waiting = std::ranges::lower_bound(next, groups.end(), due, {}, sweep_end);
-        take(gauge.measure({next, waiting}), std::min(done, stretch.samples));
-        gauge.forget(due);
-        next = waiting;
-    }
 }
 
 }  // namespace hd

@@ -2,56 +2,57 @@
 
 #include <memory>
 #include <span>
+#include <vector>
 
-#include "hd/device.hpp"
 #include "hd/search.hpp"
-#include "pipeline/search/clean/cleaner.hpp"
 #include "pipeline/search/condition/conditioner.hpp"
 #include "pipeline/search/dedisperse/dedisperser.hpp"
-#include "pipeline/search/journal.hpp"
 #include "pipeline/search/measure/measurer.hpp"
 
 namespace hd {
 
 /// The stages of a search, with their memory. It can search any number of observations that fit its plan and sizes.
 ///
-/// The front takes a block from packed spectra to clean rows, the middle from those to hits, and the back groups,
-/// measures and sifts. Given threads, the three work on successive blocks of a file at once.
+/// A block goes through three steps: from packed spectra to channels of unit noise, from those to hits, and from those
+/// to candidates. Given threads, the three work on successive blocks of a file at once.
 class Engine {
 public:
     /// One device's queue for each of the three.
-    struct Lanes {
-        std::shared_ptr<kernels::Backend> front, middle, back;
+    struct Queues {
+        std::shared_ptr<kernels::Backend> conditioning, searching, measuring;
     };
 
     /// `plan` must outlive it. On an arena without a backend it serves only to count memory.
-    Engine(const Plan& plan, const Sizes& sizes, int threads, Lanes lanes, Arena arena);
+    Engine(const Plan& plan, const Sizes& sizes, int threads, Queues queues, Arena arena);
 
-    /// `mask` is the user's. `journal` may be null. With Duty::alerts, only the sink's alert() is called.
-    Summary search(Stretch stretch, std::span<const MaskedRegion> mask, Device device, Sink& sink, Journal* journal);
-
-    /// Measures `groups` as a search would, without searching. It reads no further than the last of them needs.
-    void measure(Stretch stretch, std::span<const MaskedRegion> mask, std::vector<Group> groups, const Measured& take);
+    /// `mask` is the user's. If groups are `given`, they are measured in place of a search for any, and the data are
+    /// read no further than they need.
+    Summary search(Stretch stretch, std::span<const MaskedRegion> mask, Device device, Sink& sink,
+                   const std::vector<Group>* given = nullptr);
 
     [[nodiscard]] const Sizes& sizes() const { return sizes_; }
     [[nodiscard]] std::size_t device_bytes() const { return arena_.used(); }
     [[nodiscard]] std::int64_t host_bytes() const { return conditioner_.host_bytes(); }
+    /// Spectra before the latest block that a measurement may read from the source.
+    [[nodiscard]] std::int64_t source_history() const;
 
 private:
-    class Front;
+    class Search;
 
-    [[nodiscard]] Pyramid make_channels();
+    /// s. The most by which the end of a sweep that is still to be measured trails the data, for hits of `level`.
+    [[nodiscard]] double wait_s(int level) const;
+    [[nodiscard]] Pyramid make_pyramid();
 
     const Plan& plan_;
     Sizes sizes_;
     int in_flight_;  ///< blocks
-    Lanes lanes_;
+    Queues queues_;
     Arena arena_;
     Conditioner conditioner_;
     Cleaner cleaner_;
     Dedisperser dedisperser_;
-    Measurer measurer_, alert_measurer_;
-    Pyramid channels_;
+    Measurer measurer_;
+    Pyramid pyramid_;
 };
 
 }  // namespace hd

@@ -1,21 +1,21 @@
-#include "pipeline/search/searcher.hpp"
-
 #include <spdlog/spdlog.h>
+#include <tbb/task_arena.h>
 
 #include <cmath>
-#include <optional>
+#include <mutex>
 
 #include "hd/error.hpp"
+#include "hd/search.hpp"
 #include "pipeline/base/time/stopwatch.hpp"
-#include "pipeline/search/fork.hpp"
-#include "pipeline/search/herald.hpp"
+#include "pipeline/search/device/choice.hpp"
+#include "pipeline/search/engine.hpp"
 #include "pipeline/search/plan/loss.hpp"
-#include "pipeline/search/rig.hpp"
 
 namespace hd {
 namespace {
 
 constexpr std::int64_t least_samples = 16;
+constexpr double gibibyte = 1 << 30;
 
 void check_length(const Header& header, std::int64_t samples) {
     if (samples >= least_samples) return;
@@ -31,156 +31,180 @@ Stretch choose_stretch(const Header& header, const Settings& settings, const Sou
         throw InputError(fmt::format("{}: start = {} s, but it holds only {:.6g} s. Start earlier.", header.file,
                                      settings.start, header.seconds()));
     }
-    const std::int64_t first = sample(settings.start) / 8 * 8;
+    const std::int64_t first = std::max(sample(settings.start) / 8 * 8, source != nullptr ? source->first() : 0);
     const std::int64_t end = settings.duration > 0 ? sample(settings.start + settings.duration) : header.samples;
     check_length(header, end - first);
-    return {source, first, end - first};
+    return {source, first, end};
 }
 
-Duty duty_of(const Header& header) { return header.samples == endless ? Duty::stream : Duty::file; }
-
-/// Those of the pass that serves only a stream's alerts. Its witnesses need sub-bands.
-Settings for_alerts(Settings settings) {
-    settings.one_pass = true;
-    settings.width_max = std::min(settings.width_max, Plan::alert_width);
-    settings.bands = std::max<std::int64_t>(settings.bands, 4);
-    return settings;
+/// A GPU's memory is also wanted for grouping, pictures and the runtime.
+double usable_bytes(const Settings& settings, bool gpu, double free) {
+    if (!gpu) return free;
+    return (settings.gpu_memory > 0 ? std::min(free, settings.gpu_memory * gibibyte) : free) - gibibyte / 8;
 }
 
-Summary search_with(Rig& rig, Duty duty, const Source& source, std::span<const MaskedRegion> mask, Sink& sink,
-                    Journal* journal) {
-    const Header& header = source.header();
-    const Settings& settings = rig.settings();
-    double prepare_s = 0;
-    double wall_s = 0;
-    Summary summary = rig.execute([&] {
-        const Stopwatch whole(wall_s);
-        Stretch stretch = choose_stretch(header, settings, &source);
-        const auto prepare = [&] {
-            const Stopwatch stopwatch(prepare_s);
-            rig.prepare(stretch, mask, duty);
-        };
-        prepare();
-        if (duty != Duty::file) {
-            // A stream that proves very short is planned as such a file would be.
-            source.release(stretch.first);
-            stretch.await(std::int64_t{least_chunks / 2} * rig.plan().chunk);
-            check_length(header, stretch.samples);
-            prepare();
-        }
-        const double seconds = static_cast<double>(stretch.samples) * header.tsamp;
-        if (rig.plan().sweep(settings.dm_max) > seconds && duty != Duty::alerts) {
-            spdlog::info(
-                "{}: {:.3g} s hold a whole sweep only up to DM {:.4g}; above that, only part of the band is seen.",
-                header.file, seconds, seconds / rig.plan().sweep(1));
-        }
-        if (journal != nullptr) {
-            journal->begin({stretch.first, stretch.samples, rig.plan().trigger, {mask.begin(), mask.end()}});
-        }
-        return rig.engine().search(stretch, mask, rig.device(), sink, journal);
-    });
+/// An engine that only counts its memory.
+Engine dry_engine(const Plan& plan, const Sizes& sizes) {
+    return {plan, sizes, thread_count(plan.settings), {}, Arena()};
+}
 
-    summary.wall_s = wall_s;
-    summary.stage_s.insert(summary.stage_s.begin(), {"prepare", prepare_s});
-    return summary;
+/// The fastest sizes with which an engine fits the settings and `free` bytes, or else the smallest.
+Sizes fit_sizes(const Plan& plan, bool stream, std::int64_t samples, bool gpu, double free) {
+    const double limit = usable_bytes(plan.settings, gpu, free);
+    Sizes sizes(plan, stream, samples, gpu, thread_count(plan.settings));
+    while (static_cast<double>(dry_engine(plan, sizes).device_bytes()) > limit && sizes.shrink(plan)) {
+    }
+    return sizes;
+}
+
+/// A file's short kernels go ahead of its long ones.
+Engine::Queues make_queues(Device device, bool stream) {
+    if (!stream) return {make_backend(device, true), make_backend(device), make_backend(device, true)};
+    const auto queue = make_backend(device);
+    return {queue, queue, queue};
 }
 
 }  // namespace
 
-void with_threads(const Settings& settings, const std::function<void()>& work) {
-    tbb::task_arena(thread_count(settings)).execute(work);
-}
+/// Threads, a plan and an engine, kept from one observation to the next while they suit.
+struct Searcher::State {
+    explicit State(Settings chosen) : settings(std::move(chosen)), threads(thread_count(settings)), choice(settings) {}
 
-std::int64_t stream_window(const Header& header, const Settings& settings) {
-    const std::int64_t chunk = chunk_for(header.tsamp, endless, settings);
-    const auto block =
-        std::max(settings.block_samples, static_cast<std::int64_t>(Sizes::stream_block_s / header.tsamp));
-    return (Conditioner::first_window + 1) * chunk + block;
-}
+    /// Throws DeviceError if the engine cannot fit.
+    void prepare(const Stretch& stretch, std::span<const MaskedRegion> mask) {
+        const Header& header = stretch.source->header();
+        const Packing& packing = stretch.source->packing();
+        const std::shared_future<Device> chosen = choice.device_for(work_of(header, stretch.samples(), settings));
+        Band band(header, mask);
+        if (!plan || plan->band.row_of != band.row_of || plan->band.freq_mhz != band.freq_mhz ||
+            plan->band.delay != band.delay || plan->band.channel_mhz != band.channel_mhz ||
+            plan->tsamp != header.tsamp || plan->packing != packing ||
+            plan->chunk != chunk_for(header.tsamp, stretch.samples()) ||
+            static_cast<const Limits&>(*plan) != Limits(header, settings)) {
+            engine.reset();
+            plan = std::make_unique<Plan>(header, std::move(band), packing, stretch.samples(), settings);
+        }
+        if (!engine || engine->sizes().longest < stretch.samples() ||
+            engine->sizes().stream != (header.samples == endless) || chosen.get() != wanted) {
+            wanted = chosen.get();
+            build_engine(stretch, wanted);
+        }
+    }
 
-struct Machine::State {
-    explicit State(Settings settings)
-        : chooser(settings), alerts(for_alerts(settings), chooser), main(std::move(settings), chooser) {}
+    void build_engine(const Stretch& stretch, Device where) {
+        engine.reset();
+        device = where;
+        const bool stream = stretch.source->header().samples == endless;
+        Engine::Queues queues = make_queues(where, stream);
+        static std::mutex reserving;  // or two engines would count on the same free memory
+        std::unique_lock lock(reserving);
+        const auto free = static_cast<double>(queues.conditioning->free_bytes());
+        const double limit = usable_bytes(settings, where.is_cuda(), free);
+        const Sizes sizes = fit_sizes(*plan, stream, stretch.samples(), where.is_cuda(), free);
+        const std::size_t bytes = dry_engine(*plan, sizes).device_bytes();
+        if (static_cast<double>(bytes) <= limit) {
+            Arena arena(*queues.conditioning, bytes);
+            lock.unlock();
+            engine =
+                std::make_unique<Engine>(*plan, sizes, thread_count(settings), std::move(queues), std::move(arena));
+            return;
+        }
+        lock.unlock();
+        const std::string problem =
+            fmt::format("searching {} needs {:.2f} GiB, and {} has {:.2f} GiB for it", stretch.source->header().file,
+                        static_cast<double>(bytes) / gibibyte, describe(where), std::max(limit, 0.0) / gibibyte);
+        if (where.is_cuda() && settings.device == "auto") {
+            spdlog::info("Using the CPU: {}.", problem);
+            return build_engine(stretch, Device::cpu());
+        }
+        throw MemoryError(fmt::format("Too little memory: {}. Lower --dm-max or --width-max{}.", problem,
+                                      where.is_cuda() ? ", or use --device cpu" : ""));
+    }
 
-    Chooser chooser;
-    Rig alerts, main;
+    Summary search(const Source& source, Sink& sink) {
+        const Header& header = source.header();
+        const std::vector<MaskedRegion> mask = user_mask(header, settings.zap, settings.mask);
+        Stretch stretch = choose_stretch(header, settings, &source);
+        double prepare_s = 0;
+        const auto timed_prepare = [&] {
+            const Stopwatch stopwatch(prepare_s);
+            prepare(stretch, mask);
+        };
+        timed_prepare();
+        if (header.samples == endless) {
+            // A stream that proves very short is planned as such a file would be.
+            source.hold(engine->source_history());
+            source.release(stretch.first);
+            stretch.await(stretch.first + std::int64_t{least_chunks / 2} * plan->chunk);
+            check_length(header, stretch.samples());
+            timed_prepare();
+        }
+        if (const double seconds = static_cast<double>(stretch.samples()) * header.tsamp;
+            plan->sweep(plan->dm_max) > seconds) {
+            spdlog::info(
+                "{}: {:.3g} s hold a whole sweep only up to DM {:.4g}; above that, only part of the band is seen.",
+                header.file, seconds, seconds / plan->sweep(1) + plan->removed_dm);
+        }
+        Summary summary = engine->search(stretch, mask, device, sink);
+        summary.stage_s.insert(summary.stage_s.begin(), {"prepare", prepare_s});
+        return summary;
+    }
+
+    Settings settings;
+    tbb::task_arena threads;
+    DeviceChoice choice;
+    Device wanted, device;  ///< they differ if a GPU was too small
+    std::unique_ptr<Plan> plan;
+    std::unique_ptr<Engine> engine;
 };
 
-Machine::Machine(Settings settings) {
+Searcher::Searcher(Settings settings) {
     validate(settings);
     state_ = std::make_unique<State>(std::move(settings));
 }
 
-Machine::~Machine() = default;
+Searcher::~Searcher() = default;
 
-Summary Machine::search(const Source& source, Sink& sink, Journal* journal) {
-    Rig& rig = state_->main;
-    const Header& header = source.header();
-    const std::vector<MaskedRegion> mask = user_mask(header, rig.settings().zap, rig.settings().mask);
-    Summary summary;
-    Herald herald(sink, std::ranges::max(header.freq_mhz));
-    const auto main = [&](const Source& stream) {
-        summary = search_with(rig, Duty::stream, stream, mask, herald, journal);
-    };
-    if (duty_of(header) == Duty::file) {
-        summary = search_with(rig, Duty::file, source, mask, sink, journal);
-    } else if (rig.settings().one_pass) {
-        main(source);
-    } else {
-        // What cannot fit fails here, before the other pass can be waiting for data.
-        const Stretch stretch = choose_stretch(header, rig.settings(), &source);
-        rig.execute([&] { rig.prepare(stretch, mask, Duty::stream); });
-        state_->alerts.execute([&] { state_->alerts.prepare(stretch, mask, Duty::alerts); });
-        fork_stream(source, main, [&](const Source& stream) {
-            search_with(state_->alerts, Duty::alerts, stream, mask, herald, nullptr);
-        });
-    }
+Summary Searcher::search(const Source& source, Sink& sink) {
+    double wall_s = 0;
+    Summary summary = state_->threads.execute([&] {
+        const Stopwatch stopwatch(wall_s);
+        return state_->search(source, sink);
+    });
+    summary.wall_s = wall_s;
     if (summary.seconds_searched == 0) {
-        throw InputError(
+        throw NothingSearched(
             fmt::format("{}: every channel is masked, constant or not a number throughout, so nothing was "
                         "searched. Check the file with hodr info, and any --mask.",
-                        header.file));
+                        source.header().file));
     }
     return summary;
 }
 
-std::string Machine::measure(const Source& source, const Extent& extent, std::vector<Group> groups,
-                             const Measured& take) {
-    Rig& rig = state_->main;
-    rig.execute([&] {
-        const Stretch stretch{&source, extent.first_sample, extent.samples};
-        rig.prepare(stretch, extent.user_mask, Duty::file);
-        rig.engine().measure(stretch, extent.user_mask, std::move(groups), take);
+std::string Searcher::measure(const Source& source, const Extent& extent, const std::vector<Group>& groups,
+                              Sink& sink) {
+    return state_->threads.execute([&] {
+        const Stretch stretch{&source, extent.first_sample, extent.first_sample + extent.samples};
+        state_->prepare(stretch, extent.user_mask);
+        return state_->engine->search(stretch, extent.user_mask, state_->device, sink, &groups).device;
     });
-    return describe(rig.device());
 }
-
-Searcher::Searcher(Settings settings) : machine_(std::make_unique<Machine>(std::move(settings))) {}
-
-Searcher::~Searcher() = default;
-
-Summary Searcher::search(const Source& source, Sink& sink) { return machine_->search(source, sink, nullptr); }
 
 Forecast forecast(const Header& header, const Packing& packing, const Settings& settings) {
     validate(settings);
-    const std::int64_t samples = choose_stretch(header, settings, nullptr).samples;
-    const Band band(header, user_mask(header, settings.zap, settings.mask));
-    const Plan plan(header, band, packing, samples, settings);
+    const std::int64_t samples = choose_stretch(header, settings, nullptr).samples();
+    const Plan plan(header, Band(header, user_mask(header, settings.zap, settings.mask)), packing, samples, settings);
     Forecast result = describe_plan(plan);
+
     // A GPU that is named is planned for even where there is none, as on a cluster's login node.
     const bool gpu = settings.device == "auto" ? !is_small(work_of(header, samples, settings), settings) &&
                                                      why_unusable(Device::cuda()).empty()
                                                : settings.device != "cpu";
-    const auto count = [&](const Plan& pass, Duty duty) {
-        const Engine engine = dry_engine(pass, fit_sizes(pass, duty, samples, gpu, HUGE_VAL));
-        result.device_bytes += static_cast<std::int64_t>(engine.device_bytes());
-        result.host_bytes += engine.host_bytes();
-        return engine.sizes().block;
-    };
-    result.block_samples = count(plan, duty_of(header));
-    if (duty_of(header) == Duty::stream && !settings.one_pass) {
-        count(Plan(header, band, packing, samples, for_alerts(settings)), Duty::alerts);
-    }
+    const bool stream = header.samples == endless;
+    const Engine engine = dry_engine(plan, fit_sizes(plan, stream, samples, gpu, HUGE_VAL));
+    result.block_samples = engine.sizes().block;
+    result.device_bytes = static_cast<std::int64_t>(engine.device_bytes());
+    result.host_bytes = engine.host_bytes() + (stream ? packing.bytes(engine.source_history(), header.channels()) : 0);
     return result;
 }
 

@@ -98,7 +98,7 @@ void compare_one_machine_with_three(Device device) {
     Settings settings;
     settings.device = device.is_cuda() ? "cuda:0" : "cpu";
     settings.dm_max = 500;
-    Machine own(settings);
+    Searcher own(settings);
     Watcher watcher;
     for (const std::size_t count : {1, 3}) {
         SearchPool pool(settings, own, observations);

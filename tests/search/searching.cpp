@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "hd/device.hpp"
-#include "pipeline/search/searcher.hpp"
+#include "pipeline/search/device/choice.hpp"
 
 namespace hd::test {
 namespace {

@@ -12,7 +12,7 @@
 #include "pipeline/input/simulate/noise.hpp"
 #include "pipeline/results/tables/folder.hpp"
 #include "pipeline/results/tables/summary.hpp"
-#include "pipeline/search/searcher.hpp"
+#include "pipeline/search/device/choice.hpp"
 
 namespace hd {
 namespace {

@@ -93,7 +93,9 @@ Population with_defaults(Population population, const Field& field, const Settin
         const double high = std::clamp(fitting, settings.dm_min, settings.dm_max);
         p.dm = {std::max(settings.dm_min, std::min(least_default_dm, high / 2)), high};
     }
-    if (!p.fwhm_s) p.fwhm_s = {field.tsamp, std::max(field.tsamp, std::min(0.02, settings.width_max / 2))};
+    if (!p.fwhm_s)
+        p.fwhm_s = {field.tsamp,
+                    std::max(field.tsamp, settings.width_max > 0 ? std::min(0.02, settings.width_max / 2) : 0.02)};
     if (p.band_fwhm_mhz && !p.band_centre_mhz) p.band_centre_mhz = {field.bottom_mhz, field.top_mhz};
     return population;
 }

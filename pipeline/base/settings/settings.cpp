@@ -129,4 +129,9 @@ void validate(const Settings& settings) {
     }
 }
 
+double coherent_dm_of(const Header& header, const Settings& settings) {
+    if (settings.coherent_dm >= 0) return settings.coherent_dm;
+    return header.coherent_dm != 0 ? header.coherent_dm : header.removed_dm;
+}
+
 }  // namespace hd

@@ -18,19 +18,4 @@ Device grouping_device(const Settings& settings, std::int64_t hits);
 /// Rejects an accepted candidate that lies outside a range of DM or width which the replay has narrowed.
 void apply_limits(Candidate& candidate, const Settings& settings, const Settings& searched);
 
-/// Sifts groups that were not measured, from their best hits alone.
-class RoughSifter {
-public:
-    /// `others` is all that may cast a shadow. A hit below `local_dm` is interference.
-    RoughSifter(std::vector<Hit> others, double local_dm);
-
-    /// Why a hit that must keep an S/N of `threshold` is rejected; empty if it is not.
-    [[nodiscard]] std::string reason(const Hit& hit, double threshold) const;
-
-private:
-    std::vector<Hit> others_;  ///< in time order
-    double local_dm_;
-    double sweep_s_ = 0, width_s_ = 0;  ///< the longest among them
-};
-
 }  // namespace hd

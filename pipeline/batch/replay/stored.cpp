@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "hd/error.hpp"
 #include "pipeline/base/time/stopwatch.hpp"
@@ -11,18 +10,18 @@
 #include "pipeline/batch/replay/rules.hpp"
 #include "pipeline/results/store/searched_data.hpp"
 #include "pipeline/results/tables/results.hpp"
-#include "pipeline/search/back.hpp"
-#include "pipeline/search/searcher.hpp"
+#include "pipeline/search/candidate_finder.hpp"
+#include "pipeline/search/device/choice.hpp"
+#include "pipeline/search/group/grouping.hpp"
+#include "pipeline/search/measure/constants.hpp"
 
 namespace hd {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// Carries an accepted event without a footprint through the Sifter, which would call it a shadow.
-const std::string passed_roughly = "passed";
-/// Events whose cut-outs are loaded together.
-constexpr std::size_t batch = 1024;
+/// Groups whose cut-outs are loaded together.
+constexpr std::size_t groups_together = 1024;
 
 /// The plan covers what was searched, however far the replay narrows it.
 Plan plan_for(const Origin& origin, Settings settings) {
@@ -37,6 +36,32 @@ bool groups_alike(const Settings& a, const Settings& b) {
            a.group_width == b.group_width;
 }
 
+bool sifts_alike(const Settings& a, const Settings& b) {
+    return groups_alike(a, b) && a.threshold == b.threshold && a.dm_min == b.dm_min && a.dm_max == b.dm_max &&
+           a.width_max == b.width_max;
+}
+
+/// Adds new measurements to a store.
+class Remeasured final : public Sink {
+public:
+    Remeasured(Store& store, Sink& watcher) : store_(store), watcher_(watcher), events_(store.last_event()) {}
+
+    void take(const Records& records) override {
+        Records own{.measurements = records.measurements};
+        for (Measurement& measurement : own.measurements) {
+            for (Event& event : measurement.events) event.candidate.event += events_;
+        }
+        store_.add(own);
+        const Extent& extent = store_.origin().extent;
+        watcher_.progress(records.end_sample - extent.first_sample, extent.samples);
+    }
+
+private:
+    Store& store_;
+    Sink& watcher_;
+    std::int64_t events_;
+};
+
 class Replay {
 public:
     /// `from` is the stored run, and `to` its copy.
@@ -48,7 +73,6 @@ public:
           settings_(settings),
           sink_(sink),
           plan_(plan_for(origin_, settings)),
-          sifter_(make_sifter(plan_, origin_.extent.first_sample)),
           summary_(from.summary()),
           measurements_(from.measurements()) {}
 
@@ -56,45 +80,42 @@ public:
         double group_s = 0;
         double measure_s = 0;
         double sift_s = 0;
-        Triage triage(plan_);
+        std::vector<Group> groups;
         {
             const Stopwatch stopwatch(group_s);
-            const Entry found{.groups = group()};
-            summary_.groups = std::ssize(found.groups);
-            to_.add(found);
-            triage.add(found.groups);
+            groups = group();
+            summary_.groups = std::ssize(groups);
+            to_.add({.groups = groups});
         }
-        std::vector<Event> events;
-        const std::vector<Group> chosen = triage.close(HUGE_VAL, events);
         {
             const Stopwatch stopwatch(measure_s);
-            measure(chosen, data_folder);
+            measure_missing(groups, data_folder);
         }
         {
             const Stopwatch stopwatch(sift_s);
-            gather(chosen, events);
-            sift(std::move(events));
+            find_candidates(std::move(groups));
         }
         summary_.stage_s = {{"group", group_s}, {"measure", measure_s}, {"sift", sift_s}};
         return summary_;
     }
 
 private:
-    /// Also passes on the masks and impulses.
+    /// Also passes on the masks.
     std::vector<Group> group() {
         const bool again = !from_.complete() || !groups_alike(settings_, from_.settings());
         const Device device = grouping_device(settings_, again ? summary_.hits : 0);
         summary_.device = describe(device);
-        Grouping grouper(plan_, device);
+        Grouping grouping(plan_, device);
         std::vector<Group> groups = again ? std::vector<Group>() : from_.groups();
-        const auto close = [&](double until) { std::ranges::copy(grouper.close(until), std::back_inserter(groups)); };
+        const auto close = [&](double until) {
+            for (int scale = 0; scale < plan_.scales(); ++scale) grouping.close(scale, until, groups);
+        };
         std::int64_t done = 0;
-        from_.each_stretch(again, [&](const Entry& entry) {
-            sink_.masked(entry.masks);
-            sifter_.add_impulses(entry.impulses);
-            grouper.add(entry.hits);
-            close(entry.complete_until);
-            sink_.progress(done += std::ssize(entry.hits), summary_.hits);
+        from_.each_stretch(again, [&](const Records& records) {
+            sink_.masked(records.masks);
+            grouping.add(records.hits);
+            close(records.hits_until);
+            sink_.progress(done += std::ssize(records.hits), summary_.hits);
         });
         close(HUGE_VAL);
         return groups;
@@ -107,8 +128,11 @@ private:
                (!found->second.events.empty() || found->second.threshold <= settings_.threshold);
     }
 
-    void measure(const std::vector<Group>& chosen, const fs::path& data_folder) {
-        std::vector<Group> missing = chosen;
+    void measure_missing(const std::vector<Group>& groups, const fs::path& data_folder) {
+        Triage triage(plan_);
+        triage.add(groups);
+        std::vector<Group> crowded;
+        std::vector<Group> missing = triage.close(std::vector(plan_.scales(), HUGE_VAL), crowded);
         std::erase_if(missing, [&](const Group& group) { return is_measured(group); });
         if (missing.empty()) return;
         std::unique_ptr<Source> source;
@@ -121,82 +145,54 @@ private:
                 name_, missing.size(), error.what());
         }
         spdlog::info("{}: measuring {} groups in {}.", name_, missing.size(), source->header().file);
-        std::int64_t events = to_.last_event();
-        const auto take = [&](std::vector<Measurement> made, std::int64_t done) {
-            Entry entry{.measurements = std::move(made)};
-            for (Measurement& measurement : entry.measurements) {
-                for (Event& event : measurement.events) event.candidate.event = ++events;
-            }
-            to_.add(entry);
-            sink_.progress(done, origin_.extent.samples);
-        };
-        summary_.device = Machine(plan_.settings).measure(*source, origin_.extent, std::move(missing), take);
+        Remeasured sink(to_, sink_);
+        summary_.device = Searcher(plan_.settings).measure(*source, origin_.extent, missing, sink);
         measurements_ = to_.measurements();
     }
 
-    /// Appends the events of the chosen groups that reach the threshold.
-    void gather(const std::vector<Group>& chosen, std::vector<Event>& events) const {
-        const auto threshold = static_cast<float>(settings_.threshold);
-        const auto needed = [&](const Hit& hit) {
-            const auto [first, end] = plan_.band.groups_between(hit.delay_top, hit.delay_bottom);
-            return threshold + (end - first == plan_.band.group_count() ? 0 : sub_band_margin);
-        };
-        std::vector<Group> doubtful;
-        std::vector<Hit> lenders;
-        for (const Group& group : chosen) {
-            if (!is_measured(group)) {
-                if (group.best.snr < needed(group.best)) continue;
-                doubtful.push_back(group);
-                lenders.push_back(group.best);
-                continue;
-            }
-            const Measurement& measurement = measurements_.at(group.best);
-            const float rise = threshold - static_cast<float>(measurement.threshold);
-            for (Event event : measurement.events) {
-                event.threshold += rise;
-                event.candidate.members = group.members;
-                if (rise > 0 && event.candidate.snr < event.threshold) continue;
-                lenders.push_back(as_hit(event.candidate));
-                events.push_back(std::move(event));
-            }
-        }
-        const RoughSifter rough(std::move(lenders), plan_.tells_dm() ? Plan::local_dm : -1);
-        for (const Group& group : doubtful) {
-            std::string reason = rough.reason(group.best, needed(group.best));
+    /// Appends those of a group's events that reach the threshold; or if it was never measured, its best hit.
+    void add_events(const Group& group, std::vector<Event>& events) const {
+        const auto stored = measurements_.find(group.best);
+        if (!is_measured(group)) {
+            const auto [first, end] = plan_.band.coarse_between(group.best.delay_top, group.best.delay_bottom);
+            const double needed =
+                settings_.threshold + (end - first == plan_.band.coarse_count() ? 0 : sub_band_margin);
+            if (group.best.snr < static_cast<float>(needed)) return;
+            Event& event = events.emplace_back(unmeasured(plan_.band, group, needed));
             // A hit above a threshold that its group then fell short of is known to overstate.
-            const auto earlier = measurements_.find(group.best);
-            const bool overstates = earlier != measurements_.end() && group.best.snr >= earlier->second.threshold;
-            if (reason.empty()) reason = overstates ? "doubtful" : passed_roughly;
-            events.push_back(unmeasured(plan_, group, std::move(reason)));
+            if (stored == measurements_.end() || group.best.snr < stored->second.threshold) return;
+            event.footprint.clear();
+            event.candidate.reason = "doubtful";
+            return;
+        }
+        const auto rise = static_cast<float>(settings_.threshold - stored->second.threshold);
+        for (Event event : stored->second.events) {
+            event.threshold += rise;
+            event.candidate.members = group.members;
+            if (rise > 0 && event.candidate.snr < event.threshold) continue;
+            to_.fill(event, plan_.band.coarse.size());
+            events.push_back(std::move(event));
         }
     }
 
-    [[nodiscard]] Hit as_hit(const Candidate& c) const {
-        const Band& band = plan_.band;
-        const auto delay = [&](double mhz) {
-            return static_cast<float>(band.delay.front() + delay_per_dm(mhz, band.freq_mhz.front()));
-        };
-        return {c.time_s, static_cast<float>(c.dm), c.width_s, c.snr, delay(c.freq_high_mhz), delay(c.freq_low_mhz)};
-    }
-
-    void sift(std::vector<Event> events) {
-        const auto time_of = [](const Event& event) { return event.candidate.time_s; };
-        std::ranges::sort(events, {}, time_of);
-        for (std::size_t next = 0; next < events.size();) {
-            std::vector<Event> some;
-            for (; next < events.size() && some.size() < batch; ++next) {
-                Event& event = some.emplace_back(std::move(events[next]));
-                if (event.candidate.event > 0) to_.fill(event, plan_.band.groups.size());
-            }
-            sifter_.add(std::move(some));
-            for (Candidate& candidate : sifter_.close(next < events.size() ? time_of(events[next]) : HUGE_VAL)) {
-                if (candidate.reason == passed_roughly) candidate.reason.clear();
+    void find_candidates(std::vector<Group> groups) {
+        CandidateFinder finder(plan_, false, [&](std::span<const Group> chosen, Records& /*records*/) {
+            std::vector<Event> events;
+            for (const Group& group : chosen) add_events(group, events);
+            return events;
+        });
+        const auto end_of = [&](const Group& group) { return plan_.sweep_end(group.best.time, group.best.dm); };
+        std::ranges::stable_sort(groups, {}, end_of);
+        for (std::span<const Group> rest = groups; !rest.empty();) {
+            const auto some = rest.first(std::min(rest.size(), groups_together));
+            rest = rest.subspan(some.size());
+            Records records{.groups = {some.begin(), some.end()}};
+            finder.take(std::vector(plan_.scales(), rest.empty() ? HUGE_VAL : end_of(rest.front())), records);
+            for (Candidate& candidate : records.candidates) {
                 apply_limits(candidate, settings_, origin_.searched);
-                publish(candidate, static_cast<double>(origin_.extent.first_sample) * plan_.tsamp, summary_);
-                to_.add(candidate);
-                sink_.candidate(candidate);
+                publish(candidate, to_, sink_, summary_);
             }
-            sink_.progress(static_cast<std::int64_t>(next), std::ssize(events));
+            sink_.progress(std::ssize(groups) - std::ssize(rest), std::ssize(groups));
         }
     }
 
@@ -207,7 +203,6 @@ private:
     const Settings& settings_;
     Sink& sink_;
     Plan plan_;
-    Sifter sifter_;
     Summary summary_;
     std::map<Hit, Measurement, HitOrder> measurements_;
 };
@@ -238,7 +233,10 @@ void replay_store(const fs::path& path, const ReplayOptions& options, const Slot
     with_threads(settings, [&] {
         const Stopwatch stopwatch(wall_s);
         to = std::make_unique<Store>(results.folder().draft(store_name), from, settings);
-        summary = Replay(name, from, *to, settings, results).run(options.data_folder);
+        const bool unchanged = complete && sifts_alike(settings, from.settings());
+        summary = unchanged ? publish_again(from, *to, results)
+                            : Replay(name, from, *to, settings, results).run(options.data_folder);
+        if (unchanged) summary.device = describe(Device::cpu());
     });
     summary.wall_s = wall_s;
     results.conclude(std::move(summary));

@@ -11,8 +11,8 @@
 #include "pipeline/batch/replay/jobs.hpp"
 #include "pipeline/batch/replay/rules.hpp"
 #include "pipeline/results/tables/results.hpp"
-#include "pipeline/search/back.hpp"
-#include "pipeline/search/searcher.hpp"
+#include "pipeline/search/device/choice.hpp"
+#include "pipeline/search/sift/sifter.hpp"
 
 namespace hd {
 namespace {
@@ -58,41 +58,48 @@ std::vector<Group> group(std::span<const Hit> hits, const Settings& settings, De
         limits.dm_max = std::max<double>(limits.dm_max, std::abs(hit.dm));
         limits.delay_max = std::max<double>(limits.delay_max, hit.delay_bottom);
     }
-    const Tolerances tolerances{static_cast<float>(settings.group_time), static_cast<float>(settings.group_dm),
-                                static_cast<float>(settings.group_width)};
-    Grouper grouper(parse_group_method(settings.group), tolerances, device, limits);
+    Grouper grouper(parse_group_method(settings.group), tolerances_of(settings), device, limits);
     grouper.add(hits);
     return grouper.close(HUGE_VAL);
 }
 
-/// The groups that reach the threshold, in time order.
-std::vector<Candidate> sift(const Entry& entry, std::span<const ForeignRow> rows, double threshold) {
-    std::map<Hit, Candidate, HitOrder> by_hit;
-    std::vector<Hit> bright;
-    for (const Group& group : entry.groups) {
-        if (group.best.snr < static_cast<float>(threshold)) continue;
-        by_hit[group.best].members += group.members;
-        bright.push_back(group.best);
+/// Stands in for the channels that the rows came from: enough of them to follow sweeps, or one if no band is known.
+Band band_of(std::span<const ForeignRow> rows) {
+    Header header;
+    header.freq_mhz = {1};
+    if (!rows.empty() && rows.front().freq_low_mhz > 0) {
+        const double low = std::ranges::min(rows, {}, &ForeignRow::freq_low_mhz).freq_low_mhz;
+        const double high = std::ranges::max(rows, {}, &ForeignRow::freq_high_mhz).freq_high_mhz;
+        header.freq_mhz.resize(kernels::least_coarse_for_narrow);
+        const auto steps = static_cast<double>(header.channels() - 1);
+        for (int c = 0; c < header.channels(); ++c) header.freq_mhz[c] = std::lerp(high, low, c / steps);
     }
+    return {header, {}};
+}
+
+/// The groups that reach the threshold, in time order, each with the values of its best row.
+std::vector<Candidate> sift(const Records& records, std::span<const ForeignRow> rows, double threshold) {
+    const Band band = band_of(rows);
+    std::map<Hit, std::int64_t, HitOrder> members;
+    for (const Group& group : records.groups) {
+        if (group.best.snr >= static_cast<float>(threshold)) members[group.best] += group.members;
+    }
+    std::vector<Event> events;
+    SiftingRules rules{.tells_narrow = false};
     for (std::size_t i = 0; i < rows.size(); ++i) {
-        const auto found = by_hit.find(entry.hits[i]);
-        if (found == by_hit.end()) continue;
-        Candidate& out = found->second;
-        out.time_s = rows[i].time_s;
-        out.snr = out.snr_boxcar = found->first.snr;
+        const auto group = members.extract(records.hits[i]);
+        if (!group) continue;
+        Candidate& out = events.emplace_back(unmeasured(band, {group.key(), group.mapped()}, threshold)).candidate;
         out.dm = rows[i].dm;
-        out.width_s = found->first.width;
         out.freq_low_mhz = rows[i].freq_low_mhz;
         out.freq_high_mhz = rows[i].freq_high_mhz;
         out.table_sample = rows[i].sample;
+        rules.sweep_s = std::max(rules.sweep_s, std::abs(out.dm) * band.delay.back());
+        rules.width_max = rules.slow_width_max = std::max<double>(rules.width_max, out.width_s);
     }
-    const RoughSifter sifter(std::move(bright), Plan::local_dm);
-    std::vector<Candidate> candidates;
-    for (auto& [hit, candidate] : by_hit) {
-        candidate.reason = sifter.reason(hit, threshold);
-        candidates.push_back(std::move(candidate));
-    }
-    return candidates;
+    Sifter sifter(band, rules);
+    sifter.add(std::move(events));
+    return sifter.close(HUGE_VAL);
 }
 
 void replay_table(Observation observation, const ReplayOptions& options, const Slot& slot) {
@@ -107,22 +114,21 @@ void replay_table(Observation observation, const ReplayOptions& options, const S
     Summary summary;
     with_threads(settings, [&] {
         const Stopwatch stopwatch(summary.wall_s);
-        Entry entry{.complete_until = HUGE_VAL, .hits = make_hits(observation.rows, options)};
+        Records records{.hits = make_hits(observation.rows, options), .hits_until = HUGE_VAL};
         if (!observation.rows.empty() && observation.rows.front().freq_low_mhz == 0) {
             spdlog::info("{} gives no band, so its rows are grouped by time and width alone. --band adds DM.", name);
         }
-        summary.hits = std::ssize(entry.hits);
+        summary.hits = std::ssize(records.hits);
         const Device device = grouping_device(settings, summary.hits);
         summary.device = describe(device);
-        entry.groups = group(entry.hits, settings, device);
-        summary.groups = std::ssize(entry.groups);
-        entry.candidates = sift(entry, observation.rows, settings.threshold);
-        for (Candidate& candidate : entry.candidates) {
+        records.groups = group(records.hits, settings, device);
+        summary.groups = std::ssize(records.groups);
+        store->add(records);
+        for (Candidate& candidate : sift(records, observation.rows, settings.threshold)) {
+            candidate.id = summary.accepted + summary.rejected + 1;
             apply_limits(candidate, settings, origin.searched);
-            publish(candidate, 0, summary);
-            results.candidate(candidate);
+            publish(candidate, *store, results, summary);
         }
-        store->add(entry);
     });
     results.conclude(std::move(summary));
     results.commit(std::move(store), true);

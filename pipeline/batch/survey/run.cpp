@@ -7,7 +7,7 @@
 
 namespace hd {
 
-Runner::Runner(Settings settings) : settings_(std::move(settings)), machine_(std::make_unique<Machine>(settings_)) {}
+Runner::Runner(Settings settings) : settings_(std::move(settings)), searcher_(std::make_unique<Searcher>(settings_)) {}
 
 Runner::~Runner() = default;
 
@@ -17,13 +17,13 @@ std::vector<Outcome> Runner::run(std::span<const std::filesystem::path> files, c
     check_named(destination);
     load_catalogue(settings_.catalogue);
     const auto observations = group_observations(find_data(files, destination.folder), input_options(settings_));
-    SearchPool pool(settings_, *machine_, observations);
+    SearchPool pool(settings_, *searcher_, observations);
     return run_jobs(pool.jobs(), destination, watcher, [&](auto which) { return pool.prepare_for(which); });
 }
 
 void Runner::run(const Source& source, const Destination& destination, Watcher& watcher) {
     check_destination(destination);
-    search_into({destination, watcher, 0, 1}, *machine_, source, {settings_, {}});
+    search_into({destination, watcher, 0, 1}, *searcher_, source, {settings_, {}});
 }
 
 }  // namespace hd

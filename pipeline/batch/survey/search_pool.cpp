@@ -7,10 +7,11 @@
 #include <numeric>
 
 #include "hd/error.hpp"
+#include "kernels/backend.hpp"
 #include "pipeline/input/files/find_data.hpp"
 #include "pipeline/results/store/recorder.hpp"
 #include "pipeline/results/tables/results.hpp"
-#include "pipeline/search/rig.hpp"
+#include "pipeline/search/device/choice.hpp"
 
 namespace hd {
 namespace {
@@ -24,7 +25,7 @@ constexpr std::int64_t most_memory = std::int64_t{2} << 30;
 
 /// While one search reads, cleans or writes, the others keep the GPU busy. Each needs a few cores, and a third of the
 /// GPU's memory is left for a file that needs more than was foreseen.
-std::int64_t machines_per_gpu(const Settings& settings, const Workload& load) {
+std::int64_t searchers_per_gpu(const Settings& settings, const Workload& load) {
     if (load.gpus.empty() || settings.gpu_memory > 0) return 1;
     const std::int64_t by_memory = 2 * load.gpu_memory / 3 / (load.memory + (std::int64_t{256} << 20));
     return std::clamp<std::int64_t>(std::min(load.cores / (3 * std::ssize(load.gpus)), by_memory), 1, 6);
@@ -54,15 +55,15 @@ void find_gpus(const std::string& device, Workload& load) {
 
 }  // namespace
 
-void search_into(const Slot& slot, Machine& machine, const Source& source, const Provenance& provenance) {
+void search_into(const Slot& slot, Searcher& searcher, const Source& source, const Provenance& provenance) {
     Origin origin{.header = source.header(), .files = {}, .searched = provenance.settings};
     std::ranges::transform(provenance.files, std::back_inserter(origin.files), DataFile::at);
     Results results(slot, source.header(), provenance);
     const fs::path draft = results.folder().draft(store_name);
-    Recorder recorder(draft, std::move(origin));
+    Recorder recorder(draft, std::move(origin), results);
     results.folder().show_store();
     try {
-        results.conclude(machine.search(source, results, &recorder));
+        results.conclude(searcher.search(source, recorder));
     } catch (...) {
         if (recorder.abandon()) {
             results.folder().keep_store();
@@ -87,7 +88,7 @@ std::vector<Job> search_jobs(const Observations& observations, const Settings& s
 std::vector<Settings> worker_settings(const Settings& settings, const Workload& load) {
     if (load.bytes.size() < 2) return {settings};
     const std::int64_t largest = std::max<std::int64_t>(std::ranges::max(load.bytes), 1);
-    std::int64_t count = std::min(std::ssize(load.gpus) * machines_per_gpu(settings, load), std::ssize(load.bytes));
+    std::int64_t count = std::min(std::ssize(load.gpus) * searchers_per_gpu(settings, load), std::ssize(load.bytes));
     if (load.gpus.empty() && largest <= short_bytes) {
         // No more than can be kept busy while the largest is searched.
         count = std::min({std::int64_t{load.cores}, std::reduce(load.bytes.begin(), load.bytes.end()) / largest,
@@ -105,13 +106,13 @@ std::vector<Settings> worker_settings(const Settings& settings, const Workload& 
     return all;
 }
 
-SearchPool::SearchPool(const Settings& settings, Machine& own, const Observations& observations)
+SearchPool::SearchPool(const Settings& settings, Searcher& own, const Observations& observations)
     : settings_(settings),
       own_(own),
       jobs_(search_jobs(observations, settings, [this](std::size_t job, const Slot& slot) {
           const Provenance provenance{settings_, jobs_[job].files};
-          Machine& machine = machines_.empty() ? own_ : *machines_[slot.worker];
-          search_into(slot, machine, *open_observation(provenance.files, input_options(settings_)), provenance);
+          Searcher& searcher = searchers_.empty() ? own_ : *searchers_[slot.worker];
+          search_into(slot, searcher, *open_observation(provenance.files, input_options(settings_)), provenance);
       })) {}
 
 std::unique_ptr<Source> SearchPool::open_largest(std::vector<std::size_t> jobs,
@@ -148,8 +149,8 @@ std::size_t SearchPool::prepare_for(std::span<const std::size_t> which) {
 }
 
 std::size_t SearchPool::prepare(std::span<const Settings> settings) {
-    for (const Settings& own : settings) machines_.push_back(std::make_unique<Machine>(own));
-    return machines_.size();
+    for (const Settings& own : settings) searchers_.push_back(std::make_unique<Searcher>(own));
+    return searchers_.size();
 }
 
 }  // namespace hd

@@ -7,7 +7,7 @@
 #include "hd/device.hpp"
 #include "pipeline/batch/survey/batch.hpp"
 #include "pipeline/results/tables/summary.hpp"
-#include "pipeline/search/searcher.hpp"
+#include "pipeline/search/device/choice.hpp"
 
 namespace hd {
 
@@ -15,7 +15,7 @@ namespace hd {
 using Observations = std::vector<std::vector<std::filesystem::path>>;
 
 /// Searches one observation into its slot's folder.
-void search_into(const Slot& slot, Machine& machine, const Source& source, const Provenance& provenance);
+void search_into(const Slot& slot, Searcher& searcher, const Source& source, const Provenance& provenance);
 
 /// A job for each observation, which calls `run` with its number.
 std::vector<Job> search_jobs(const Observations& observations, const Settings& settings,
@@ -30,22 +30,22 @@ struct Workload {
     std::int64_t gpu_memory = 0;      ///< that each GPU has free, at least
 };
 
-/// The settings of each machine: one to six for each GPU, or on the CPU several with few threads if the files are
+/// The settings of each searcher: one to six for each GPU, or on the CPU several with few threads if the files are
 /// short.
 std::vector<Settings> worker_settings(const Settings& settings, const Workload& load);
 
-/// The machines that search a run's observations. Each keeps its plan and memory from one to the next.
+/// The searchers that search a run's observations. Each keeps its plan and memory from one to the next.
 class SearchPool {
 public:
     /// `own` does the work unless more are prepared. All three must outlive it.
-    SearchPool(const Settings& settings, Machine& own, const Observations& observations);
+    SearchPool(const Settings& settings, Searcher& own, const Observations& observations);
     SearchPool(const SearchPool&) = delete;
     SearchPool& operator=(const SearchPool&) = delete;
     ~SearchPool() = default;
 
     [[nodiscard]] std::span<const Job> jobs() const { return jobs_; }
 
-    /// Makes as many machines ready as suit these jobs and this computer, and returns their number.
+    /// Makes as many searchers ready as suit these jobs and this computer, and returns their number.
     std::size_t prepare_for(std::span<const std::size_t> which);
     /// Makes one ready for each of `settings`.
     std::size_t prepare(std::span<const Settings> settings);
@@ -56,9 +56,9 @@ private:
                                                        const std::vector<std::int64_t>& bytes) const;
 
     const Settings& settings_;
-    Machine& own_;
+    Searcher& own_;
     std::vector<Job> jobs_;
-    std::vector<std::unique_ptr<Machine>> machines_;
+    std::vector<std::unique_ptr<Searcher>> searchers_;
 };
 
 }  // namespace hd

@@ -119,8 +119,8 @@ echo "$array,${{merge%%;*}}" | tee jobs
 
 std::vector<Outcome> run_task(const Assignment& assignment, std::size_t task, fs::file_time_type begun,
                               Watcher& watcher) {
-    auto machine = std::make_unique<Machine>(assignment.settings);
-    auto pool = std::make_unique<SearchPool>(assignment.settings, *machine, assignment.observations);
+    auto searcher = std::make_unique<Searcher>(assignment.settings);
+    auto pool = std::make_unique<SearchPool>(assignment.settings, *searcher, assignment.observations);
     Batch batch(pool->jobs(), assignment.destination, begun);
     std::vector<std::size_t> whole;
     std::vector<const Item*> parts;
@@ -129,9 +129,9 @@ std::vector<Outcome> run_task(const Assignment& assignment, std::size_t task, fs
         item.part ? parts.push_back(&item) : whole.push_back(item.observation);
     }
     batch.run(whole, pool->prepare_for(whole), watcher);
-    // A part has settings of its own, and so needs a machine of its own, with all the memory.
+    // A part has settings of its own, and so needs a searcher of its own, with all the memory.
     pool.reset();
-    machine.reset();
+    searcher.reset();
 
     std::vector<Outcome> outcomes;
     const auto note = [&](std::size_t observation, Outcome outcome) {

@@ -8,7 +8,8 @@
 #include "pipeline/input/files/checks.hpp"
 #include "pipeline/results/store/store.hpp"
 #include "pipeline/results/tables/results.hpp"
-#include "pipeline/search/back.hpp"
+#include "pipeline/search/plan/band.hpp"
+#include "pipeline/search/totals.hpp"
 
 namespace hd {
 namespace {
@@ -35,43 +36,6 @@ double find_seam(const Store& earlier, const Store& later, double wanted_s) {
     return (times[best] + times[best - 1]) / 2;
 }
 
-/// Sets the time and bandwidth searched from all the masks, which may overlap.
-void count_searched(std::span<const MaskedRegion> masks, const Header& header, Summary& summary) {
-    struct Edge {
-        std::int64_t sample;
-        int step;
-        const MaskedRegion* region;
-    };
-    std::vector<Edge> edges;
-    for (const MaskedRegion& region : masks) {
-        edges.push_back({region.first_sample, 1, &region});
-        edges.push_back({region.end_sample, -1, &region});
-    }
-    const MaskedRegion nothing;
-    edges.push_back({header.samples, 0, &nothing});
-    std::ranges::stable_sort(edges, {}, &Edge::sample);
-    std::vector<int> layers(header.channels());
-    std::int64_t clear = header.channels();
-    std::int64_t samples = 0;
-    std::int64_t values = 0;
-    std::int64_t position = 0;
-    for (const auto& [sample, step, region] : edges) {
-        samples += clear > 0 ? sample - position : 0;
-        values += clear * (sample - position);
-        position = sample;
-        for (int c = region->first_channel; c < region->end_channel; ++c) {
-            clear -= layers[c] == 0 ? 1 : 0;
-            layers[c] += step;
-            clear += layers[c] == 0 ? 1 : 0;
-        }
-    }
-    summary.seconds_read = header.seconds();
-    summary.seconds_searched = static_cast<double>(samples) * header.tsamp;
-    summary.bandwidth_mhz =
-        header.channel_mhz * static_cast<double>(values) / static_cast<double>(std::max<std::int64_t>(samples, 1));
-    summary.masked_share = 1 - static_cast<double>(values) / static_cast<double>(header.samples) / header.channels();
-}
-
 /// Copies what each part found between its seams.
 class Stitcher {
 public:
@@ -79,18 +43,15 @@ public:
         : to_(to),
           sink_(sink),
           header_(to.origin().header),
-          groups_(Band(header_, to.origin().extent.user_mask).groups.size()) {}
+          channels_(Band(header_, to.origin().extent.user_mask).coarse.size()) {}
 
     void add(const Store& from, double first_s, double end_s) {
         first_s_ = first_s;
         end_s_ = end_s;
-        shift_s_ = static_cast<double>(from.origin().extent.first_sample) * header_.tsamp;
-        from.each_stretch(true, [&](const Entry& entry) { add_stretch(entry); });
-        Entry found;
-        for (Group group : from.groups()) {
-            group.best.time += shift_s_;
-            if (owns(group.best.time)) found.groups.push_back(group);
-        }
+        from.each_stretch(true, [&](const Records& records) { add_stretch(records); });
+        Records found{.noise = from.noise(), .groups = from.groups()};
+        std::erase_if(found.noise, [&](const NoiseRecord& record) { return !owns(record.start_s); });
+        std::erase_if(found.groups, [&](const Group& group) { return !owns(group.best.time); });
         summary_.groups += std::ssize(found.groups);
         to_.add(found);
         add_candidates(from);
@@ -99,7 +60,9 @@ public:
     }
 
     Summary finish() {
-        count_searched(masks_, header_, summary_);
+        Exposure exposure;
+        exposure.add(masks_, 0, header_.samples, header_.channels());
+        exposure.describe(header_, summary_);
         return summary_;
     }
 
@@ -110,16 +73,10 @@ private:
         return static_cast<std::int64_t>(std::clamp(time_s / header_.tsamp, 0.0, static_cast<double>(header_.samples)));
     }
 
-    void add_stretch(const Entry& entry) {
-        Entry own{.complete_until = std::clamp(entry.complete_until + shift_s_, first_s_, end_s_)};
-        for (Hit hit : entry.hits) {
-            hit.time += shift_s_;
-            if (owns(hit.time)) own.hits.push_back(hit);
-        }
-        for (const double time_s : entry.impulses) {
-            if (owns(time_s + shift_s_)) own.impulses.push_back(time_s + shift_s_);
-        }
-        for (MaskedRegion region : entry.masks) {
+    void add_stretch(const Records& records) {
+        Records own{.hits = records.hits, .hits_until = std::clamp(records.hits_until, first_s_, end_s_)};
+        std::erase_if(own.hits, [&](const Hit& hit) { return !owns(hit.time); });
+        for (MaskedRegion region : records.masks) {
             region.first_sample = std::max(region.first_sample, sample_at(first_s_));
             region.end_sample = std::min(region.end_sample, sample_at(end_s_));
             if (region.first_sample < region.end_sample) own.masks.push_back(region);
@@ -137,35 +94,31 @@ private:
         for (const Candidate& candidate : candidates) numbers[candidate.event] = 0;
         const auto is_needed = [&](const Event& event) { return numbers.contains(event.candidate.event); };
         for (auto& [hit, measurement] : from.measurements()) {
-            measurement.hit.time += shift_s_;
             if (!owns(measurement.hit.time) && std::ranges::none_of(measurement.events, is_needed)) continue;
             for (Event& event : measurement.events) {
-                from.fill(event, groups_);
-                event.candidate.time_s += shift_s_;
-                event.candidate.cutout.first_s += shift_s_;
+                from.fill(event, channels_);
                 numbers[event.candidate.event] = ++events_;
                 event.candidate.event = events_;
             }
-            Entry entry;
+            Records entry;
             entry.measurements.push_back(std::move(measurement));
             to_.add(entry);
         }
         for (Candidate& candidate : candidates) {
             candidate.event = numbers[candidate.event];
-            publish(candidate, 0, summary_);
-            to_.add(candidate);
-            sink_.candidate(candidate);
+            candidate.id = summary_.accepted + summary_.rejected + 1;
+            publish(candidate, to_, sink_, summary_);
         }
     }
 
     Store& to_;
     Sink& sink_;
     const Header& header_;
-    std::size_t groups_;  ///< of channels, in a footprint
+    std::size_t channels_;  ///< coarse ones, in a footprint
     Summary summary_;
     std::vector<MaskedRegion> masks_;
     std::int64_t events_ = 0;
-    double first_s_ = 0, end_s_ = 0, shift_s_ = 0;  ///< of the part at hand
+    double first_s_ = 0, end_s_ = 0;  ///< of the part at hand
 };
 
 }  // namespace

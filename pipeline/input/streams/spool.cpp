@@ -8,18 +8,15 @@
 #include "hd/ingest.hpp"
 #include "pipeline/input/files/checks.hpp"
 #include "pipeline/input/files/dada.hpp"
-#include "pipeline/search/searcher.hpp"
 
 namespace hd::stream {
 namespace {
 
 constexpr std::int64_t usual_block_bytes = 256 << 10;
 
-Header header_from(const Inlet& inlet, const Arrival& arrival) {
-    Header header = arrival.header;
-    const std::int64_t skipped = inlet.position() / arrival.octet() * 8;
-    header.start.seconds += static_cast<double>(skipped) * header.tsamp;
-    return header;
+/// A search begins by reading ahead by some chunks, and must not find its first data dropped.
+std::int64_t least_capacity(const Header& header, const Settings& settings) {
+    return std::max<std::int64_t>(std::llround(2 / header.tsamp), 2048) + 2 * settings.block_samples;
 }
 
 void copy_spectra(const Blocks& blocks, const Source& source, bool interleaved, std::int64_t first, std::int64_t count,
@@ -58,7 +55,7 @@ public:
 }  // namespace
 
 std::span<char> Blocks::room(std::int64_t at) {
-    if (at == first() + std::ssize(blocks_) * block_bytes_) {
+    if (at >= first() + std::ssize(blocks_) * block_bytes_) {
         blocks_.push_back(std::make_shared_for_overwrite<char[]>(block_bytes_));
     }
     return std::span(blocks_.back().get(), block_bytes_).subspan(at % block_bytes_);
@@ -69,8 +66,7 @@ void Blocks::forget(std::int64_t before) {
 }
 
 Blocks Blocks::part(std::int64_t from, std::int64_t to) const {
-    Blocks part(block_bytes_);
-    part.first_block_ = from / block_bytes_;
+    Blocks part(block_bytes_, from);
     for (std::int64_t i = part.first_block_; i * block_bytes_ < to; ++i)
         part.blocks_.push_back(blocks_.at(i - first_block_));
     return part;
@@ -86,13 +82,17 @@ void Blocks::copy(std::int64_t from, std::int64_t to, std::byte* out) const {
 }
 
 Spool::Spool(Inlet& inlet, const Arrival& arrival, const Settings& settings, Slack slack, const std::stop_token& stop)
-    : DescribedSource(header_from(inlet, arrival), arrival.packing),
+    : DescribedSource(arrival.header, arrival.packing),
       octet_(arrival.octet()),
       interleaved_(arrival.interleaved),
       drop_(slack.drop),
+      first_(spectra_in(inlet.position())),
       capacity_(
-          std::max(static_cast<std::int64_t>(slack.seconds / header().tsamp), 2 * stream_window(header(), settings))),
-      blocks_(std::max<std::int64_t>(usual_block_bytes / octet_, 1) * octet_),
+          std::max(static_cast<std::int64_t>(slack.seconds / header().tsamp), least_capacity(header(), settings))),
+      blocks_(std::max<std::int64_t>(usual_block_bytes / octet_, 1) * octet_, inlet.position()),
+      received_bytes_(inlet.position()),
+      state_{.received = first_},
+      released_(first_),
       pump_([this, &inlet](const std::stop_token& own) { pump(inlet, own); }),
       on_stop_(stop, [this] { pump_.request_stop(); }) {}
 
@@ -143,6 +143,8 @@ void Spool::count_waiter(int change) const {
 std::int64_t Spool::await(std::int64_t samples) const {
     std::unique_lock lock(mutex_);
     if (state_.received < samples && !state_.ended) {
+        capacity_ = std::max(capacity_, samples - released_);
+        room_.notify_all();
         count_waiter(1);
         while (state_.received < samples && !state_.ended) {
             soonest_ = std::min(soonest_, samples);
@@ -161,8 +163,14 @@ void Spool::read(std::int64_t first, std::int64_t count, std::byte* out) const {
 }
 
 void Spool::forget() const {
-    const std::int64_t first = std::min({released_, std::max(kept_, released_ - most_kept_), state_.received});
+    const std::int64_t first =
+        std::max(std::min({released_ - held_, std::max(kept_, released_ - most_kept_), state_.received}), first_);
     blocks_.forget(bytes(first / 8 * 8));
+}
+
+void Spool::hold(std::int64_t samples) const {
+    const std::scoped_lock lock(mutex_);
+    held_ = samples;
 }
 
 void Spool::release(std::int64_t before) const {
@@ -181,7 +189,7 @@ void Spool::keep(std::int64_t first, std::int64_t most) {
 
 std::unique_ptr<Source> Spool::excerpt(std::int64_t& first, std::int64_t& end) const {
     const std::scoped_lock lock(mutex_);
-    first = std::max(first, spectra_in(blocks_.first()));
+    first = std::max({first, first_, spectra_in(blocks_.first())});
     end = std::min(end, state_.received);
     if (first >= end) return nullptr;
     return std::make_unique<Excerpt>(*this, blocks_.part(bytes(first), bytes(end)), interleaved_);

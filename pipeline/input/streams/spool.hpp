@@ -14,14 +14,16 @@ namespace hd::stream {
 
 /// How far the data may run ahead of the search, and what happens then.
 struct Slack {
-    double seconds = 8;  ///< raised to twice what the search needs at once
+    double seconds = 8;  ///< raised to what the search needs at once
     bool drop = false;   ///< end the spool and discard what follows, where otherwise the sender would have to wait
 };
 
 /// A stretch of bytes in blocks of one size, which copies share.
 class Blocks {
 public:
-    explicit Blocks(std::int64_t block_bytes) : block_bytes_(block_bytes) {}
+    /// It is empty, and begins at byte `first`.
+    Blocks(std::int64_t block_bytes, std::int64_t first)
+        : block_bytes_(block_bytes), first_block_(first / block_bytes) {}
 
     /// The room from byte `at`, which is the end of the stretch, to the end of its block.
     std::span<char> room(std::int64_t at);
@@ -32,17 +34,17 @@ public:
 
 private:
     std::int64_t block_bytes_;
-    std::int64_t first_block_ = 0;
+    std::int64_t first_block_;
     std::deque<std::shared_ptr<char[]>> blocks_;
 };
 
 /// The spectra of a stream between their arrival and the search. A thread of its own takes them from an inlet, from
-/// its position, which must be that of a multiple of 8 spectra; that spectrum is number 0 here. It holds memory only
+/// its position, which must be that of a multiple of 8 spectra. It holds memory only
 /// for what is still wanted. Any thread may call it.
 class Spool : public input::DescribedSource {
 public:
     struct State {
-        std::int64_t received = 0;  ///< spectra
+        std::int64_t received = 0;  ///< the end of the spectra
         bool full = false;          ///< the sender is held up, or data are being dropped
         bool ended = false;
         bool failed = false;  ///< it ended because the source could not be read
@@ -54,6 +56,8 @@ public:
 
     void read(std::int64_t first, std::int64_t count, std::byte* out) const override;
     [[nodiscard]] std::int64_t await(std::int64_t samples) const override;
+    [[nodiscard]] std::int64_t first() const override { return first_; }
+    void hold(std::int64_t samples) const override;
     void release(std::int64_t before) const override;
 
     /// Keeps released spectra from `first` on, but at most the last `most` of them, until it is called again.
@@ -77,14 +81,15 @@ private:
     std::int64_t octet_;  ///< bytes of 8 spectra
     bool interleaved_;
     bool drop_;
-    std::int64_t capacity_;  ///< spectra beyond those released
+    std::int64_t first_;
 
     mutable std::mutex mutex_;  ///< guards all that follows
     mutable std::condition_variable_any arrived_, room_;
+    mutable std::int64_t capacity_;  ///< spectra beyond those released
     mutable Blocks blocks_;
-    std::int64_t received_bytes_ = 0;
+    std::int64_t received_bytes_;
     mutable State state_;
-    mutable std::int64_t released_ = 0;
+    mutable std::int64_t released_, held_ = 0;
     std::int64_t kept_ = 0, most_kept_ = 0;
     mutable std::int64_t soonest_ = endless;  ///< the fewest spectra that a thread waits for
     mutable int waiters_ = 0, most_waiters_ = 1;

@@ -6,8 +6,8 @@
 #include <mutex>
 #include <thread>
 
-#include "pipeline/search/rig.hpp"
-#include "pipeline/search/searcher.hpp"
+#include "hd/search.hpp"
+#include "pipeline/search/device/choice.hpp"
 
 namespace hd::bench {
 namespace {
@@ -18,10 +18,10 @@ using Seconds = std::chrono::duration<double>;
 /// The best boxcar of a pulse that is 20 ms wide at half its height.
 constexpr double narrow_s = 0.024;
 
-/// The telescope's clock, which starts when every pass of every beam is ready, and what is noted against it.
+/// The telescope's clock, which starts when every beam is ready, and what is noted against it.
 class Telescope {
 public:
-    Telescope(int passes, double seconds) : unready_(passes), seconds_(seconds) {}
+    Telescope(int beams, double seconds) : unready_(beams), seconds_(seconds) {}
 
     /// Waits until `time` s of data have come. False if the rehearsal has failed.
     bool wait_for(double time) {
@@ -88,7 +88,6 @@ public:
         return telescope_.wait_for(std::min(static_cast<double>(samples + 1) * header_.tsamp, seconds_)) ? samples : 0;
     }
 
-    void candidate(const Candidate& /*candidate*/) override {}
     /// Pulses that either end of the data cuts are left out.
     void alert(const Candidate& pulse) override {
         const auto [low, high] = std::ranges::minmax(header_.freq_mhz);
@@ -115,18 +114,18 @@ bool Rehearsal::holds() const { return most_behind < 1 && (latencies.empty() || 
 
 Rehearsal rehearse(const Loop& loop, Settings settings, int beams, double seconds) {
     settings.threads = std::max(thread_count(settings) / beams, 1);
-    Telescope telescope(settings.one_pass ? beams : 2 * beams, seconds);
+    Telescope telescope(beams, seconds);
     {
-        // Freeing a GPU's memory holds up all its other work, so no machine goes before the last has finished.
-        std::vector<std::unique_ptr<Machine>> machines(beams);
+        // Freeing a GPU's memory holds up all its other work, so no searcher goes before the last has finished.
+        std::vector<std::unique_ptr<Searcher>> searchers(beams);
         std::vector<std::jthread> threads;
         threads.reserve(beams);
         for (int i = 0; i < beams; ++i) {
             threads.emplace_back([&, i] {
                 try {
                     Beam beam(loop, loop.skip(1.0 * i / beams), seconds, telescope);
-                    machines[i] = std::make_unique<Machine>(settings);
-                    machines[i]->search(beam, beam, nullptr);
+                    searchers[i] = std::make_unique<Searcher>(settings);
+                    searchers[i]->search(beam, beam);
                 } catch (...) {
                     telescope.fail();
                 }

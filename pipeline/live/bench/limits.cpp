@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "pipeline/base/time/stopwatch.hpp"
-#include "pipeline/search/rig.hpp"
-#include "pipeline/search/searcher.hpp"
+#include "pipeline/search/device/choice.hpp"
+#include "pipeline/search/device/memory.hpp"
 
 namespace hd::bench {
 namespace {
@@ -27,25 +27,25 @@ double rate_of(double amount, const Work& work) {
 }
 
 double read_rate(kernels::Backend& backend, std::byte* to, int threads) {
-    constexpr std::size_t parcel = 2 << 20;
-    constexpr int parcels = 32;
-    const std::vector<std::byte> from(parcel * parcels * threads, std::byte{1});
-    std::vector<std::unique_ptr<kernels::Courier>> couriers(threads);
-    for (auto& courier : couriers) courier = backend.courier(parcel);
+    constexpr std::size_t portion = 2 << 20;
+    constexpr int portions = 32;
+    const std::vector<std::byte> from(portion * portions * threads, std::byte{1});
+    std::vector<std::unique_ptr<kernels::Uploader>> uploaders(threads);
+    for (auto& uploader : uploaders) uploader = backend.uploader(portion);
     return rate_of(static_cast<double>(from.size()), [&] {
         tbb::parallel_for(0, threads, [&](int thread) {
-            const auto& courier = couriers[thread];
-            for (int i = 0; i < parcels; ++i) {
-                std::byte* place = to + thread * parcel;
-                std::memcpy(courier ? courier->buffer() : place, &from[(thread * parcels + i) * parcel], parcel);
-                if (courier) courier->deliver(place, parcel);
+            const auto& uploader = uploaders[thread];
+            for (int i = 0; i < portions; ++i) {
+                std::byte* place = to + thread * portion;
+                std::memcpy(uploader ? uploader->buffer() : place, &from[(thread * portions + i) * portion], portion);
+                if (uploader) uploader->send(place, portion);
             }
         });
     });
 }
 
 /// Of a tree with one stage, whose rows all sum the first `terms` rows of `in`.
-double sum_rate(Arena& arena, const Ring& in, int rows, int terms, int samples) {
+double sum_rate(Arena& arena, const RowBuffer& in, int rows, int terms, int samples) {
     std::vector<kernels::SumRow> sums;
     std::vector<kernels::Term> reads;
     for (int row = 0; row < rows; ++row) {
@@ -57,7 +57,7 @@ double sum_rate(Arena& arena, const Ring& in, int rows, int terms, int samples) 
     kernels::PartRows out{};
     for (int part = 0; part < tree.parts; ++part) {
         tree.stages[0].first_row.at(part + 1) = (part + 1) * rows / tree.parts;
-        out.at(part) = Ring(arena, rows / tree.parts, samples).from(0);
+        out.at(part) = RowBuffer(arena, rows / tree.parts, samples).from(0);
     }
     constexpr int repeats = 8;
     return rate_of(1.0 * repeats * rows * terms * samples, [&] {
@@ -75,14 +75,14 @@ Limits measure_limits(const Settings& settings) {
     constexpr int rows = 1024;
     constexpr int samples = 1 << 17;
     Arena arena(*backend, std::size_t{640} << 20);
-    const Ring large(arena, rows, samples);
-    const Ring copy(arena, rows, samples);
+    const RowBuffer large(arena, rows, samples);
+    const RowBuffer copy(arena, rows, samples);
     Limits limits;
     with_threads(settings, [&] {
         limits.read = read_rate(*backend, reinterpret_cast<std::byte*>(copy.from(0).data), threads);
         large.clear(*backend);
-        limits.memory = rate_of(2.0 * rows * samples * sizeof(std::int16_t), [&] {
-            backend->sum_rows(large.from(0), rows, 1, 0, copy.from(0), samples);
+        limits.memory = rate_of(1.5 * rows * samples * sizeof(std::int16_t), [&] {
+            backend->halve(std::array{large.from(0), copy.from(0)}, rows, 0, samples);
             backend->wait();
         });
         const int length = device.is_cuda() ? 1 << 14 : threads << 10;

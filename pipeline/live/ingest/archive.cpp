@@ -88,7 +88,7 @@ Archive::Archive(const fs::path& folder, Settings settings, bool report,
               });
           },
           failed),
-      scribe_(most_queued_bytes, [this](std::vector<Record>& records) { write(records); }, failed) {
+      scribe_(most_queued_bytes, [this](std::vector<Job>& jobs) { write(jobs); }, failed) {
     if (!present(folder / ledger_name) && has_results(folder)) {
         throw OutputError(folder.string() + " already holds the results of a search. Choose another folder.");
     }
@@ -156,7 +156,7 @@ std::optional<Bookmark> Archive::bookmark(const Observation& observation) const 
 }
 
 void Archive::add(Instalment instalment) {
-    const std::size_t bytes = bytes_of(instalment.entry) + instalment.summary.bandpass.size() * sizeof(float);
+    const std::size_t bytes = bytes_of(instalment.records) + instalment.summary.bandpass.size() * sizeof(float);
     scribe_.post(std::move(instalment), bytes);
 }
 
@@ -185,11 +185,11 @@ void Archive::write(Instalment& instalment) {
     const int source = instalment.observation->source;
     if (!open_.contains(source)) open_.emplace(source, open(instalment));
     Open& part = open_.at(source);
-    part.store->add(instalment.entry);
+    part.store->add(instalment.records);
     part.store->set_length(instalment.extent.samples);
     part.summary = std::move(instalment.summary);
     part.changed = true;
-    const std::vector<Candidate>& candidates = instalment.entry.candidates;
+    const std::vector<Candidate>& candidates = instalment.records.candidates;
     if (!candidates.empty()) part.last_id = candidates.back().id;
     add_rows(candidates, part.observation->header, part.known, part.uncommitted);
     if (!instalment.last) return;
@@ -200,13 +200,13 @@ void Archive::write(Instalment& instalment) {
     finisher_.post(std::move(closed), 1);
 }
 
-void Archive::write(std::vector<Record>& records) {
+void Archive::write(std::vector<Job>& jobs) {
     const auto next = std::chrono::steady_clock::now() + between_commits;
-    for (Record& record : records) {
-        if (const Loss* loss = std::get_if<Loss>(&record)) {
+    for (Job& job : jobs) {
+        if (const Loss* loss = std::get_if<Loss>(&job)) {
             logbook_->enter(*loss->observation, loss->account);
         } else {
-            write(std::get<Instalment>(record));
+            write(std::get<Instalment>(job));
         }
     }
     for (auto& [source, part] : open_) commit(part);
@@ -222,18 +222,9 @@ void Archive::complete(const Closed& part) const try {
         Watcher nobody;
         Results results({{.folder = folder, .overwrite = true, .report = report_}, nobody}, header, {settings, {}});
         auto to = std::make_unique<Store>(results.folder().draft(store_name), from, settings);
-        const Entry found{.groups = from.groups()};
-        to->add(found);
-        from.each_stretch(false, [&](const Entry& entry) { results.masked(entry.masks); });
-        Summary summary = from.summary();
+        Summary summary = publish_again(from, *to, results);
         summary.device = part.summary.device;
         summary.wall_s = part.summary.wall_s;
-        summary.groups = std::ssize(found.groups);
-        for (const Candidate& candidate : from.candidates()) {
-            ++(candidate.reason.empty() ? summary.accepted : summary.rejected);
-            to->add(candidate);
-            results.candidate(candidate);
-        }
         results.conclude(summary);
         results.commit(std::move(to), true);
         spdlog::info("{}: {} accepted, {} rejected in {:.2f} s, {:.1f} % masked: {}", header.file, summary.accepted,

@@ -18,8 +18,8 @@ namespace hd::ingest {
 /// that will ever be found in `extent`, and nothing beyond.
 struct Instalment {
     std::shared_ptr<const Observation> observation;
-    Extent extent;    ///< of the part so far
-    Entry entry;      ///< its times count as those of a search of that extent do
+    Extent extent;  ///< of the part so far
+    Records records;
     Summary summary;  ///< of the part so far
     bool last = false;
 };
@@ -53,7 +53,7 @@ public:
     void finish();
 
 private:
-    using Record = std::variant<Instalment, Loss>;
+    using Job = std::variant<Instalment, Loss>;
 
     /// A part's hidden store, whose name says what the store does not.
     struct Draft {
@@ -87,7 +87,7 @@ private:
     void recover(const std::vector<Draft>& drafts, const std::set<std::string>& unentered);
     bool salvage(const Draft& draft, Unentered* missing) const;
     Open open(const Instalment& first) const;
-    void write(std::vector<Record>& records);
+    void write(std::vector<Job>& jobs);
     void write(Instalment& instalment);
     void commit(Open& part);
     void complete(const Closed& part) const;
@@ -100,7 +100,7 @@ private:
     std::map<int, Logbook::History> earlier_;  ///< as this process found them
     std::map<int, Open> open_;                 ///< by source
     Worker<Closed> finisher_;
-    Worker<Record> scribe_;
+    Worker<Job> scribe_;
 };
 
 }  // namespace hd::ingest

@@ -10,7 +10,7 @@
 #include "pipeline/base/time/utc.hpp"
 #include "pipeline/input/files/checks.hpp"
 #include "pipeline/live/ingest/chronicle.hpp"
-#include "pipeline/search/searcher.hpp"
+#include "pipeline/search/plan/plan.hpp"
 
 namespace hd::ingest {
 namespace {
@@ -35,24 +35,23 @@ std::int64_t most_kept(const Options& options, const stream::Arrival& arrival) {
 }  // namespace
 
 /// One unbroken search, from the inlet's position to the end of the observation or to a drop.
-class Beam::Search final : public Sink, public Journal {
+class Beam::Search final : public Sink {
 public:
     Search(Beam& beam, const Services& services, std::shared_ptr<const Observation> observation,
-           const stream::Arrival& arrival, std::int64_t offset, Bookmark earlier, Dispatcher::Beam& triggers,
+           const stream::Arrival& arrival, std::int64_t first, Bookmark earlier, Dispatcher::Beam& triggers,
            const std::stop_token& stop)
         : beam_(beam),
           cuts_(services.cuts),
           triggers_(triggers),
           observation_(*observation),
-          offset_(offset),
-          first_s_(earlier.sample > 0 ? observation_.seconds(earlier.sample - offset) : -HUGE_VAL),
+          first_s_(earlier.sample > 0 ? observation_.seconds(earlier.sample) : -HUGE_VAL),
           most_kept_(most_kept(beam.options_, arrival)),
-          chronicle_(services.archive, std::move(observation), offset, earlier, beam.options_.rotate_s),
+          chronicle_(services.archive, std::move(observation), first, earlier, beam.options_.rotate_s),
           spool_(beam.inlet_, arrival, beam.options_.settings, {beam.options_.buffer_s, beam.options_.drop}, stop) {
         if (cuts_.wanted()) spool_.keep(0, most_kept_);
         const std::scoped_lock lock(beam_.mutex_);
         beam_.spool_ = &spool_;
-        beam_.done_ = 0;
+        beam_.done_ = first;
     }
     Search(const Search&) = delete;
     Search& operator=(const Search&) = delete;
@@ -62,10 +61,10 @@ public:
     }
 
     /// Returns false if it failed.
-    bool run(Machine& machine, Bookmark& reached) {
+    bool run(Searcher& searcher, Bookmark& reached) {
         std::string failure;
         try {
-            machine.search(spool_, *this, this);
+            searcher.search(spool_, *this);
         } catch (const InputError& error) {
             // If all before a drop was blank, what follows may not be.
             if (!overflowed() || !chronicle_.begun()) failure = error.what();
@@ -74,7 +73,6 @@ public:
         } catch (const DeviceError& error) {
             if (chronicle_.begun()) throw;
             failure = error.what();
-            if (!beam_.options_.settings.one_pass) failure += " --one-pass halves the memory that each beam needs.";
         }
         send_cuts();
         reached = chronicle_.close();
@@ -88,8 +86,7 @@ public:
 
     void alert(const Candidate& candidate) override {
         if (candidate.time_s < first_s_) return;
-        Candidate pulse = candidate;
-        pulse.time_s += observation_.seconds(offset_);
+        const Candidate& pulse = candidate;
         if (triggers_.send(pulse) && cuts_.wanted()) {
             const std::string name =
                 fmt::format("{:%FT%H-%M-%S}_{:03}_{}_dm{:.1f}.fil", instant_of(observation_.header.start, pulse.time_s),
@@ -108,11 +105,12 @@ public:
     }
 
     void progress(std::int64_t done, std::int64_t /*total*/) override {
-        if (observation_.seconds(done) >= first_s_) triggers_.progress(offset_ + done);
+        if (observation_.seconds(done) >= first_s_) triggers_.progress(done);
         if (cuts_.wanted()) {
             send_cuts();
             // No pulse still to come lies before the final time, and none is much wider than twice the widest boxcar.
-            const double needed_s = final_s_ - default_cut_margin_s - 8 * beam_.options_.settings.width_max;
+            const double needed_s = final_s_ - default_cut_margin_s -
+                                    8 * Limits(observation_.header, beam_.options_.settings).slow_width_max;
             auto needed = static_cast<std::int64_t>(
                 std::clamp(needed_s / observation_.header.tsamp, 0.0, static_cast<double>(endless)));
             for (const Cuts::Cut& cut : awaited_) needed = std::min(needed, cut.range.first);
@@ -124,11 +122,14 @@ public:
 
     void begin(const Extent& extent) override { chronicle_.begin(extent); }
 
-    void add(Entry entry, const Summary& so_far) override {
-        final_s_ = entry.final_until;
-        chronicle_.add(std::move(entry), so_far);
+    void take(const Records& records) override {
+        for (const Candidate& sent : records.provisional) alert(sent);
+        for (const Candidate& final : records.candidates) candidate(final);
+        final_s_ = records.final_until;
+        chronicle_.take(records);
         count();
-        measure_pace(so_far);
+        measure_pace(chronicle_.so_far());
+        progress(records.end_sample, endless);
     }
 
 private:
@@ -176,8 +177,7 @@ private:
     Cuts& cuts_;
     Dispatcher::Beam& triggers_;
     const Observation& observation_;
-    std::int64_t offset_;
-    double first_s_;  ///< of the spool's time; what lies before it is already stored
+    double first_s_;  ///< what lies before it is already stored
     std::int64_t most_kept_;
     Chronicle chronicle_;
     stream::Spool spool_;
@@ -196,13 +196,13 @@ Beam::Beam(const Options& options, int source)
 }
 
 void Beam::run(const Settings& settings, const Services& services, const std::stop_token& stop) {
-    Machine machine(settings);
+    Searcher searcher(settings);
     for (std::int64_t count = 0; options_.observations == 0 || count < options_.observations; ++count) {
         try {
             std::optional<stream::Arrival> arrival = inlet_.next(stop);
             if (!arrival) break;
             if (options_.first_beam) arrival->header.beam = *options_.first_beam + source_ - 1;
-            observe(machine, services, *arrival, stop);
+            observe(searcher, services, *arrival, stop);
         } catch (const InputError& error) {
             fail(error.what());
         }
@@ -211,7 +211,7 @@ void Beam::run(const Settings& settings, const Services& services, const std::st
     }
 }
 
-void Beam::observe(Machine& machine, const Services& services, const stream::Arrival& arrival,
+void Beam::observe(Searcher& searcher, const Services& services, const stream::Arrival& arrival,
                    const std::stop_token& stop) {
     const Header& header = arrival.header;
     const auto observation = std::make_shared<const Observation>(Observation{source_, arrival.fingerprint, header});
@@ -252,7 +252,7 @@ void Beam::observe(Machine& machine, const Services& services, const stream::Arr
         bool succeeded = false;
         {
             Search search(*this, services, observation, arrival, position(), reached, triggers, stop);
-            succeeded = search.run(machine, reached);
+            succeeded = search.run(searcher, reached);
             overflowed = search.overflowed();
         }
         if (!succeeded) {

@@ -9,10 +9,6 @@
 #include "pipeline/live/ingest/cuts.hpp"
 #include "pipeline/live/ingest/options.hpp"
 
-namespace hd {
-class Machine;
-}
-
 namespace hd::ingest {
 
 /// How one source is doing. The totals are since the start of the process, and seconds are those of the data.
@@ -54,7 +50,7 @@ private:
     class Search;
     using Clock = std::chrono::steady_clock;
 
-    void observe(Machine& machine, const Services& services, const stream::Arrival& arrival,
+    void observe(Searcher& searcher, const Services& services, const stream::Arrival& arrival,
                  const std::stop_token& stop);
     void fail(const std::string& why);
 

@@ -9,26 +9,9 @@ namespace {
 /// Results go to the archive for at least this much data at a time.
 constexpr double least_step_s = 1;
 
-void shift(Measurement& measurement, double seconds) {
-    measurement.hit.time += seconds;
-    for (Event& event : measurement.events) {
-        event.candidate.time_s += seconds;
-        event.candidate.cutout.first_s += seconds;
-    }
-}
-
-/// Shifts the times that a store counts from the start of its extent.
-void shift(Entry& entry, double seconds) {
-    entry.complete_until += seconds;
-    for (Hit& hit : entry.hits) hit.time += seconds;
-    for (double& impulse : entry.impulses) impulse += seconds;
-    for (Group& group : entry.groups) group.best.time += seconds;
-    for (Measurement& measurement : entry.measurements) shift(measurement, seconds);
-}
-
 template <class T>
-void append(std::vector<T>& to, std::vector<T>& more) {
-    std::ranges::move(more, std::back_inserter(to));
+void append(std::vector<T>& to, const std::vector<T>& more) {
+    std::ranges::copy(more, std::back_inserter(to));
 }
 
 template <class T, class Time>
@@ -50,53 +33,42 @@ std::pair<double, double> span_of(const Measurement& measurement) {
 
 }  // namespace
 
-Chronicle::Chronicle(Archive& archive, std::shared_ptr<const Observation> observation, std::int64_t offset,
+Chronicle::Chronicle(Archive& archive, std::shared_ptr<const Observation> observation, std::int64_t first,
                      Bookmark earlier, double part_s)
     : archive_(archive),
       observation_(std::move(observation)),
-      offset_(offset),
       part_samples_(8 * std::max<std::int64_t>(std::llround(part_s / observation_->header.tsamp / 8), 1)),
       discard_before_s_(earlier.sample > 0 ? observation_->seconds(earlier.sample) : -HUGE_VAL),
       last_id_(earlier.last_id),
-      tallies_{{offset}},
-      part_start_{std::max(offset, earlier.sample)},
+      tallies_{{first}},
+      part_start_{std::max(first, earlier.sample)},
       settled_(part_start_) {}
 
 void Chronicle::begin(const Extent& extent) {
     extent_ = extent;
     begun_ = true;
+    search_.emplace(observation_->header, extent);
 }
 
-void Chronicle::add(Entry entry, const Summary& so_far) {
+void Chronicle::take(const Records& records) {
     const double tsamp = observation_->header.tsamp;
-    const double offset_s = observation_->seconds(offset_);
-    shift(entry, offset_s);
-    for (Candidate& candidate : entry.candidates) {
-        candidate.time_s += offset_s;
-        candidate.cutout = {};  // its event has it
-    }
-    for (auto* regions : {&entry.masks, &entry.open_masks}) {
-        for (MaskedRegion& region : *regions) {
-            region.first_sample += offset_;
-            region.end_sample += offset_;
-        }
-    }
-    append(held_.hits, entry.hits);
-    append(held_.impulses, entry.impulses);
-    append(held_.masks, entry.masks);
-    append(held_.groups, entry.groups);
-    append(held_.candidates, entry.candidates);
-    held_.open_masks = std::move(entry.open_masks);
-    for (Measurement& measurement : entry.measurements) measurements_.push_back({std::move(measurement)});
+    append(held_.hits, records.hits);
+    append(held_.masks, records.masks);
+    append(held_.noise, records.noise);
+    append(held_.groups, records.groups);
+    for (const Candidate& candidate : records.candidates) held_.candidates.emplace_back(candidate).cutout = {};
+    held_.open_masks = records.open_masks;
+    for (const Measurement& measurement : records.measurements) measurements_.push_back({measurement});
 
-    latest_ = so_far;
-    const std::int64_t read = offset_ + std::llround(so_far.seconds_read / tsamp);
+    search_->add(records);
+    const Summary& so_far = search_->summary();
+    const std::int64_t read = records.end_sample;
     if (read == tallies_.back().sample && tallies_.size() > 1) tallies_.pop_back();
     tallies_.push_back({read, so_far.seconds_searched, so_far.seconds_searched * so_far.bandwidth_mhz});
 
-    ended_ |= entry.final_until == HUGE_VAL;
+    ended_ |= records.final_until == HUGE_VAL;
     // The last 8 samples are left to close(), so that the last part is never empty.
-    const double final_sample = std::min((entry.final_until + offset_s) / tsamp, static_cast<double>(read - 8));
+    const double final_sample = std::min(records.final_until / tsamp, static_cast<double>(read - 8));
     if (ended_ || final_sample <= 0) return;
     const std::int64_t sample = static_cast<std::int64_t>(final_sample) / 8 * 8;
     if (sample <= settled_.sample) {
@@ -133,16 +105,16 @@ Chronicle::Tally Chronicle::tally_at(std::int64_t sample) const {
             std::lerp(before.mhz_s, after->mhz_s, share)};
 }
 
-Entry Chronicle::take_before(std::int64_t sample, double time_s, bool closing) {
-    Entry entry{.complete_until = time_s,
-                .hits = extract_before(held_.hits, time_s, &Hit::time),
-                .impulses = extract_before(held_.impulses, time_s, std::identity()),
-                .groups = extract_before(held_.groups, time_s, [](const Group& group) { return group.best.time; }),
-                .candidates = extract_before(held_.candidates, time_s, &Candidate::time_s)};
+Records Chronicle::take_before(std::int64_t sample, double time_s, bool closing) {
+    Records records{.noise = extract_before(held_.noise, time_s, &NoiseRecord::start_s),
+                    .hits = extract_before(held_.hits, time_s, &Hit::time),
+                    .hits_until = time_s,
+                    .groups = extract_before(held_.groups, time_s, [](const Group& group) { return group.best.time; }),
+                    .candidates = extract_before(held_.candidates, time_s, &Candidate::time_s)};
     // A measurement that straddles the end of a part goes into both.
     for (auto& [measurement, stored] : measurements_) {
         if (!stored && span_of(measurement).first < time_s) {
-            entry.measurements.push_back(measurement);
+            records.measurements.push_back(measurement);
             stored = true;
         }
         stored = stored && !closing;
@@ -152,7 +124,7 @@ Entry Chronicle::take_before(std::int64_t sample, double time_s, bool closing) {
     const auto give = [&](MaskedRegion region) {
         region.first_sample = std::max(region.first_sample, part_start_.sample);
         region.end_sample = std::min(region.end_sample, sample);
-        if (region.first_sample < region.end_sample) entry.masks.push_back(region);
+        if (region.first_sample < region.end_sample) records.masks.push_back(region);
     };
     for (const MaskedRegion& region : held_.masks) {
         if (closing || region.end_sample <= sample) give(region);
@@ -160,7 +132,7 @@ Entry Chronicle::take_before(std::int64_t sample, double time_s, bool closing) {
     std::erase_if(held_.masks, [&](const MaskedRegion& region) { return region.end_sample <= sample; });
     if (closing) std::ranges::for_each(held_.open_masks, give);
     while (tallies_.size() > 1 && tallies_[1].sample <= std::min(sample, settled_.sample)) tallies_.pop_front();
-    return entry;
+    return records;
 }
 
 void Chronicle::settle(std::int64_t sample, bool closing, double time_s) {
@@ -172,13 +144,12 @@ void Chronicle::settle(std::int64_t sample, bool closing, double time_s) {
     const double seconds = observation_->seconds(sample - before.sample);
     const double searched_s = std::clamp(settled_.searched_s - before.searched_s, 0.0, seconds);
     totals_ = {totals_.searched_s + searched_s, totals_.masked_s + (seconds - searched_s)};
-    Entry entry = take_before(sample, time_s, closing);
-    for (Candidate& candidate : entry.candidates) candidate.id = ++last_id_;
-    part_hits_ += std::ssize(entry.hits);
-    shift(entry, -observation_->seconds(part_start_.sample));
+    Records records = take_before(sample, time_s, closing);
+    for (Candidate& candidate : records.candidates) candidate.id = ++last_id_;
+    part_hits_ += std::ssize(records.hits);
     extent_.first_sample = part_start_.sample;
     extent_.samples = sample - part_start_.sample;
-    archive_.add(Instalment{observation_, extent_, std::move(entry), summary(), closing});
+    archive_.add(Instalment{observation_, extent_, std::move(records), summary(), closing});
     if (!closing) return;
     part_start_ = settled_;
     part_hits_ = 0;
@@ -189,13 +160,12 @@ Summary Chronicle::summary() const {
     const Header& header = observation_->header;
     const double mhz_s = settled_.mhz_s - part_start_.mhz_s;
     Summary summary;
-    summary.device = latest_.device;
     summary.seconds_read = observation_->seconds(settled_.sample - part_start_.sample);
     summary.seconds_searched = std::clamp(settled_.searched_s - part_start_.searched_s, 0.0, summary.seconds_read);
     summary.bandwidth_mhz = summary.seconds_searched > 0 ? mhz_s / summary.seconds_searched : 0;
     summary.masked_share = std::max(1 - mhz_s / (summary.seconds_read * header.channel_mhz * header.channels()), 0.0);
     summary.hits = part_hits_;
-    summary.bandpass = latest_.bandpass;
+    summary.bandpass = extent_.bandpass;
     summary.wall_s = std::chrono::duration<double>(Clock::now() - part_began_).count();
     return summary;
 }

@@ -5,28 +5,30 @@
 #include <memory>
 
 #include "pipeline/live/ingest/archive.hpp"
+#include "pipeline/search/totals.hpp"
 
 namespace hd::ingest {
 
-/// Cuts the journal of an unbroken search into parts, at whole multiples of a length from the observation's start.
+/// Cuts the records of an unbroken search into parts, at whole multiples of a length from the observation's start.
 ///
 /// A pulse's hits, its measurement and its candidate come seconds apart. All are held back until everything about
 /// their time is final, so that they land in one part, and a store that is cut off holds a whole stretch of the search.
-class Chronicle final : public Journal {
+class Chronicle final : public Sink {
 public:
     struct Totals {
         double searched_s = 0, masked_s = 0;
     };
 
-    /// The search's sample 0 is the observation's sample `offset`. What lies before `earlier` is discarded.
-    Chronicle(Archive& archive, std::shared_ptr<const Observation> observation, std::int64_t offset, Bookmark earlier,
+    /// The search begins at sample `first`. What lies before `earlier` is discarded.
+    Chronicle(Archive& archive, std::shared_ptr<const Observation> observation, std::int64_t first, Bookmark earlier,
               double part_s);
 
     void begin(const Extent& extent) override;
-    void add(Entry entry, const Summary& so_far) override;
+    void take(const Records& records) override;
     /// Closes the last part, once the search has ended or failed.
     Bookmark close();
 
+    [[nodiscard]] const Summary& so_far() const { return search_->summary(); }
     [[nodiscard]] bool begun() const { return begun_; }
     /// Of all that the archive has been given.
     [[nodiscard]] Totals totals() const { return totals_; }
@@ -45,28 +47,27 @@ private:
     };
 
     [[nodiscard]] Tally tally_at(std::int64_t sample) const;
-    Entry take_before(std::int64_t sample, double time_s, bool closing);
+    Records take_before(std::int64_t sample, double time_s, bool closing);
     void settle(std::int64_t sample, bool closing, double time_s);
     void rotate_before(std::int64_t sample);
     [[nodiscard]] Summary summary() const;
 
     Archive& archive_;
     std::shared_ptr<const Observation> observation_;
-    std::int64_t offset_, part_samples_;
+    std::int64_t part_samples_;
     double discard_before_s_;
     std::int64_t last_id_;
     bool begun_ = false, ended_ = false;
     Extent extent_;
 
-    // All these count from the observation's start.
-    Entry held_;
+    Records held_;
     std::vector<Held> measurements_;
     std::deque<Tally> tallies_;  ///< after each step of the search, from the last that is not after settled_
     Tally part_start_, settled_;
     bool counting_ = false;  ///< the search has come to the first part
     std::int64_t part_hits_ = 0;
     Clock::time_point part_began_ = Clock::now();
-    Summary latest_;
+    std::optional<hd::Totals> search_;
     Totals totals_;
 };
 

@@ -13,7 +13,7 @@
 #include "pipeline/results/export/formats.hpp"
 #include "pipeline/results/export/hdf5.hpp"
 #include "pipeline/results/export/voevent.hpp"
-#include "pipeline/search/searcher.hpp"
+#include "pipeline/search/device/choice.hpp"
 
 namespace hd {
 namespace {

@@ -81,8 +81,8 @@ std::vector<bool> mostly_masked(std::span<const MaskedRegion> regions, SampleRan
 std::vector<MaskedRegion> channel_masks(const ExportJob& job) {
     if (!job.options.mask) return {};
     std::vector<MaskedRegion> regions = job.observation.origin.extent.user_mask;
-    Store(job.observation.store).each_stretch(false, [&](const Entry& entry) {
-        regions.insert(regions.end(), entry.masks.begin(), entry.masks.end());
+    Store(job.observation.store).each_stretch(false, [&](const Records& records) {
+        regions.insert(regions.end(), records.masks.begin(), records.masks.end());
     });
     std::erase_if(regions,
                   [&](const MaskedRegion& r) { return r.end_channel - r.first_channel >= job.header().channels(); });

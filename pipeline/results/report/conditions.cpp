@@ -98,8 +98,8 @@ Conditions::Conditions(const Observation& observation) {
     const Extent& extent = store.origin().extent;
     if (const std::int64_t samples = std::llround(observation.summary.seconds_read / header.tsamp); samples > 0) {
         MaskGrid grid(header, extent.first_sample, samples);
-        store.each_stretch(false, [&](const Entry& entry) {
-            for (const MaskedRegion& region : entry.masks) grid.add(region);
+        store.each_stretch(false, [&](const Records& records) {
+            for (const MaskedRegion& region : records.masks) grid.add(region);
         });
         mask = grid.image(observation);
     }

@@ -26,16 +26,16 @@ struct Strip {
 
 /// From the lowest frequency up.
 std::vector<Strip> strips_of(const Candidate& candidate, const Cutout& cutout, const Band& band) {
-    const int per = (band.group_count() + cutout.bands - 1) / cutout.bands;
+    const int per = (band.coarse_count() + cutout.bands - 1) / cutout.bands;
     std::vector<Strip> strips;
-    for (int first = 0; first < band.group_count(); first += per) {
-        const int end = std::min(first + per, band.group_count());
+    for (int first = 0; first < band.coarse_count(); first += per) {
+        const int end = std::min(first + per, band.coarse_count());
         const auto [low, high] = band.edges_mhz(first, end);
         auto values = std::span(cutout.values).subspan(strips.size() * cutout.bins, cutout.bins);
         if (std::ranges::adjacent_find(values, std::not_equal_to()) == values.end()) values = {};
         const float shared = std::min(high, candidate.freq_high_mhz) - std::max(low, candidate.freq_low_mhz);
         const float narrower = std::min(high - low, candidate.freq_high_mhz - candidate.freq_low_mhz);
-        strips.push_back({low, high, (band.groups[first].delay + band.groups[end - 1].delay) / 2, values,
+        strips.push_back({low, high, (band.coarse[first].delay + band.coarse[end - 1].delay) / 2, values,
                           !values.empty() && shared >= narrower / 2});
     }
     std::ranges::reverse(strips);
@@ -71,13 +71,13 @@ struct Gaps {
 /// Draws one candidate. Times within it are in bins of the cut-out, from where the first begins.
 class Painter {
 public:
-    Painter(const Candidate& candidate, const Cutout& cutout, const Band& band, const Gaps& gaps, double first_s)
+    Painter(const Candidate& candidate, const Cutout& cutout, const Band& band, const Gaps& gaps)
         : candidate_(candidate),
           gaps_(gaps),
           strips_(strips_of(candidate, cutout, band)),
           bins_(cutout.bins),
           bin_s_(cutout.bin_s),
-          centre_((candidate.time_s - first_s - cutout.first_s) / cutout.bin_s),
+          centre_((candidate.time_s - cutout.first_s) / cutout.bin_s),
           width_(static_cast<int>(std::clamp<long>(std::lround(candidate.width_s / cutout.bin_s), 1, bins_ / 4))),
           noise_(candidate.features.noise > 0 ? candidate.features.noise : 1) {
         std::ranges::copy_if(strips_, std::back_inserter(own_), &Strip::in_band);
@@ -208,14 +208,13 @@ std::vector<Portrait> portray(const Digest& digest, std::span<const std::size_t>
         const Store store(digest.observations[observation].store);
         const Band band(store.origin().header, store.origin().extent.user_mask);
         const Gaps gaps(band);
-        const double first_s = digest.observations[observation].first_s;
         const auto candidate = [&](std::size_t i) -> const Candidate& { return digest.rows[rows[own[i]]].candidate; };
         std::vector<Cutout> cutouts(own.size());
         for (std::size_t i = 0; i < own.size(); ++i) cutouts[i] = store.cutout(candidate(i));
         tbb::parallel_for(std::size_t{0}, own.size(), [&](std::size_t i) {
             const Cutout& cutout = cutouts[i];
             if (cutout.bands < 1 || cutout.bins < 4 || !(cutout.bin_s > 0)) return;
-            portraits[own[i]] = Painter(candidate(i), cutout, band, gaps, first_s).paint();
+            portraits[own[i]] = Painter(candidate(i), cutout, band, gaps).paint();
         });
     }
     return portraits;

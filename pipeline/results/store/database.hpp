@@ -32,10 +32,10 @@ public:
     public:
         Row(const Database& owner, SQLite::Statement& statement) : owner_(owner), statement_(statement) {}
 
-        /// Reads the next columns.
+        /// Reads the next columns. Values past the last, which an earlier format lacks, stay as they are.
         template <class... Values>
         void read(Values&... values) {
-            (take(statement_.getColumn(column_++), values), ...);
+            ((column_ < statement_.getColumnCount() ? take(statement_.getColumn(column_++), values) : void()), ...);
         }
 
     private:

@@ -23,7 +23,7 @@ static_assert(sizeof(PackedHit) == 28 && sizeof(MaskedRegion) == 24 && sizeof(Fo
 
 auto columns(auto& h, const Header& /*type*/) {
     return std::tie(h.file, h.format, h.source_name, h.telescope, h.ra_deg, h.dec_deg, h.beam, h.start.mjd,
-                    h.start.seconds, h.tsamp, h.samples, h.channel_mhz, h.freq_mhz);
+                    h.start.seconds, h.tsamp, h.samples, h.channel_mhz, h.freq_mhz, h.removed_dm, h.coherent_dm);
 }
 
 auto columns(auto& e, const Extent& /*type*/) { return std::tie(e.first_sample, e.samples, e.trigger, e.user_mask); }
@@ -32,6 +32,9 @@ auto columns(auto& s, const Summary& /*type*/) {
     return std::tie(s.seconds_read, s.seconds_searched, s.bandwidth_mhz, s.masked_share, s.hits, s.bandpass);
 }
 
+auto columns(auto& n, const NoiseRecord& /*type*/) {
+    return std::tie(n.start_s, n.end_s, n.sample_s, n.spectra, n.removed, n.variance, n.clipped_share);
+}
 auto columns(auto& h, const Hit& /*type*/) {
     return std::tie(h.time, h.dm, h.width, h.snr, h.delay_top, h.delay_bottom);
 }

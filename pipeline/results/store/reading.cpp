@@ -25,6 +25,7 @@ Settings read_settings(Database& database, const char* stage) {
         row.read(items[name].emplace_back());
     };
     database.each("SELECT name, value FROM settings WHERE stage = ? ORDER BY rowid", take, stage);
+    items.erase("one_pass");  // of format 1
     Settings settings;
     try {
         for (const auto& [name, values] : items) find_setting(name).assign(settings, values);
@@ -62,8 +63,12 @@ void Store::check_format() const {
     const std::int64_t found = database_->number("PRAGMA user_version");
     if (found > format) {
         throw InputError(name + " is in format " + std::to_string(found) + ", but hodr " + std::string(version) +
-                         " reads only format " + std::to_string(format) + ". Use a newer hodr.");
+                         " reads only up to format " + std::to_string(format) + ". Use a newer hodr.");
     }
+}
+
+bool Store::has_table(const char* name) const {
+    return database_->number(std::string("SELECT count(*) FROM sqlite_master WHERE name = '") + name + "'") > 0;
 }
 
 void Store::read_origin() {
@@ -106,18 +111,19 @@ Summary Store::summary() const {
 
 bool Store::complete() const { return database_->number("SELECT complete FROM run") != 0; }
 
-void Store::each_stretch(bool with_hits, const std::function<void(const Entry&)>& visit) const {
-    Entry entry;
+void Store::each_stretch(bool with_hits, const std::function<void(const Records&)>& visit) const {
+    Records records;
     std::vector<PackedHit> packed;
     const std::string hits = with_hits ? "hits" : "NULL";
-    database_->each("SELECT complete_until, impulses, masks, " + hits + " FROM stretches ORDER BY rowid",
-                    [&](Row& row) {
-                        row.read(entry.complete_until, entry.impulses, entry.masks, packed);
-                        entry.hits.clear();
-                        for (const PackedHit& h : packed)
-                            entry.hits.push_back({h.time, h.dm, h.width, h.snr, h.delay_top, h.delay_bottom});
-                        visit(entry);
-                    });
+    database_->each("SELECT complete_until, masks, " + hits + " FROM stretches ORDER BY rowid", [&](Row& row) {
+        row.read(records.hits_until, records.masks, packed);
+        records.hits_until += start_s();
+        records.hits.clear();
+        for (const PackedHit& h : packed) {
+            records.hits.push_back({h.time + start_s(), h.dm, h.width, h.snr, h.delay_top, h.delay_bottom});
+        }
+        visit(records);
+    });
 }
 
 std::vector<Group> Store::groups() const {
@@ -125,7 +131,8 @@ std::vector<Group> Store::groups() const {
     database_->each("SELECT * FROM groups ORDER BY rowid", [&](Row& row) {
         Group& group = groups.emplace_back();
         read(row, group.best, group.members);
-        const Hit& hit = group.best;
+        Hit& hit = group.best;
+        hit.time += start_s();
         if (!std::isfinite(hit.time + hit.dm + hit.width + hit.snr)) database_->damaged("a group lacks a value");
     });
     return groups;
@@ -137,11 +144,13 @@ std::map<Hit, Measurement, HitOrder> Store::measurements() const {
         std::int64_t id = 0;
         row.read(id);
         read(row, by_id[id].hit, by_id[id].threshold);
+        by_id[id].hit.time += start_s();
     });
     database_->each("SELECT * FROM events ORDER BY id", [&](Row& row) {
         Event event;
         std::int64_t id = 0;
-        read(row, event.candidate, event.candidate.event, id, event.threshold, event.dispersion_snr, event.understudy);
+        read(row, event.candidate, event.candidate.event, id, event.threshold, event.dispersion_snr, event.extra);
+        event.candidate.time_s += start_s();
         if (!by_id.contains(id) || !std::isfinite(event.candidate.time_s)) database_->damaged("an event lacks a value");
         by_id[id].events.push_back(std::move(event));
     });
@@ -150,12 +159,12 @@ std::map<Hit, Measurement, HitOrder> Store::measurements() const {
     return by_hit;
 }
 
-void Store::fill(Event& event, std::size_t groups) const {
+void Store::fill(Event& event, std::size_t channels) const {
     event.candidate.cutout = cutout(event.candidate);
     database_->each(
         "SELECT footprint FROM cutouts WHERE event = ?", [&](Row& row) { row.read(event.footprint); },
         event.candidate.event);
-    if (event.footprint.size() != groups) database_->damaged("an event's footprint does not fit the band");
+    if (event.footprint.size() != channels) database_->damaged("an event's footprint does not fit the band");
 }
 
 Cutout Store::cutout(const Candidate& candidate) const {
@@ -165,6 +174,7 @@ Cutout Store::cutout(const Candidate& candidate) const {
         float step = 0;
         std::vector<std::uint8_t> levels;
         row.read(cutout.bands, cutout.bins, cutout.first_s, cutout.bin_s, zero, step, levels);
+        cutout.first_s += start_s();
         if (std::ssize(levels) != std::int64_t{cutout.bands} * cutout.bins)
             database_->damaged("a cut-out is cut short");
         cutout.values.resize(levels.size());
@@ -187,6 +197,24 @@ std::vector<Candidate> Store::candidates() const {
         if (origin_.header.channels() == 0) c.table_sample = sample.value_or(-1);
     });
     return candidates;
+}
+
+std::vector<Candidate> Store::open_triggers() const {
+    std::vector<Candidate> triggers;
+    if (!has_table("triggers")) return triggers;
+    database_->each("SELECT * FROM triggers WHERE state = 'provisional' ORDER BY number", [&](Row& row) {
+        Candidate& sent = triggers.emplace_back();
+        std::string state;
+        read(row, sent, sent.trigger, state, sent.id, sent.members);
+    });
+    return triggers;
+}
+
+std::vector<NoiseRecord> Store::noise() const {
+    std::vector<NoiseRecord> records;
+    if (has_table("noise"))
+        database_->each("SELECT * FROM noise ORDER BY rowid", [&](Row& row) { read(row, records.emplace_back()); });
+    return records;
 }
 
 std::vector<Kinship> Store::families() const {

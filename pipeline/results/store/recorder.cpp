@@ -12,15 +12,17 @@ constexpr std::size_t most_queued_bytes = 64 << 20;
 
 }  // namespace
 
-std::size_t bytes_of(const Entry& entry) {
-    std::size_t bytes = sizeof(Entry) + (entry.hits.size() + entry.masks.size()) * sizeof(Hit);
-    for (const Measurement& measurement : entry.measurements) {
+std::size_t bytes_of(const Records& records) {
+    std::size_t bytes = sizeof(Records) + (records.hits.size() + records.masks.size()) * sizeof(Hit);
+    for (const Measurement& measurement : records.measurements) {
         for (const Event& event : measurement.events) bytes += event.candidate.cutout.values.size() * sizeof(float);
     }
     return bytes;
 }
 
 void Recorder::begin(const Extent& extent) {
+    next_.begin(extent);
+    totals_.emplace(origin_.header, extent);
     origin_.extent = extent;
     writer_ = std::thread([this] {
         try {
@@ -33,14 +35,17 @@ void Recorder::begin(const Extent& extent) {
     });
 }
 
-void Recorder::add(Entry entry, const Summary& so_far) {
-    for (Candidate& candidate : entry.candidates) candidate.cutout = {};  // its event has it
+void Recorder::take(const Records& records) {
+    next_.take(records);
+    totals_->add(records);
+    Records copy = records;
+    for (Candidate& candidate : copy.candidates) candidate.cutout = {};  // its event has it
     std::unique_lock lock(mutex_);
     change_.wait(lock, [&] { return queued_bytes_ < most_queued_bytes || failure_; });
     if (failure_) std::rethrow_exception(failure_);
-    queued_bytes_ += bytes_of(entry);
-    queue_.push_back(std::move(entry));
-    so_far_ = so_far;
+    queued_bytes_ += bytes_of(copy);
+    queue_.push_back(std::move(copy));
+    so_far_ = totals_->summary();
     change_.notify_all();
 }
 
@@ -51,15 +56,15 @@ void Recorder::write() {
     for (bool last = false; !last;) {
         std::unique_lock lock(mutex_);
         change_.wait_until(lock, due, [&] { return stopping_ || !queue_.empty(); });
-        const std::deque<Entry> entries = std::exchange(queue_, {});
+        const std::deque<Records> waiting = std::exchange(queue_, {});
         const Summary so_far = so_far_;
         queued_bytes_ = 0;
         last = stopping_;
         change_.notify_all();
         lock.unlock();
 
-        for (const Entry& entry : entries) store_->add(entry);
-        uncommitted |= !entries.empty();
+        for (const Records& records : waiting) store_->add(records);
+        uncommitted |= !waiting.empty();
         if (Clock::now() < due) continue;
         if (std::exchange(uncommitted, false)) {
             store_->commit(so_far, false);

@@ -5,15 +5,26 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <tuple>
 #include <vector>
 
+#include "hd/search.hpp"
 #include "pipeline/results/store/identity.hpp"
-#include "pipeline/results/tables/families.hpp"
-#include "pipeline/search/journal.hpp"
 
 namespace hd {
 
 class Database;
+
+/// Orders hits by all their fields, so that a hit can name its group's measurement.
+struct HitOrder {
+    bool operator()(const Hit& a, const Hit& b) const {
+        return std::tie(a.time, a.dm, a.width, a.snr, a.delay_top, a.delay_bottom) <
+               std::tie(b.time, b.dm, b.width, b.snr, b.delay_top, b.delay_bottom);
+    }
+};
+
+/// The `sample` column. Nothing for a row of a table that gives none.
+std::optional<std::int64_t> sample_of(const Candidate& candidate, const Header& header);
 
 /// A data file as it was when it was searched.
 struct DataFile {
@@ -36,16 +47,18 @@ struct Origin {
 
 /// A run.sqlite, as docs/store.md describes it. One thread at a time may use it.
 ///
+/// It takes and gives times from the start of the observation, as records have them. It reads every earlier format.
 /// What is written lasts only once it is committed. Failures are thrown as OutputError or InputError.
 class Store {
 public:
-    static constexpr int format = 1;
+    static constexpr int format = 2;
 
     /// Opens a store to read it. Refuses any other file, and a newer format.
     explicit Store(const std::filesystem::path& path);
     /// Makes a store without results, which is at once committed.
     Store(const std::filesystem::path& path, Origin origin);
-    /// Makes a copy of `from` for a replay with `settings`, without its groups, candidates, families and sources.
+    /// Makes a copy of `from` for a replay with `settings`, in the present format, and without its groups,
+    /// candidates, families and sources.
     Store(const std::filesystem::path& path, Store& from, const Settings& settings);
     Store(const Store&) = delete;
     Store& operator=(const Store&) = delete;
@@ -54,7 +67,7 @@ public:
     /// Whether a file begins as an SQLite database does.
     static bool recognises(const std::filesystem::path& path);
 
-    void add(const Entry& entry);
+    void add(const Records& records);
     void add(const Candidate& candidate);
     void add(std::span<const Kinship> families);
     void add(std::span<const Identity> identities);
@@ -70,27 +83,35 @@ public:
     [[nodiscard]] Summary summary() const;
     [[nodiscard]] bool complete() const;
 
-    /// Calls `visit` with each stretch's masks and impulses, and its hits if they are wanted.
-    void each_stretch(bool with_hits, const std::function<void(const Entry&)>& visit) const;
+    /// Calls `visit` with each stretch's masks, and its hits if they are wanted.
+    void each_stretch(bool with_hits, const std::function<void(const Records&)>& visit) const;
     [[nodiscard]] std::vector<Group> groups() const;
     /// The latest of each hit. Its events have no footprints or cut-outs.
     [[nodiscard]] std::map<Hit, Measurement, HitOrder> measurements() const;
-    /// Gives an event its footprint, which must have `groups` groups, and its cut-out.
-    void fill(Event& event, std::size_t groups) const;
+    /// Gives an event its footprint, which must have so many coarse `channels`, and its cut-out.
+    void fill(Event& event, std::size_t channels) const;
     [[nodiscard]] std::int64_t last_event() const;
 
     /// Accepted and rejected, in the order of their ids, without cut-outs.
     [[nodiscard]] std::vector<Candidate> candidates() const;
-    /// Empty if the candidate was not measured. Its times count from origin().extent.first_sample.
+    /// Empty if the candidate was not measured.
     [[nodiscard]] Cutout cutout(const Candidate& candidate) const;
+    /// The provisional candidates that were neither confirmed nor withdrawn, in the order in which they came.
+    [[nodiscard]] std::vector<Candidate> open_triggers() const;
+    [[nodiscard]] std::vector<NoiseRecord> noise() const;
     [[nodiscard]] std::vector<Kinship> families() const;
     /// Of the candidates that are named or repeat, in the order of their ids.
     [[nodiscard]] std::vector<Identity> identities() const;
 
 private:
-    void add_stretches(const Entry& entry);
+    void add_stretches(const Records& records);
     void add(const Measurement& measurement);
     void check_format() const;
+    [[nodiscard]] bool has_table(const char* name) const;
+    /// s. All times but those of candidates are stored from here.
+    [[nodiscard]] double start_s() const {
+        return static_cast<double>(origin_.extent.first_sample) * origin_.header.tsamp;
+    }
     void read_origin();
 
     std::unique_ptr<Database> database_;

@@ -1,13 +1,14 @@
+#include <spdlog/fmt/fmt.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "hd/version.hpp"
 #include "pipeline/base/io/file.hpp"
 #include "pipeline/base/time/utc.hpp"
 #include "pipeline/results/store/database.hpp"
 #include "pipeline/results/store/layout.hpp"
-#include "pipeline/results/tables/tables.hpp"
 
 namespace hd {
 namespace {
@@ -21,35 +22,58 @@ constexpr std::size_t most_hits = 1 << 20;
 
 const std::string hit_columns = "time_s REAL, dm REAL, width_s REAL, snr REAL, delay_top REAL, delay_bottom REAL";
 
-std::string schema() {
+/// Each table's name and columns. A later format only adds tables, and columns after the last.
+std::vector<std::pair<std::string, std::string>> schema() {
     std::string fitted =
         "time_s REAL, snr REAL, snr_boxcar REAL, dm REAL, dm_error REAL, width_s REAL, freq_low_mhz REAL, "
         "freq_high_mhz REAL";
     for (const auto& field : Features::fields()) fitted.append(", ").append(field.name).append(" REAL");
-    return "PRAGMA page_size = 16384; BEGIN; PRAGMA application_id = " + std::to_string(application_id) +
-           "; PRAGMA user_version = " + std::to_string(Store::format) + R"(;
-CREATE TABLE header(file TEXT, format TEXT, source_name TEXT, telescope TEXT, ra_deg REAL, dec_deg REAL, beam INTEGER,
-  start_mjd INTEGER, start_s REAL, tsamp REAL, samples INTEGER, channel_mhz REAL, freq_mhz BLOB);
-CREATE TABLE files(path TEXT, bytes INTEGER, modified_ns INTEGER);
-CREATE TABLE search(version TEXT, first_sample INTEGER, samples INTEGER, trigger_snr REAL, user_mask BLOB);
-CREATE TABLE settings(stage TEXT, name TEXT, value TEXT);
-CREATE TABLE run(id INTEGER PRIMARY KEY, version TEXT, complete INTEGER, seconds_read REAL, seconds_searched REAL,
-  bandwidth_mhz REAL, masked_share REAL, hits INTEGER, bandpass BLOB);
-CREATE TABLE stretches(complete_until REAL, impulses BLOB, masks BLOB, hits BLOB);
-CREATE TABLE groups(members INTEGER, )" +
-           hit_columns + R"();
-CREATE TABLE measurements(id INTEGER PRIMARY KEY, threshold REAL, )" +
-           hit_columns + R"();
-CREATE TABLE events(id INTEGER PRIMARY KEY, measurement INTEGER, threshold REAL, dispersion_snr REAL,
-  understudy INTEGER, )" +
-           fitted + R"();
-CREATE TABLE cutouts(event INTEGER PRIMARY KEY, bands INTEGER, bins INTEGER, first_s REAL, bin_s REAL, zero REAL,
-  step REAL, levels BLOB, footprint BLOB);
-CREATE TABLE candidates(id INTEGER PRIMARY KEY, event INTEGER, reason TEXT, members INTEGER, mjd REAL, sample INTEGER,
-  )" + fitted +
-           R"();
-CREATE TABLE sources(id INTEGER PRIMARY KEY, known TEXT, repeater INTEGER);
-CREATE TABLE families(id INTEGER PRIMARY KEY, family INTEGER, map_x REAL, map_y REAL))";
+    return {
+        {"header",
+         "file TEXT, format TEXT, source_name TEXT, telescope TEXT, ra_deg REAL, dec_deg REAL, beam INTEGER, start_mjd "
+         "INTEGER, "
+         "start_s REAL, tsamp REAL, samples INTEGER, channel_mhz REAL, freq_mhz BLOB, removed_dm REAL, coherent_dm "
+         "REAL"},
+        {"files", "path TEXT, bytes INTEGER, modified_ns INTEGER"},
+        {"search", "version TEXT, first_sample INTEGER, samples INTEGER, trigger_snr REAL, user_mask BLOB"},
+        {"settings", "stage TEXT, name TEXT, value TEXT"},
+        {"run",
+         "id INTEGER PRIMARY KEY, version TEXT, complete INTEGER, seconds_read REAL, seconds_searched REAL, "
+         "bandwidth_mhz REAL, masked_share REAL, hits INTEGER, bandpass BLOB"},
+        {"stretches", "complete_until REAL, impulses BLOB, masks BLOB, hits BLOB"},
+        {"noise",
+         "start_s REAL, end_s REAL, sample_s REAL, spectra REAL, removed REAL, variance REAL, clipped_share REAL"},
+        {"groups", "members INTEGER, " + hit_columns},
+        {"measurements", "id INTEGER PRIMARY KEY, threshold REAL, " + hit_columns},
+        {"events",
+         "id INTEGER PRIMARY KEY, measurement INTEGER, threshold REAL, dispersion_snr REAL, understudy INTEGER, " +
+             fitted},
+        {"cutouts",
+         "event INTEGER PRIMARY KEY, bands INTEGER, bins INTEGER, first_s REAL, bin_s REAL, zero REAL, step REAL, "
+         "levels BLOB, footprint BLOB"},
+        {"triggers", "number INTEGER PRIMARY KEY, state TEXT, candidate INTEGER, members INTEGER, " + fitted},
+        {"candidates",
+         "id INTEGER PRIMARY KEY, event INTEGER, reason TEXT, members INTEGER, mjd REAL, sample INTEGER, " + fitted},
+        {"sources", "id INTEGER PRIMARY KEY, known TEXT, repeater INTEGER"},
+        {"families", "id INTEGER PRIMARY KEY, family INTEGER, map_x REAL, map_y REAL"}};
+}
+
+/// Begins a transaction that makes whatever tables and columns of the present format are lacking.
+void bring_up_to_date(Database& database) {
+    database.script("BEGIN; PRAGMA application_id = " + std::to_string(application_id) +
+                    "; PRAGMA user_version = " + std::to_string(Store::format));
+    const bool is_new = database.number("SELECT count(*) FROM sqlite_master") == 0;
+    for (const auto& [table, columns] : schema()) {
+        std::int64_t known = is_new ? 0 : database.number("SELECT count(*) FROM pragma_table_info('" + table + "')");
+        if (known == 0) {
+            database.script(fmt::format("CREATE TABLE {}({})", table, columns));
+            continue;
+        }
+        for (const auto column : std::views::split(columns, ',') | std::views::drop(known)) {
+            database.script(
+                fmt::format("ALTER TABLE {} ADD {} DEFAULT 0", table, std::string_view(column.begin(), column.end())));
+        }
+    }
 }
 
 /// Adds a row of the `first` values, followed by the columns of `record`.
@@ -69,7 +93,7 @@ void write_settings(Database& database, const char* stage, const Settings& setti
 }
 
 /// Rounds a cut-out to 256 levels between its least and its greatest value.
-void write_cutout(Database& database, const Event& event) {
+void write_cutout(Database& database, const Event& event, double start_s) {
     const Cutout& cutout = event.candidate.cutout;
     float least = 0;
     float greatest = 0;
@@ -83,11 +107,18 @@ void write_cutout(Database& database, const Event& event) {
         const float level = (value - least) / step + 0.5F;
         return static_cast<std::uint8_t>(level < 255 ? level : 255);
     });
-    database.insert("cutouts", event.candidate.event, cutout.bands, cutout.bins, cutout.first_s, cutout.bin_s, least,
-                    step, levels, event.footprint);
+    database.insert("cutouts", event.candidate.event, cutout.bands, cutout.bins, cutout.first_s - start_s, cutout.bin_s,
+                    least, step, levels, event.footprint);
 }
 
 }  // namespace
+
+std::optional<std::int64_t> sample_of(const Candidate& candidate, const Header& header) {
+    if (candidate.table_sample >= 0) return candidate.table_sample;
+    if (header.tsamp <= 0) return {};
+    // From the time as printed, so that a reader who divides it by tsamp gets the same sample.
+    return static_cast<std::int64_t>(std::floor(std::round(candidate.time_s * 1e9) / 1e9 / header.tsamp));
+}
 
 DataFile DataFile::at(const fs::path& path) {
     struct stat status = {};
@@ -98,7 +129,8 @@ DataFile DataFile::at(const fs::path& path) {
 Store::Store(const fs::path& path, Origin origin)
     : database_(std::make_unique<Database>(path, Database::Use::write)), origin_(std::move(origin)) {
     Database& database = *database_;
-    database.script(schema());
+    database.script("PRAGMA page_size = 16384");
+    bring_up_to_date(database);
     insert(database, "header", origin_.header);
     for (const DataFile& file : origin_.files)
         database.insert("files", file.path.string(), file.bytes, file.modified_ns);
@@ -111,33 +143,38 @@ Store::Store(const fs::path& path, Origin origin)
 Store::Store(const fs::path& path, Store& from, const Settings& settings)
     : database_(std::make_unique<Database>(path, Database::Use::write)), origin_(from.origin_) {
     database_->copy(*from.database_);
-    database_->script("BEGIN; DELETE FROM groups; DELETE FROM candidates; DELETE FROM families; DELETE FROM sources");
+    bring_up_to_date(*database_);
+    database_->script("DELETE FROM groups; DELETE FROM candidates; DELETE FROM families; DELETE FROM sources");
     set(settings);
 }
 
-void Store::add_stretches(const Entry& entry) {
-    if (entry.hits.empty() && entry.impulses.empty() && entry.masks.empty()) return;
-    const auto packed = [](std::span<const Hit> hits) {
+void Store::add_stretches(const Records& records) {
+    if (records.hits.empty() && records.masks.empty()) return;
+    const auto packed = [&](std::span<const Hit> hits) {
         std::vector<PackedHit> out;
         out.reserve(hits.size());
-        for (const Hit& h : hits) out.push_back({h.time, h.dm, h.width, h.snr, h.delay_top, h.delay_bottom});
+        for (const Hit& h : hits)
+            out.push_back({h.time - start_s(), h.dm, h.width, h.snr, h.delay_top, h.delay_bottom});
         return out;
     };
     const std::vector<char> none;
-    std::span<const Hit> hits = entry.hits;
+    std::span<const Hit> hits = records.hits;
     for (; hits.size() > most_hits; hits = hits.subspan(most_hits)) {
         database_->insert("stretches", -HUGE_VAL, none, none, packed(hits.first(most_hits)));
     }
-    database_->insert("stretches", entry.complete_until, entry.impulses, entry.masks, packed(hits));
+    database_->insert("stretches", records.hits_until - start_s(), none, records.masks, packed(hits));
 }
 
 void Store::add(const Measurement& measurement) {
+    Hit hit = measurement.hit;
+    hit.time -= start_s();
     const std::int64_t id =
-        insert(*database_, "measurements", measurement.hit, std::optional<std::int64_t>(), measurement.threshold);
+        insert(*database_, "measurements", hit, std::optional<std::int64_t>(), measurement.threshold);
     for (const Event& event : measurement.events) {
-        insert(*database_, "events", event.candidate, event.candidate.event, id, event.threshold, event.dispersion_snr,
-               event.understudy);
-        write_cutout(*database_, event);
+        Candidate fit = event.candidate;
+        fit.time_s -= start_s();
+        insert(*database_, "events", fit, fit.event, id, event.threshold, event.dispersion_snr, event.extra);
+        write_cutout(*database_, event, start_s());
     }
 }
 
@@ -147,13 +184,28 @@ void Store::add(const Candidate& candidate) {
     insert(*database_, "candidates", candidate, candidate.id,
            candidate.event > 0 ? std::optional(candidate.event) : std::nullopt, candidate.reason, candidate.members,
            mjd, sample_of(candidate, header));
+    if (candidate.trigger == 0) return;
+    database_->each(
+        "UPDATE triggers SET state = 'final', candidate = ? WHERE number = ?", [](Row&) {}, candidate.id,
+        candidate.trigger);
 }
 
-void Store::add(const Entry& entry) {
-    add_stretches(entry);
-    for (const Group& group : entry.groups) insert(*database_, "groups", group.best, group.members);
-    for (const Measurement& measurement : entry.measurements) add(measurement);
-    for (const Candidate& candidate : entry.candidates) add(candidate);
+void Store::add(const Records& records) {
+    Database& database = *database_;
+    add_stretches(records);
+    for (const NoiseRecord& record : records.noise) insert(database, "noise", record);
+    for (Group group : records.groups) {
+        group.best.time -= start_s();
+        insert(database, "groups", group.best, group.members);
+    }
+    for (const Measurement& measurement : records.measurements) add(measurement);
+    for (const Candidate& sent : records.provisional) {
+        insert(database, "triggers", sent, sent.trigger, "provisional", std::optional<std::int64_t>(), sent.members);
+    }
+    for (const Candidate& candidate : records.candidates) add(candidate);
+    for (const Candidate& gone : records.withdrawn) {
+        database.each("UPDATE triggers SET state = 'withdrawn' WHERE number = ?", [](Row&) {}, gone.trigger);
+    }
 }
 
 void Store::add(std::span<const Identity> identities) {

@@ -5,15 +5,9 @@
 
 #include "hd/candidate.hpp"
 #include "hd/settings.hpp"
+#include "pipeline/results/store/identity.hpp"
 
 namespace hd {
-
-/// A candidate's family, and its place on the t-SNE map.
-struct Kinship {
-    std::int64_t id = 0;
-    std::int32_t family = -1;  ///< from 0 in the order of their first candidates; -1 if it has none
-    float map_x = 0, map_y = 0;
-};
 
 /// Sorts an observation's candidates, accepted and rejected, by their features (docs/replay.md). It works on the CPU,
 /// and gives the same answer for any number of threads.

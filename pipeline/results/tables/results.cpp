@@ -19,6 +19,22 @@ void draft_report(std::span<const std::filesystem::path> stores, const ResultFol
     }
 }
 
+void publish(const Candidate& candidate, Store& store, Sink& sink, Summary& summary) {
+    ++(candidate.reason.empty() ? summary.accepted : summary.rejected);
+    store.add(candidate);
+    sink.candidate(candidate);
+}
+
+Summary publish_again(const Store& from, Store& to, Sink& sink) {
+    Summary summary = from.summary();
+    const Records found{.groups = from.groups()};
+    summary.groups = std::ssize(found.groups);
+    to.add(found);
+    from.each_stretch(false, [&](const Records& records) { sink.masked(records.masks); });
+    for (const Candidate& candidate : from.candidates()) publish(candidate, to, sink, summary);
+    return summary;
+}
+
 Results::Results(const Slot& slot, const Header& header, const Provenance& provenance)
     : watcher_(slot.watcher),
       header_(header),

@@ -23,6 +23,12 @@ struct Slot {
 /// Drafts the report of some stores. It can be made again from them, so a failure is only logged.
 void draft_report(std::span<const std::filesystem::path> stores, const ResultFolder& folder);
 
+/// Counts a final candidate, and gives it to a store and a sink.
+void publish(const Candidate& candidate, Store& store, Sink& sink, Summary& summary);
+
+/// Gives the masks, groups and candidates of a store to its copy `to`, and to `sink`. The summary has no timings.
+Summary publish_again(const Store& from, Store& to, Sink& sink);
+
 /// Makes one observation's folder from what a search or a replay finds, and keeps the run's watcher told.
 class Results final : public Sink {
 public:

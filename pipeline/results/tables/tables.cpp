@@ -22,12 +22,6 @@ double as_printed(double time_s) { return std::round(time_s * 1e9) / 1e9; }
 
 }  // namespace
 
-std::optional<std::int64_t> sample_of(const Candidate& candidate, const Header& header) {
-    if (candidate.table_sample >= 0) return candidate.table_sample;
-    if (header.tsamp <= 0) return {};
-    // From the time as printed, so that a reader who divides it by tsamp gets the same sample.
-    return static_cast<std::int64_t>(std::floor(as_printed(candidate.time_s) / header.tsamp));
-}
 
 std::string path_cell(std::string_view path) { return in_quotes(path, "./"); }
 

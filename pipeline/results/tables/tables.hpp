@@ -9,12 +9,10 @@
 #include "pipeline/base/time/utc.hpp"
 #include "pipeline/results/sources/catalogue.hpp"
 #include "pipeline/results/sources/sightings.hpp"
+#include "pipeline/results/store/store.hpp"
 #include "pipeline/results/tables/folder.hpp"
 
 namespace hd {
-
-/// The `sample` column. Nothing for a row of a table that gives none.
-std::optional<std::int64_t> sample_of(const Candidate& candidate, const Header& header);
 
 /// Quoted cells that no spreadsheet takes for a formula. Where it would, a path gets "./" in front, and text gets "'".
 std::string path_cell(std::string_view path);

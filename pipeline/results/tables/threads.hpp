@@ -2,7 +2,7 @@
 
 #include <tbb/task_arena.h>
 
-#include "pipeline/search/searcher.hpp"
+#include "pipeline/search/device/choice.hpp"
 
 namespace hd {
 

@@ -1,68 +1,62 @@
 #pragma once
 
-#include <deque>
 #include <optional>
 #include <vector>
 
-#include "pipeline/search/clean/common_mode.hpp"
-#include "pipeline/search/clean/masks.hpp"
-#include "pipeline/search/clean/sweeper.hpp"
-#include "pipeline/search/device/cutter.hpp"
+#include "pipeline/search/clean/noise_learner.hpp"
 #include "pipeline/search/device/memory.hpp"
 #include "pipeline/search/plan/plan.hpp"
 
 namespace hd {
 
-/// Takes interference out of the conditioned rows, lag() samples behind the conditioner.
+/// Keeps a model of the noise for each level of the pyramid, and says how to clean it (kernels/clean.hpp).
 ///
-/// It sweeps the sums over groups of channels twice, since one event can hide another or vouch for it, and the second
-/// sweep sees them with the first one's finds masked. Then it follows drift and hum, which any of them would bias.
-/// With one_pass it sweeps once, for shorter events, follows hum from its past, and foresees drift in the unswept sums.
+/// Time is cut into windows, and each window's model is learnt from the probes before it. Only the first window is
+/// waited for, and teaches itself.
 class Cleaner {
 public:
-    Cleaner(const Plan& plan, const Sizes& sizes, Arena& arena);
+    /// The most samples of a level by which ready() trails its data, once its first window has come.
+    static constexpr int lag = kernels::cleaning_reach + kernels::tile_samples;
+    /// Samples in a window of a level.
+    static int window(double sample_s);
 
-    [[nodiscard]] int lag() const { return lag_; }
+    Cleaner(const Plan& plan, const Sizes& sizes, kernels::Backend* backend, Arena& arena);
 
-    void start();
-    /// The sums that it wants of the next piece.
-    [[nodiscard]] kernels::RowSums groups() const;
-    /// Takes note of a piece that the conditioner has just written.
-    void add(const Masks& piece);
-    /// Cleans `rows` as far as it can, which is at most a block further, and says what is masked there.
-    Masks finish(const Ring& rows);
+    void start(std::int64_t first_sample);
+
+    /// Learns from the pyramid, which now reaches sample `end` of level 0, and appends any records that are due. With
+    /// `last`, the data end there, and are followed by zeros.
+    void learn(const Pyramid& pyramid, std::int64_t end, bool last, std::vector<NoiseRecord>& records);
+
+    /// The end of the samples of `level` that can be cleaned; whole tiles.
+    [[nodiscard]] std::int64_t ready(int level) const { return levels_[level].ready; }
+
+    /// The work for some of those, all but its `out` and `variances`. They are at most a step.
+    [[nodiscard]] kernels::Cleaning job(const Pyramid& pyramid, int level, std::int64_t first, std::int64_t end) const;
 
 private:
-    void level_groups();
-    void mask_unsettled(std::int64_t end);
-    void follow_common_mode(std::int64_t end);
-    void remove_common_mode(const Ring& rows, std::int64_t end);
+    struct Level {
+        int window_bits = 0;
+        int spacing = 0;  ///< of the runs of probes
+        int slots = 0;
+        kernels::NoiseModel* models = nullptr;  ///< on the device
+        std::byte* scratch = nullptr;
 
-    void subtract(const Ring& ring, std::int64_t first, std::vector<std::uint8_t> RowMask::* shares);
-    [[nodiscard]] const Chunk& chunk_at(std::int64_t sample) const {
-        return chunks_[(sample - cleaned_) / plan_.chunk];
-    }
+        std::optional<NoiseLearner> learner;
+        std::int64_t first = 0;  ///< sample
+        std::int64_t ready = 0;
+        std::int64_t probed = 0, modelled = 0;  ///< the next probe, and the next window
+        NoiseRecord sums;
+        int summed = 0;  ///< windows
+    };
+
+    /// The end of the probes that the model of a window is learnt from.
+    [[nodiscard]] static std::int64_t probes_for(const Level& level, std::int64_t window, std::int64_t end);
+    void record(int number, std::int64_t end, std::vector<NoiseRecord>& records);
 
     const Plan& plan_;
     kernels::Backend* backend_;
-    int lag_ = 0;
-    int hum_level_ = 0;
-    int common_ahead_ = 0;           ///< chunks
-    std::vector<Sweeper> sweepers_;  ///< none if cleaning is off
-    Pyramid cleared_;                ///< the sums with all holes in them, from hum_level_ up to whole chunks
-    std::int16_t* levels_ = nullptr;
-    std::uint8_t* shares_ = nullptr;
-
-    /// How far each step has come, from the first to the last.
-    std::int64_t added_ = 0, levelled_ = 0, passed_on_ = 0, followed_ = 0, cleaned_ = 0;
-    std::deque<Chunk> chunks_;  ///< from cleaned_ on; levels are those taken off the sums by the end of each
-    std::array<float, 5> recent_levels_{};
-    float level_before_ = 0;  ///< the level of the chunk before chunks_.front()
-    Finds finds_;
-    bool unsettled_ = false;  ///< whether the chunk before cleaned_ was
-    std::optional<CommonMode> common_;
-    std::vector<std::int16_t> host_levels_;
-    Cutter cutter_;
+    std::vector<Level> levels_;
 };
 
 }  // namespace hd

@@ -1,45 +1,33 @@
 #include "pipeline/search/condition/conditioner.hpp"
 
 #include <algorithm>
-#include <cmath>
 
-#include "pipeline/base/statistics.hpp"
 #include "pipeline/base/time/stopwatch.hpp"
 
 namespace hd {
-namespace {
 
+using kernels::ChunkTables;
 using kernels::Tracker;
 
-/// The baseline's time constant in chunks. It takes half a per cent from a pulse that is one chunk wide.
-constexpr float baseline_chunks = 64;
-
-}  // namespace
-
 Conditioner::Conditioner(const Plan& plan, const Sizes& sizes, int threads, Arena& arena)
-    : plan_(plan),
-      backend_(arena.backend()),
-      piece_(sizes.piece),
-      reader_(plan, sizes, threads, arena),
-      row_of_(arena.copy(plan.band.row_of)),
-      nothing_(std::make_shared<RowMask>(plan.band, std::span<const std::uint8_t>())) {
-    const std::int64_t chunks = std::max(piece_ / plan.chunk, first_window);
-    for (float** table : {&tables_.mean, &tables_.variance, &tables_.scale, &tables_.base, &tables_.slope,
-                          &tables_.level, &tables_.ratio, &tables_.unrest}) {
-        *table = arena.take<float>(chunks * plan.channels);
+    : plan_(plan), backend_(arena.backend()), block_(sizes.block), reader_(plan, sizes, threads, arena) {
+    const std::int64_t channels = plan.channels;
+    const std::int64_t values = std::max(sizes.piece / plan.chunk, first_chunks) * channels;
+    for (float** table :
+         {&tables_.mean, &tables_.variance, &tables_.scale, &tables_.base, &tables_.slope, &tables_.unrest}) {
+        *table = arena.take<float>(values);
     }
-    tables_.valid = arena.take<std::uint8_t>(chunks * plan.channels);
-    means_ = arena.take<kernels::SliceMeans>(chunks * kernels::level_slices);
-    const auto per_channel = [&](std::int64_t count) { return arena.take<float>(count * plan.channels); };
-    tracker_ = {plan.channels,
-                static_cast<float>(plan.chunk),
-                1 / baseline_chunks,
-                per_channel(Tracker::history),
-                per_channel(Tracker::history),
-                per_channel(1),
-                per_channel(1),
-                per_channel(1),
-                per_channel(1)};
+    tables_.blank = arena.take<kernels::Blank>(values);
+    tables_.state = arena.take<std::uint8_t>(values);
+    tracker_ = {plan.channels, static_cast<float>(plan.chunk), arena.take<float>(Tracker::history * channels),
+                arena.take<float>(Tracker::history * channels),
+                arena.take<float>(kernels::Running::members * channels)};
+    slow_.levels = plan.top() + 1 - plan.fast_levels();
+    slow_.channels = plan.channels;
+    slow_.chunk = plan.chunk;
+    slow_.states = arena.take<kernels::SlowLevels::State>(slow_.levels * channels);
+    slow_.starts = arena.take<kernels::SlowLevels::Channel>(channels);
+    slow_.row_of = arena.copy(plan.band.row_of);
 }
 
 kernels::Spectra Conditioner::read() {
@@ -56,110 +44,117 @@ void Conditioner::start(Stretch& stretch, std::span<const MaskedRegion> mask) {
     stretch_ = &stretch;
     user_mask_ = mask;
     user_active_.clear();
-    last_valid_.clear();
-    position_ = slot_ = 0;
+    recorder_.emplace(plan_.channels, plan_.chunk, stretch.first);
+    position_ = stretch.first / plan_.chunk * plan_.chunk;
+    slot_ = 0;
     reading_s_ = 0;
-    const std::int64_t wanted = std::int64_t{plan_.settings.one_pass ? hasty_window : first_window} * plan_.chunk;
-    stretch.await(kernels::round_up<std::int64_t>(wanted, piece_));
-    const std::int64_t window = std::min(stretch.samples, wanted);
-    reader_.start(stretch, window);
+
+    const std::int64_t wanted = position_ + std::int64_t{first_chunks} * plan_.chunk;
+    stretch.await(wanted);
+    reader_.start(stretch, std::min(stretch.end, wanted));
     int chunks = 0;
-    for (std::int64_t done = 0; done < window; done += piece_) {
-        kernels::Spectra spectra = read();
-        spectra.samples = static_cast<int>(std::min<std::int64_t>(spectra.samples, window - done));
-        kernels::ChunkTables rest = tables_;
-        rest.mean += static_cast<std::ptrdiff_t>(chunks) * plan_.channels;
-        rest.variance += static_cast<std::ptrdiff_t>(chunks) * plan_.channels;
+    while (position_ + std::int64_t{chunks} * plan_.chunk < std::min(stretch.end, wanted)) {
+        const kernels::Spectra spectra = read();
+        ChunkTables rest = tables_;
+        const std::ptrdiff_t done = std::ptrdiff_t{chunks} * plan_.channels;
+        rest.mean += done, rest.variance += done, rest.blank += done;
         backend_->measure_chunks(spectra, rest);
         backend_->wait();
         chunks += spectra.chunks();
     }
-    // The window stands in for the time before it: first it fills the history, which then guards the learning.
+    // These chunks stand in for the time before them: first they fill the history, which then guards the learning.
     for (int filled = 0; filled < Tracker::history; filled += chunks) track(chunks);
-    for (float* table : {tracker_.mean, tracker_.variance, tracker_.unrest, tracker_.count}) {
-        backend_->fill(table, 0, plan_.channels * sizeof(float));
-    }
+    const std::size_t channels = plan_.channels;
+    backend_->fill(tracker_.running, 0, kernels::Running::members * channels * sizeof(float));
     track(chunks);
-    bandpass_.resize(plan_.channels);
-    std::vector<float> counts(plan_.channels);
-    backend_->download(bandpass_.data(), tracker_.mean, plan_.channels * sizeof(float));
-    backend_->download(counts.data(), tracker_.count, plan_.channels * sizeof(float));
-    std::ranges::transform(bandpass_, counts, bandpass_.begin(),
-                           [](float level, float count) { return count > 0 ? level : NAN; });
+    backend_->fill(slow_.states, 0, slow_.levels * channels * sizeof(kernels::SlowLevels::State));
+    backend_->fill(slow_.starts, 0, channels * sizeof(kernels::SlowLevels::Channel));
+    slow_.first_chunks = static_cast<float>(chunks);
+
+    std::vector<float> running(kernels::Running::members * channels);
+    backend_->download(running.data(), tracker_.running, running.size() * sizeof(float));
+    Tracker copy = tracker_;
+    copy.running = running.data();
+    bandpass_.clear();
+    for (int c = 0; c < plan_.channels; ++c) {
+        const kernels::Running learnt = kernels::Running::of(copy, c);
+        bandpass_.push_back(learnt.count > 0 ? learnt.mean : NAN);
+    }
 }
 
-/// Sets the table of valid channels. A region that touches a chunk masks all of it.
+/// A region that touches a chunk masks all of it.
 void Conditioner::apply_user_mask(int chunks) {
-    const std::int64_t first = stretch_->first + position_;
-    const std::int64_t end = first + std::int64_t{chunks} * plan_.chunk;
+    const std::int64_t end = position_ + std::int64_t{chunks} * plan_.chunk;
     for (; !user_mask_.empty() && user_mask_.front().first_sample < end; user_mask_ = user_mask_.subspan(1)) {
         user_active_.push_back(user_mask_.front());
     }
-    std::erase_if(user_active_, [&](const MaskedRegion& region) { return region.end_sample <= first; });
-    valid_.assign(static_cast<std::size_t>(chunks) * plan_.channels, 1);
-    if (user_active_.empty()) return backend_->fill(tables_.valid, 1, valid_.size());
+    std::erase_if(user_active_, [&](const MaskedRegion& region) { return region.end_sample <= position_; });
+    states_.assign(static_cast<std::size_t>(chunks) * plan_.channels, ChunkTables::whole);
+    if (user_active_.empty()) return backend_->fill(tables_.state, ChunkTables::whole, states_.size());
     for (const MaskedRegion& region : user_active_) {
-        const std::int64_t last = (std::min(region.end_sample, end) - 1 - first) / plan_.chunk;
-        for (std::int64_t k = std::max<std::int64_t>(region.first_sample - first, 0) / plan_.chunk; k <= last; ++k) {
-            std::fill_n(&valid_[k * plan_.channels + region.first_channel], region.end_channel - region.first_channel,
-                        0);
+        const std::int64_t last = (std::min(region.end_sample, end) - 1 - position_) / plan_.chunk;
+        for (std::int64_t k = std::max<std::int64_t>(region.first_sample - position_, 0) / plan_.chunk; k <= last;
+             ++k) {
+            std::fill_n(&states_[k * plan_.channels + region.first_channel], region.end_channel - region.first_channel,
+                        ChunkTables::masked);
         }
     }
-    backend_->upload(tables_.valid, valid_.data(), valid_.size());
+    backend_->upload(tables_.state, states_.data(), states_.size());
 }
 
-void Conditioner::describe(const kernels::Spectra& spectra, Masks& masks) {
-    std::vector<kernels::SliceMeans> means(static_cast<std::size_t>(spectra.chunks()) * kernels::level_slices);
+void Conditioner::build_slow_levels(const Pyramid& pyramid, int chunks, int blank) {
+    if (slow_.levels == 0) return;
+    const std::int64_t number = position_ / plan_.chunk;
+    slow_.phase = static_cast<int>(number % (std::int64_t{1} << (slow_.levels - 1)));
+    for (int i = 0; i < slow_.levels; ++i)
+        slow_.out.at(i) = pyramid[plan_.fast_levels() + i].channels.from(number >> i);
+    backend_->build_slow_levels(slow_, tables_, chunks, blank);
+}
+
+void Conditioner::record_masks(const kernels::Spectra& spectra, std::vector<MaskedRegion>& regions) {
     std::vector<std::uint8_t> missing(spectra.samples);
-    backend_->download(valid_.data(), tables_.valid, valid_.size());
-    backend_->download(means.data(), means_, means.size() * sizeof(kernels::SliceMeans));
+    std::vector<kernels::Blank> blanks;
+    backend_->download(states_.data(), tables_.state, states_.size());
     backend_->download(missing.data(), spectra.missing, missing.size());
-    for (std::size_t k = 0; k < static_cast<std::size_t>(spectra.chunks()); ++k) {
-        const auto valid = std::span(valid_).subspan(k * plan_.channels, plan_.channels);
-        if (!std::ranges::equal(valid, last_valid_)) {
-            last_valid_.assign(valid.begin(), valid.end());
-            last_mask_ = std::make_shared<RowMask>(plan_.band, valid);
-        }
-        const auto across_band = [&](float kernels::SliceMeans::* member) {
-            std::array<float, kernels::level_slices> values{};
-            std::size_t count = 0;
-            for (const auto& slice : std::span(means).subspan(k * values.size(), values.size())) {
-                if (std::isfinite(slice.*member)) values[count++] = slice.*member;
-            }
-            return median({values.data(), count});
-        };
-        masks.chunks.push_back({last_mask_, across_band(&kernels::SliceMeans::level),
-                                last_mask_->total > 0 ? across_band(&kernels::SliceMeans::ratio) : 1});
+    if (std::ranges::find(states_, ChunkTables::in_part) != states_.end()) {
+        blanks.resize(states_.size());
+        backend_->download(blanks.data(), tables_.blank, blanks.size() * sizeof(kernels::Blank));
     }
-    missing.resize(static_cast<std::size_t>(spectra.chunks()) * plan_.chunk, 1);
-    const std::string_view flags(reinterpret_cast<const char*>(missing.data()), missing.size());
-    for (std::size_t first = flags.find('\1'); first != std::string_view::npos;) {
-        const std::size_t end = std::min(flags.find('\0', first), flags.size());
-        masks.holes.push_back({position_ + static_cast<std::int64_t>(first), position_ + static_cast<std::int64_t>(end),
-                               0, plan_.band.group_count()});
-        first = flags.find('\1', end);
+    for (int k = 0; k < spectra.chunks(); ++k) {
+        const std::size_t at = static_cast<std::size_t>(k) * plan_.channels;
+        const int start = k * plan_.chunk;
+        recorder_->add(position_ + start, std::span(states_).subspan(at, plan_.channels),
+                       blanks.empty() ? nullptr : &blanks[at],
+                       std::span(missing).subspan(start, std::min(plan_.chunk, spectra.samples - start)), regions);
     }
 }
 
-Masks Conditioner::next(const Ring& out, const kernels::RowSums& groups, std::int64_t padding) {
-    Masks masks;
-    masks.first = position_;
-    if (position_ < stretch_->samples) {
+bool Conditioner::next(const Pyramid& pyramid, Records& records) {
+    const std::int64_t goal = position_ + block_;
+    stretch_->await(goal);
+    while (position_ < std::min(goal, stretch_->end)) {
         const kernels::Spectra spectra = read();
         apply_user_mask(spectra.chunks());
         backend_->measure_chunks(spectra, tables_);
         track(spectra.chunks());
-        backend_->judge(tables_, plan_.channels, spectra.chunks(), plan_.settings.clean, means_);
-        backend_->normalise(spectra, tables_, row_of_, out.from(position_), groups);
-        describe(spectra, masks);
-    } else {
-        masks.chunks.assign(padding / plan_.chunk, {nothing_});
-        out.zero(*backend_, position_, position_ + std::ssize(masks.chunks) * plan_.chunk);
-        backend_->sum_rows(out.from(position_), groups.rows, groups.per, groups.gain, groups.out,
-                           static_cast<int>(masks.chunks.size()) * plan_.chunk);
+        backend_->judge(tables_, plan_.channels, spectra.chunks(), plan_.settings.clean);
+        backend_->normalise(spectra, tables_, slow_.row_of, pyramid[0].channels.from(position_));
+        build_slow_levels(pyramid, spectra.chunks(), 0);
+        record_masks(spectra, records.masks);
+        position_ += std::int64_t{spectra.chunks()} * plan_.chunk;
     }
-    masks.end = position_ += std::ssize(masks.chunks) * plan_.chunk;
-    return masks;
+    records.end_sample = std::min(position_, stretch_->end);
+    stretch_->source->release(records.end_sample);
+    records.open_masks = recorder_->open();
+    if (position_ < stretch_->end) return true;
+
+    // Blank chunks complete the last sample of every slow level.
+    const std::int64_t padded = kernels::round_up(position_, std::int64_t{1} << plan_.top());
+    build_slow_levels(pyramid, 0, static_cast<int>((padded - position_) / plan_.chunk));
+    backend_->wait();
+    records.masks.insert(records.masks.end(), records.open_masks.begin(), records.open_masks.end());
+    records.open_masks.clear();
+    return false;
 }
 
 }  // namespace hd

@@ -1,22 +1,21 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
-#include "hd/mask.hpp"
-#include "pipeline/search/clean/masks.hpp"
+#include "hd/records.hpp"
+#include "pipeline/search/condition/mask_recorder.hpp"
 #include "pipeline/search/condition/reader.hpp"
-#include "pipeline/search/device/memory.hpp"
-#include "pipeline/search/plan/plan.hpp"
 
 namespace hd {
 
-/// Reads spectra and writes them to a ring as rows of unit noise. kernels/condition.hpp has the arithmetic.
+/// Reads spectra and writes them as rows of unit noise, to the finest level of the pyramid and to its slow levels.
+/// kernels/condition.hpp has the arithmetic.
 class Conditioner {
 public:
-    /// Chunks at the start from which the channels are learnt before any is searched; fewer with one_pass.
-    static constexpr int first_window = 32;
-    static constexpr int hasty_window = 9;
+    /// Chunks at the start from which the channels are learnt before any is searched.
+    static constexpr int first_chunks = 16;
 
     Conditioner(const Plan& plan, const Sizes& sizes, int threads, Arena& arena);
 
@@ -25,10 +24,11 @@ public:
     void start(Stretch& stretch, std::span<const MaskedRegion> mask);
     void stop() { reader_.stop(); }
 
-    /// Writes the next piece to `out`, and returns its chunks, with a hole wherever spectra are missing. Past the end
-    /// of the data it writes up to `padding` zeros, which are all masked. `groups` begins at the same sample.
-    Masks next(const Ring& out, const kernels::RowSums& groups, std::int64_t padding);
+    /// Writes a further block, and sets the masks and the end of `records`. Returns false once the data have ended.
+    bool next(const Pyramid& pyramid, Records& records);
 
+    /// The end of what has been written; whole chunks.
+    [[nodiscard]] std::int64_t position() const { return position_; }
     /// Each channel's level as it was learnt at the start; NaN for one that was dead.
     [[nodiscard]] const std::vector<float>& bandpass() const { return bandpass_; }
     [[nodiscard]] std::int64_t host_bytes() const { return reader_.host_bytes(); }
@@ -39,25 +39,24 @@ private:
     kernels::Spectra read();
     void track(int chunks);
     void apply_user_mask(int chunks);
-    void describe(const kernels::Spectra& spectra, Masks& masks);
+    void build_slow_levels(const Pyramid& pyramid, int chunks, int blank);
+    void record_masks(const kernels::Spectra& spectra, std::vector<MaskedRegion>& regions);
 
     const Plan& plan_;
     kernels::Backend* backend_;
-    int piece_;
+    int block_;
     Reader reader_;
     kernels::ChunkTables tables_{};
     kernels::Tracker tracker_{};
-    kernels::SliceMeans* means_;
-    const int* row_of_;
-    std::shared_ptr<const RowMask> nothing_;
+    kernels::SlowLevels slow_{};
 
-    const Stretch* stretch_ = nullptr;
+    Stretch* stretch_ = nullptr;
     std::span<const MaskedRegion> user_mask_;  ///< the regions that have not begun
     std::vector<MaskedRegion> user_active_;
+    std::optional<MaskRecorder> recorder_;
     std::int64_t position_ = 0;
     int slot_ = 0;
-    std::vector<std::uint8_t> valid_, last_valid_;
-    std::shared_ptr<const RowMask> last_mask_;
+    std::vector<std::uint8_t> states_;
     std::vector<float> bandpass_;
     double reading_s_ = 0;
 };

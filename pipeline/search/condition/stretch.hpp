@@ -1,22 +1,24 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "hd/source.hpp"
 
 namespace hd {
 
-/// The stretch of a source that is searched. Everything past the reader counts samples from its start.
+/// The spectra of a source that are searched.
 struct Stretch {
     const Source* source = nullptr;
-    std::int64_t first = 0;    ///< a multiple of 8
-    std::int64_t samples = 0;  ///< for a stream, only a bound until await() has met its end
+    std::int64_t first = 0;  ///< a multiple of 8
+    std::int64_t end = 0;    ///< for a stream, only a bound until await() has met its end
 
-    /// Waits until the stretch's first `wanted` samples can be read, or all that it has.
+    [[nodiscard]] std::int64_t samples() const { return end - first; }
+
+    /// Waits until the spectra before `wanted` can be read, or all that there are.
     void await(std::int64_t wanted) {
-        wanted = std::min(wanted, samples);
-        const std::int64_t come = source->await(first + wanted) - first;
-        if (come < wanted) samples = std::max<std::int64_t>(come, 0);
+        wanted = std::min(wanted, end);
+        if (const std::int64_t come = source->await(wanted); come < wanted) end = std::max(come, first);
     }
 };
 

@@ -1,34 +1,37 @@
 #include "pipeline/search/dedisperse/dedisperser.hpp"
 
-#include <tbb/parallel_for_each.h>
+#include <tbb/parallel_for.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
-#include <limits>
 #include <tuple>
 #include <utility>
+
+#include "pipeline/search/condition/raw_spectra.hpp"
 
 namespace hd {
 namespace {
 
+using kernels::peak_reach;
 using kernels::round_up;
+using kernels::tile_bits;
 using kernels::vector_samples;
 
-/// A coarse level is not kept waiting for samples longer than this, in seconds.
-constexpr double patience = 0.25;
-constexpr double alert_patience = 0.03;
-
-bool gives_alerts(const LevelPlan& level) { return Plan::alerts_at(kernels::widest_boxcar * level.sample_s); }
+int tile_for(const LevelPlan& level) {
+    constexpr double tile_s = 0.016;
+    return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(tile_s / level.sample_s, 1.0, 256.0))));
+}
 
 /// Of the peaks in one tile of time and this many neighbouring trials, only the best so many are kept.
 constexpr int region_trials = 64;
 constexpr int region_peaks = 128;
 
 /// Keeps the best peaks of each region, which bounds the work that a storm makes without giving up any DM.
-void thin(std::vector<kernels::Peak>& peaks, int tile) {
+void thin(std::vector<kernels::Peak>& peaks, int tile, int phase) {
     if (peaks.size() <= region_peaks) return;
     const auto region = [&](const kernels::Peak& peak) {
-        return std::pair(peak.sample / tile, peak.trial / region_trials);
+        return std::pair((phase + peak.sample) / tile, peak.trial / region_trials);
     };
     std::ranges::sort(peaks, {}, [&](const kernels::Peak& peak) {
         return std::tuple(region(peak), -peak.snr, peak.trial, peak.sample);
@@ -43,137 +46,103 @@ void thin(std::vector<kernels::Peak>& peaks, int tile) {
 
 }  // namespace
 
+double Dedisperser::lag(const Plan& plan, int level) {
+    const LevelPlan& tables = plan.levels[level];
+    return (Cleaner::lag + tile_for(tables) + peak_reach + 1) * tables.sample_s + tables.arrival_lag_s;
+}
+
 Dedisperser::Dedisperser(const Plan& plan, const Sizes& sizes, kernels::Backend* backend, Arena& arena)
     : plan_(plan), backend_(backend), side_by_side_(!sizes.gpu) {
-    const auto parts = static_cast<int>(plan.band.parts.size());
     std::array<std::int64_t, 2> scratch{};
-    std::int64_t reach = 0;
     for (int number = 0; number <= plan.top(); ++number) {
+        if (!plan.uses(number)) continue;
         const LevelPlan& tables = plan.levels[number];
-        if (tables.trials.empty()) continue;
         Level& level = levels_.emplace_back();
         level.plan = &tables;
         level.number = number;
-        const double wait_s = plan.settings.one_pass ? alert_patience : patience;
-        level.least_run = static_cast<int>(std::clamp(wait_s / tables.sample_s, 1.0, 512.0));
-        level.tile = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(level.least_run / 2, 1, 256))));
-        const int most = (sizes.block >> number) + level.least_run + vector_samples + 1;
-        level.step = std::min(sizes.step, round_up(most, vector_samples));
-        level.part_history = std::ranges::max(tables.part_history);
-        level.tree.parts = parts;
-        for (const LevelPlan::Stage& stage : tables.stages) {
-            const int s = level.tree.stage_count++;
-            level.tree.stages[s] = stage.shape;
-            level.tree.stages[s].rows = arena.copy(stage.rows);
-            level.tree.stages[s].terms = arena.copy(stage.terms);
-            if (!sizes.gpu || &stage == &tables.stages.back()) continue;
-            scratch[s % 2] = std::max(
-                scratch[s % 2], std::ssize(stage.rows) * kernels::scratch_stride(level.step, stage.shape.most_extra));
+        level.tile = tile_for(tables);
+        level.step = sizes.step_of(number);
+        level.reach = std::ranges::max(tables.part_history) + 2 * tables.channel_history;
+        level.cleaned = RowBuffer(arena, plan.band.rows(), tables.channel_history + level.step);
+        const int tiles = (level.reach + level.step + level.tile + 2 * peak_reach) >> tile_bits;
+        level.variances = {arena, kernels::most_parts, tiles + kernels::variance_tiles};
+        if (tables.trials.empty()) continue;
+        make_tree(level, arena);
+        for (std::size_t s = 0; sizes.gpu && s + 1 < tables.stages.size(); ++s) {
+            const LevelPlan::Stage& stage = tables.stages[s];
+            const int stride = kernels::scratch_stride(level.step, stage.shape.most_extra);
+            scratch[s % 2] = std::max(scratch[s % 2], std::ssize(stage.rows) * stride);
         }
-        for (int part = 0; part < parts; ++part) {
-            level.parts[part] = Ring(arena, tables.part_rows(part),
-                                     tables.part_history[part] + level.step + level.tile + 2 * kernels::peak_reach);
-        }
-        level.filter.trials = arena.copy(tables.trials);
-        level.filter.terms = arena.copy(tables.terms);
-        level.filter.middles = arena.copy(tables.middles);
-        level.filter.trial_count = static_cast<int>(tables.trials.size());
-        level.filter.threshold = static_cast<float>(plan.trigger);
-        level.filter.level = number;
-        level.filter.chunk_bits = plan.chunk_bits();
-        reach = std::max(reach, std::int64_t{level.part_history + tables.channel_history + level.slack()} << number);
     }
     const std::array buffers{arena.take<std::int16_t>(scratch[0]), arena.take<std::int16_t>(scratch[1])};
-    variances_ = arena.take<float>(((reach + sizes.block) / plan.chunk + 4) * kernels::most_parts);
-    for (Level& level : levels_) {
-        level.tree.scratch = buffers;
-        level.filter.variance = variances_;
+    for (Level& level : levels_) level.tree.scratch = buffers;
+}
+
+void Dedisperser::make_tree(Level& level, Arena& arena) {
+    const LevelPlan& tables = *level.plan;
+    const Band& band = plan_.band;
+    level.tree.parts = static_cast<int>(band.parts.size());
+    for (const LevelPlan::Stage& stage : tables.stages) {
+        kernels::Stage& copy = level.tree.stages[level.tree.stage_count++] = stage.shape;
+        copy.rows = arena.copy(stage.rows);
+        copy.terms = arena.copy(stage.terms);
     }
-}
-
-int Dedisperser::history(int level) const {
-    const auto found = std::ranges::find(levels_, level, &Level::number);
-    if (found == levels_.end()) return 0;
-    return found->plan->channel_history + found->least_run + 2 * vector_samples;
-}
-
-double Dedisperser::lag() const {
-    double most = 0;
-    for (const Level& level : levels_) {
-        most = std::max(most, level.slack() * level.plan->sample_s + level.plan->arrival_lag_s);
+    kernels::Filter& filter = level.filter;
+    for (int part = 0; part < level.tree.parts; ++part) {
+        level.parts[part] = RowBuffer(arena, tables.part_rows(part),
+                                      tables.part_history[part] + level.step + level.tile + 2 * peak_reach);
+        constexpr float rounding = 1.007F;  // what the tree's rounding adds
+        filter.shares[part] =
+            rounding * static_cast<float>(band.parts[part].size() * level.tree.parts) / static_cast<float>(band.rows());
     }
-    return most;
+    filter.trials = arena.copy(tables.trials);
+    filter.terms = arena.copy(tables.terms);
+    filter.middles = arena.copy(tables.middles);
+    filter.level = level.number;
+    filter.trial_count = static_cast<int>(tables.trials.size());
+    filter.threshold = static_cast<float>(plan_.trigger);
+    filter.first_tile = -(level.reach >> tile_bits) - 1;
+    filter.least_variance = arena.take<float>(kernels::most_parts);
 }
 
-void Dedisperser::start(const Pyramid& channels) {
+void Dedisperser::start(std::int64_t first_sample, float skewness, bool searches) {
+    searches_ = searches;
+    const double part_rows = static_cast<double>(plan_.band.rows()) / static_cast<double>(plan_.band.parts.size());
     for (Level& level : levels_) {
-        if (used_) {
-            for (int part = 0; part < level.tree.parts; ++part) level.parts[part].clear(*backend_);
-            channels[level.number].zero(*backend_, -level.plan->channel_history, 0);
-        }
-        level.summed = level.filtered = 0;
+        level.summed = level.filtered = (first_sample >> level.number) / vector_samples * vector_samples;
+        level.filter.skew_excess = skew_excess(skewness, level.filter.threshold) /
+                                   static_cast<float>(std::sqrt(std::ldexp(part_rows, level.number)));
+        if (!used_) continue;
+        for (int part = 0; part < level.tree.parts; ++part) level.parts[part].clear(*backend_);
+        level.cleaned.zero(*backend_, level.summed - level.plan->channel_history, level.summed);
+        level.variances.clear(*backend_);
     }
     used_ = true;
-    known_.clear();
-    known_first_ = 0;
-}
-
-/// The first chunk through which a sweep that is still to be filtered can pass.
-std::int64_t Dedisperser::first_chunk(const Level& level) const {
-    const std::int64_t sample = level.filtered - level.part_history - level.plan->channel_history;
-    return sample * (std::int64_t{1} << level.number) >> plan_.chunk_bits();
-}
-
-void Dedisperser::upload_variances(std::int64_t available) {
-    table_first_ = available / plan_.chunk;
-    for (const Level& level : levels_) {
-        if (level.filtered < level.last) table_first_ = std::min(table_first_, first_chunk(level));
-    }
-    for (; known_first_ < table_first_ && !known_.empty(); ++known_first_) known_.pop_front();
-    table_.assign(std::max<std::int64_t>(available / plan_.chunk - table_first_, 1), {});
-    for (std::int64_t k = std::max(known_first_, table_first_); k < known_first_ + std::ssize(known_); ++k) {
-        if (k - table_first_ < std::ssize(table_)) table_[k - table_first_] = known_[k - known_first_];
-    }
-    backend_->upload(variances_, table_.data(), table_.size() * sizeof(Variances));
+    ended_ = false;
 }
 
 /// Runs the tree on to sample `end`, which is at most a step from the start of the vector that it stopped in.
-void Dedisperser::sum(Level& level, const Ring& channels, std::int64_t end) {
+void Dedisperser::sum(Level& level, std::int64_t end) {
     const std::int64_t first = level.summed / vector_samples * vector_samples;
+    const std::int64_t blank = std::max(level.summed, level.data_end);
+    level.variances.zero(*backend_, blank >> tile_bits, end >> tile_bits);
     if (first >= level.data_end + level.plan->channel_history) {
         for (int part = 0; part < level.tree.parts; ++part) level.parts[part].zero(*backend_, first, end);
     } else {
-        channels.zero(*backend_, std::max(level.summed, level.data_end), end);
+        level.cleaned.zero(*backend_, blank, end);
         kernels::PartRows out{};
         for (int part = 0; part < level.tree.parts; ++part) out[part] = level.parts[part].from(first);
-        backend_->dedisperse(level.tree, channels.from(first), out, static_cast<int>(end - first));
+        backend_->dedisperse(level.tree, level.cleaned.from(first), out, static_cast<int>(end - first));
     }
-    level.summed = end;
 }
 
-void Dedisperser::filter(Level& level, std::int64_t end) {
-    if (end <= level.filtered) return;
-    kernels::Filter& filter = level.filter;
-    for (int part = 0; part < level.tree.parts; ++part) filter.parts[part] = level.parts[part].from(level.filtered);
-    filter.end = static_cast<int>(end - level.filtered);
-    filter.chunks = static_cast<int>(table_.size());
-    filter.phase = static_cast<int>((level.filtered << level.number) - table_first_ * plan_.chunk);
-    filter.least_variance.fill(std::numeric_limits<float>::max());
-    const std::int64_t last =
-        std::min(((end - 1) << level.number >> plan_.chunk_bits()) - table_first_, std::ssize(table_) - 1);
-    for (std::int64_t k = first_chunk(level) - table_first_; k <= last; ++k) {
-        for (int part = 0; part < kernels::most_parts; ++part) {
-            filter.least_variance[part] = std::min(filter.least_variance[part], table_[k][part]);
-        }
-    }
-    std::vector<kernels::Peak> peaks;
-    backend_->find_peaks(filter, peaks);
-    thin(peaks, level.tile);
+void Dedisperser::add_hits(Level& level, std::vector<kernels::Peak> peaks) const {
+    thin(peaks, level.tile, static_cast<int>(level.filtered % level.tile));
+    const Band& band = plan_.band;
     for (const kernels::Peak& peak : peaks) {
         const kernels::Trial& trial = level.plan->trials[peak.trial];
         const LevelPlan::Meaning& meaning = level.plan->meanings[peak.trial];
         const double middle = static_cast<double>(level.filtered + peak.sample) + 0.5;
-        const Band& band = plan_.band;
         level.hits.push_back(
             {.time = middle * level.plan->sample_s - meaning.lag_s,
              .dm = static_cast<float>(meaning.dm),
@@ -182,51 +151,85 @@ void Dedisperser::filter(Level& level, std::int64_t end) {
              .delay_top = static_cast<float>(band.edge(band.parts[trial.first_part].first)),
              .delay_bottom = static_cast<float>(band.edge(band.parts[trial.first_part + trial.parts - 1].end))});
     }
-    level.filtered = end;
 }
 
-void Dedisperser::advance(Level& level, const Ring& channels, std::int64_t available) {
-    const std::int64_t needed = level.last + kernels::peak_reach;
-    const std::int64_t target = std::min(available >> level.number, needed);
-    if (target - level.summed < level.least_run && target < needed) return;
-    while (level.summed < target) {
-        const std::int64_t first = level.summed / vector_samples * vector_samples;
+bool Dedisperser::step(std::span<Level> levels, const Pyramid& pyramid, const Cleaner& cleaner) {
+    std::vector<std::pair<Level*, std::int64_t>> ends;
+    std::vector<kernels::Cleaning> cleanings;
+    for (Level& level : levels) {
+        if (level.summed >= level.target) continue;
         // Equal steps, since a short last one would cost nearly as much as a whole one.
-        const std::int64_t steps = kernels::divide_up<std::int64_t>(target - first, level.step);
-        const auto length = round_up<std::int64_t>(kernels::divide_up(target - first, steps), vector_samples);
-        sum(level, channels, std::min(target, first + length));
-        filter(level, std::max<std::int64_t>(level.summed - kernels::peak_reach, 0) / level.tile * level.tile);
+        const std::int64_t first = level.summed / vector_samples * vector_samples;
+        const std::int64_t steps = kernels::divide_up<std::int64_t>(level.target - first, level.step);
+        const auto length = round_up<std::int64_t>(kernels::divide_up(level.target - first, steps), vector_samples);
+        const std::int64_t end = ends.emplace_back(&level, std::min(level.target, first + length)).second;
+        if (level.summed >= level.data_end) continue;
+        kernels::Cleaning& job =
+            cleanings.emplace_back(cleaner.job(pyramid, level.number, level.summed, std::min(end, level.data_end)));
+        job.out = level.cleaned.from(level.summed);
+        job.variances = level.variances.from(level.summed >> tile_bits);
     }
+    backend_->clean(cleanings);
+
+    std::vector<kernels::Filter> filters;
+    for (const auto& [level, end] : ends) {
+        if (searches_ && level->tree.parts > 0) sum(*level, end);
+        level->summed = end;
+        kernels::Filter& filter = level->filter;
+        filter.end = static_cast<int>(std::max((end - peak_reach) / level->tile * level->tile, level->filtered) -
+                                      level->filtered);
+        if (filter.end == 0 || filter.trial_count == 0 || !searches_) continue;
+        for (int part = 0; part < level->tree.parts; ++part)
+            filter.parts[part] = level->parts[part].from(level->filtered);
+        filter.variances = level->variances.from(level->filtered >> tile_bits);
+        filter.phase = static_cast<int>(level->filtered % kernels::tile_samples);
+        filters.push_back(filter);
+    }
+    std::vector<kernels::Peak> peaks;
+    backend_->find_peaks(filters, peaks);
+    std::ranges::sort(peaks, {}, &kernels::Peak::level);
+    for (const auto& [level, end] : ends) {
+        const auto own = std::ranges::equal_range(peaks, level->number, {}, &kernels::Peak::level);
+        add_hits(*level, {own.begin(), own.end()});
+        level->filtered += level->filter.end;
+    }
+    return !ends.empty();
 }
 
-void Dedisperser::advance(const Pyramid& channels, Progress& block) {
-    for (const Chunk& chunk : block.masks.chunks) known_.push_back(chunk.mask->part_variance);
+void Dedisperser::advance(const Pyramid& pyramid, const Cleaner& cleaner, bool last, std::vector<Hit>& hits) {
     for (Level& level : levels_) {
-        level.data_end = block.end >> level.number;
-        level.last =
-            round_up<std::int64_t>(level.data_end + level.plan->channel_history + level.part_history + 1, level.tile);
-    }
-    upload_variances(block.masks.end);
-    const double now = static_cast<double>(block.masks.end) * plan_.tsamp;
-    block.complete_until = HUGE_VAL;
-    block.narrow_until = now;
-    const auto search = [&](Level& level) {
+        level.data_end = level.target = cleaner.ready(level.number);
+        const int tail = level.plan->channel_history + std::ranges::max(level.plan->part_history) + level.tile;
+        if (last && searches_ && level.tree.parts > 0)
+            level.target += round_up(tail + peak_reach, kernels::tile_samples);
         level.hits.clear();
-        advance(level, channels[level.number], block.masks.end);
+    }
+    const auto finish = [&](std::span<Level> levels) {
+        while (step(levels, pyramid, cleaner)) {
+        }
     };
     if (side_by_side_) {
-        tbb::parallel_for_each(levels_, search);
+        tbb::parallel_for(std::size_t{0}, levels_.size(), [&](std::size_t i) { finish({&levels_[i], 1}); });
     } else {
-        std::ranges::for_each(levels_, search);
+        finish(levels_);
     }
+    for (const Level& level : levels_) hits.insert(hits.end(), level.hits.begin(), level.hits.end());
+    ended_ = last;
+}
+
+std::vector<Dedisperser::Progress> Dedisperser::progress() const {
+    std::vector<Progress> scales(plan_.scales(), {HUGE_VAL, HUGE_VAL});
+    if (ended_) return scales;
+    // A scale is never ahead of the finer ones, whose hits and tables it uses.
     for (const Level& level : levels_) {
-        block.hits.insert(block.hits.end(), level.hits.begin(), level.hits.end());
-        if (level.filtered >= level.last) continue;
-        const double until = static_cast<double>(level.filtered) * level.plan->sample_s - level.plan->arrival_lag_s;
-        block.complete_until = std::min(block.complete_until, until);
-        if (gives_alerts(*level.plan)) block.narrow_until = std::min(block.narrow_until, until);
+        const double sample_s = level.plan->sample_s;
+        for (Progress& scale : std::span(scales).subspan(plan_.scale_of(level.number))) {
+            scale.cleaned_until = std::min(scale.cleaned_until, static_cast<double>(level.summed) * sample_s);
+            scale.hits_until =
+                std::min(scale.hits_until, static_cast<double>(level.filtered) * sample_s - level.plan->arrival_lag_s);
+        }
     }
-    if (std::isinf(block.complete_until)) block.narrow_until = HUGE_VAL;
+    return scales;
 }
 
 }  // namespace hd

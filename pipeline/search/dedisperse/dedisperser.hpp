@@ -1,68 +1,67 @@
 #pragma once
 
 #include <array>
-#include <deque>
+#include <cstdint>
+#include <span>
 #include <vector>
 
-#include "pipeline/search/device/memory.hpp"
-#include "pipeline/search/plan/plan.hpp"
-#include "pipeline/search/progress.hpp"
+#include "pipeline/search/clean/cleaner.hpp"
 
 namespace hd {
 
-/// Dedisperses and filters every level of the channels' pyramid, and lists the hits.
+/// Cleans, dedisperses and filters every level of the pyramid, a step at a time, and lists the hits.
 class Dedisperser {
 public:
+    /// How far the levels of one scale have come, in seconds. Both are infinite at the end.
+    struct Progress {
+        double cleaned_until;
+        double hits_until;  ///< every hit that leaves its own band before this has been listed
+    };
+
+    /// s. The most by which Progress trails the data in `level`, once its first window has come.
+    static double lag(const Plan& plan, int level);
+
     Dedisperser(const Plan& plan, const Sizes& sizes, kernels::Backend* backend, Arena& arena);
 
-    /// Samples of `level` that it reads before the newest, besides a block.
-    [[nodiscard]] int history(int level) const;
-    /// s. The most by which Progress::complete_until trails the samples that it was given.
-    [[nodiscard]] double lag() const;
+    /// `skewness` is that of the noise in one sample. Without `searches`, it only cleans.
+    void start(std::int64_t first_sample, float skewness, bool searches);
 
-    /// `channels` is all zeros before sample 0.
-    void start(const Pyramid& channels);
-    /// Searches the next block, and fills in its hits and how far they are complete. Past the end of the data, which is
-    /// a multiple of the coarsest sample, it supplies the zeros itself.
-    void advance(const Pyramid& channels, Progress& block);
+    /// Goes as far as the cleaner is ready, and appends the hits. With `last`, it follows every sweep off the data's
+    /// end.
+    void advance(const Pyramid& pyramid, const Cleaner& cleaner, bool last, std::vector<Hit>& hits);
+
+    /// [scale]
+    [[nodiscard]] std::vector<Progress> progress() const;
 
 private:
     struct Level {
         const LevelPlan* plan = nullptr;
         int number = 0;
-        int tile = 1;       ///< peaks are listed, and thinned, in whole tiles of this many samples
-        int least_run = 1;  ///< fewer new samples are not worth a pass
+        int tile = 1;  ///< peaks are listed, and thinned, in whole tiles of this many samples
         int step = 0;
-        int part_history = 0;
+        int reach = 0;  ///< the most samples that a trial reads back through the parts and the tree
         kernels::Tree tree;
         kernels::Filter filter;
-        std::array<Ring, kernels::most_parts> parts;
-        std::int64_t summed = 0, filtered = 0;
-        std::int64_t data_end = 0, last = 0;  ///< where the channels end, and where the last sweep through them does
-        std::vector<Hit> hits;                ///< of this block
+        RowBuffer cleaned;
+        RowBufferOf<float> variances;
+        std::array<RowBuffer, kernels::most_parts> parts;
 
-        /// The most samples by which `filtered` trails what is available.
-        [[nodiscard]] int slack() const { return least_run + tile + kernels::peak_reach + 1; }
+        std::int64_t summed = 0, filtered = 0;
+        std::int64_t data_end = 0, target = 0;  ///< of the present block
+        std::vector<Hit> hits;                  ///< likewise
     };
 
-    void sum(Level& level, const Ring& channels, std::int64_t end);
-    void filter(Level& level, std::int64_t end);
-    void advance(Level& level, const Ring& channels, std::int64_t available);
-    void upload_variances(std::int64_t available);
-    [[nodiscard]] std::int64_t first_chunk(const Level& level) const;
+    void make_tree(Level& level, Arena& arena);
+    /// Takes each of the levels one step on. Returns false if none had anywhere to go.
+    bool step(std::span<Level> levels, const Pyramid& pyramid, const Cleaner& cleaner);
+    void sum(Level& level, std::int64_t end);
+    void add_hits(Level& level, std::vector<kernels::Peak> peaks) const;
 
     const Plan& plan_;
     kernels::Backend* backend_;
-    std::vector<Level> levels_;  ///< those with any trial
-    float* variances_ = nullptr;
-    bool side_by_side_;  ///< whether levels may run at once, as they can without a shared scratch
-    bool used_ = false;
-
-    using Variances = std::array<float, kernels::most_parts>;
-    std::deque<Variances> known_;  ///< of the chunks from known_first_ on
-    std::int64_t known_first_ = 0;
-    std::vector<Variances> table_;  ///< a copy of what is on the device, for the chunks from table_first_ on
-    std::int64_t table_first_ = 0;
+    std::vector<Level> levels_;  ///< those that the plan uses
+    bool side_by_side_;          ///< whether levels may run at once, as they can without a shared scratch
+    bool searches_ = true, used_ = false, ended_ = false;
 };
 
 }  // namespace hd

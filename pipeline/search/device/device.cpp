@@ -3,7 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <charconv>
-#include <format>
+
 
 #include "hd/error.hpp"
 #include "kernels/cpu/probe.hpp"
@@ -22,9 +22,9 @@ std::string why_unusable(Device device) {
 
 std::string describe([[maybe_unused]] Device device) {
 #ifdef HODR_WITH_CUDA
-    if (device.is_cuda()) return std::format("cuda:{} ({})", device.gpu, gpu::name(device.gpu));
+    if (device.is_cuda()) return fmt::format("cuda:{} ({})", device.gpu, gpu::name(device.gpu));
 #endif
-    return std::format("cpu ({})", cpu::vector_name());
+    return fmt::format("cpu ({})", cpu::vector_name());
 }
 
 Device choose_device(const std::string& name) {
@@ -36,12 +36,12 @@ Device choose_device(const std::string& name) {
         device.gpu = -1;
         if (!name.starts_with(prefix) || std::from_chars(&name[prefix.size()], end, device.gpu).ptr != end ||
             !device.is_cuda()) {
-            throw ConfigError(std::format("device = '{}' is not a device. Use auto, cpu, cuda or cuda:N.", name));
+            throw ConfigError(fmt::format("device = '{}' is not a device. Use auto, cpu, cuda or cuda:N.", name));
         }
     }
     const std::string why = why_unusable(device);
     if (why.empty()) return device;
-    if (name != "auto") throw DeviceError(std::format("Cannot use {}: {}. Use --device cpu or auto.", name, why));
+    if (name != "auto") throw DeviceError(fmt::format("Cannot use {}: {}. Use --device cpu or auto.", name, why));
     spdlog::info("Using the CPU: {}.", why);
     return Device::cpu();
 }

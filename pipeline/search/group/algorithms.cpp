@@ -1,7 +1,7 @@
 // The public entry points of kernels/group/: each checks its arguments and picks the device's build.
 
 #include <algorithm>
-#include <format>
+
 
 #include "hd/dbscan.hpp"
 #include "hd/error.hpp"
@@ -22,19 +22,19 @@ constexpr bool with_cuda = false;
 
 void check_built(Device device) {
     if (with_cuda || !device.is_cuda()) return;
-    throw DeviceError(std::format("Cannot use cuda:{}: {}. Use the CPU.", device.gpu, why_unusable(device)));
+    throw DeviceError(fmt::format("Cannot use cuda:{}: {}. Use the CPU.", device.gpu, why_unusable(device)));
 }
 
 void check_setting(const char* name, double value, double low, double high) {
     if (value >= low && value <= high) return;
-    throw ConfigError(std::format("{} = {} cannot work. Use a value from {} to {}.", name, value, low, high));
+    throw ConfigError(fmt::format("{} = {} cannot work. Use a value from {} to {}.", name, value, low, high));
 }
 
 void check_points(Points points, Device device) {
     check_built(device);
     check_setting("dimensions", points.dimensions, 1, 65536);
     if (points.values.size() % points.dimensions != 0) {
-        throw ConfigError(std::format("{} values do not make whole points of {} dimensions. Check the table's shape.",
+        throw ConfigError(fmt::format("{} values do not make whole points of {} dimensions. Check the table's shape.",
                                       points.values.size(), points.dimensions));
     }
     group::check_count(points.values.size(), "values");
@@ -70,7 +70,7 @@ DbscanResult dbscan(Points points, std::span<const std::int32_t> lengths, double
     check_setting("min_points", min_points, 1, 2e9);
     const std::size_t rows = lengths.empty() ? 0 : points.count() / lengths.size();
     if (rows * lengths.size() != points.count()) {
-        throw ConfigError(std::format("{} rows do not make {} equal sets. Pad every set to the same number of rows.",
+        throw ConfigError(fmt::format("{} rows do not make {} equal sets. Pad every set to the same number of rows.",
                                       points.count(), lengths.size()));
     }
     for (const std::int32_t length : lengths) check_setting("A set's length", length, 0, static_cast<double>(rows));
@@ -94,12 +94,12 @@ KmeansResult kmeans(Points points, int k, const KmeansOptions& options, Device d
     if (points.count() == 0 && k >= 0) return {};
     if (k < 1 || static_cast<std::size_t>(k) > points.count()) {
         throw ConfigError(
-            std::format("k = {} cannot work for {} points. Use at least 1 cluster, and no more than there are points.",
+            fmt::format("k = {} cannot work for {} points. Use at least 1 cluster, and no more than there are points.",
                         k, points.count()));
     }
     if (!options.centres.empty() && options.centres.size() != static_cast<std::size_t>(k) * points.dimensions) {
         throw ConfigError(
-            std::format("The centres have {} values, which is not k = {} rows of {}. Give one row for each cluster.",
+            fmt::format("The centres have {} values, which is not k = {} rows of {}. Give one row for each cluster.",
                         options.centres.size(), k, points.dimensions));
     }
     group::check_values(options.centres, points.dimensions, "Centre", 0);

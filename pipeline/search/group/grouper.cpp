@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <format>
+
 #include <map>
 #include <tuple>
 
@@ -33,7 +33,7 @@ GroupLimits checked(const GroupLimits& limits) {
     const auto [width, dm, delay, overlap] = limits;
     if (!(width >= 1e-12 && dm >= 0 && delay >= 0 && overlap >= 0 && width + dm + delay + overlap <= 1e12)) {
         throw ConfigError(
-            std::format("Cannot group hits up to a width of {} s, a DM of {} and a delay of {}, in bands that overlap "
+            fmt::format("Cannot group hits up to a width of {} s, a DM of {} and a delay of {}, in bands that overlap "
                         "by {}. Use a width above 0, and finite values that are not negative.",
                         width, dm, delay, overlap));
     }
@@ -48,7 +48,7 @@ GroupMethod parse_group_method(std::string_view name) {
     const auto* found = std::ranges::find(names, name);
     if (found != names.end()) return static_cast<GroupMethod>(found - names.begin());
     throw ConfigError(
-        std::format("group = '{}' is not a way of grouping. Use snr, min-label, dbscan or kmeans.", name));
+        fmt::format("group = '{}' is not a way of grouping. Use snr, min-label, dbscan or kmeans.", name));
 }
 
 Grouper::Grouper(GroupMethod method, const Tolerances& tolerances, Device device, const GroupLimits& limits)
@@ -57,7 +57,7 @@ Grouper::Grouper(GroupMethod method, const Tolerances& tolerances, Device device
     const double reach = (tolerances_.time + 0.5 * tolerances_.dm) * limits_.width_max;
     horizon_ = 2 * reach;
     // A hit can stay open for a whole sweep, and is labelled again at every tick.
-    tick_ = std::max({reach, limits_.dm_max * limits_.delay_max / 32, 1e-3});
+    tick_ = std::max({reach, std::min(limits_.dm_max * limits_.delay_max / 32, 0.25), 1e-3});
 }
 
 double Grouper::end(const Hit& hit) const { return hit.time + std::max(hit.dm, 0.0F) * limits_.delay_max; }
@@ -79,14 +79,14 @@ void Grouper::add(std::span<const Hit> hits) {
         if (!is_sound(hit)) throw group::unsound(hit, &hit - hits.data());
         if (hit.width > limits_.width_max || std::abs(hit.dm) > limits_.dm_max || hit.delay_top < 0 ||
             hit.delay_bottom > limits_.delay_max) {
-            throw InputError(std::format(
+            throw InputError(fmt::format(
                 "The hit at {} s (width {} s, DM {}, delays {} to {}) is outside the limits of grouping (width {} s, "
                 "DM {}, delays 0 to {}). Raise the limits.",
                 hit.time, hit.width, hit.dm, hit.delay_top, hit.delay_bottom, limits_.width_max, limits_.dm_max,
                 limits_.delay_max));
         }
         if (arrival(hit) + hit.width < complete_) {
-            throw InputError(std::format(
+            throw InputError(fmt::format(
                 "A hit arrives at {} s, but groups were closed up to {} s. Add hits before closing past them.",
                 arrival(hit), complete_));
         }
@@ -99,8 +99,8 @@ void Grouper::settle(double now, bool cut, std::vector<Group>& groups) {
     const double cut_before = cut ? now - horizon_ : -infinity;
     const auto is_due = [&](const Hit& hit) { return last_neighbour(hit) < now || end(hit) < cut_before; };
     if (std::ranges::none_of(open_, is_due)) return;
-    auto labels =
-        label(open_, tolerances_, method_ == GroupMethod::snr ? Labelling::snr : Labelling::min_label, device_);
+    auto labels = label(open_, tolerances_, method_ == GroupMethod::snr ? Labelling::snr : Labelling::min_label,
+                        device_for(open_.size(), device_));
 
     struct Tally {
         const Hit* best = nullptr;
@@ -201,6 +201,14 @@ std::vector<Group> Grouper::close(double complete_until) {
     settle(complete_, false, groups);
     std::ranges::sort(groups, {}, [](const Group& group) { return fields(group.best); });
     return groups;
+}
+
+double Grouper::earliest_end() const {
+    double earliest = complete_;
+    for (const auto* hits : {&open_, &waiting_}) {
+        for (const Hit& hit : *hits) earliest = std::min(earliest, end(hit));
+    }
+    return std::max(earliest, complete_ - lag());
 }
 
 double Grouper::earliest_open() const {

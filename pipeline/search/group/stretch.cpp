@@ -54,8 +54,7 @@ Labels by_centres(std::span<const Hit> hits, const Hit& best, const Tolerances& 
 }  // namespace
 
 Labels divide_stretch(std::span<const Hit> hits, GroupMethod method, const Tolerances& tolerances, Device device) {
-    constexpr std::size_t few = 2000;  // not worth the GPU's launches
-    if (hits.size() < few) device = Device::cpu();
+    device = device_for(hits.size(), device);
     const Hit& best = *std::ranges::max_element(hits, {}, &Hit::snr);
     Labels labels = (method == GroupMethod::dbscan ? by_density : by_centres)(hits, best, tolerances, device);
     Labels firsts(hits.size(), -1);

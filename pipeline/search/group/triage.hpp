@@ -1,15 +1,12 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "hd/group.hpp"
 #include "pipeline/search/plan/plan.hpp"
-#include "pipeline/search/sift/event.hpp"
 
 namespace hd {
-
-/// An event with the values of a group's best hit.
-Event unmeasured(const Plan& plan, const Group& group, std::string reason);
 
 /// Chooses the groups to measure, so that no storm can make the work unbounded.
 ///
@@ -17,16 +14,16 @@ Event unmeasured(const Plan& plan, const Group& group, std::string reason);
 /// no range of DM or width is ever crowded out by another.
 class Triage {
 public:
-    /// The length of a cell. A short one spares a live beam memory.
-    static double window_s(const Plan& plan) { return plan.settings.one_pass ? 0.125 : 0.5; }
+    /// The length of a cell.
+    static constexpr double window_s = 1.0 / 16;
 
     explicit Triage(const Plan& plan) : plan_(plan) {}
 
     void add(std::span<const Group> groups) { waiting_.insert(waiting_.end(), groups.begin(), groups.end()); }
 
-    /// Takes the promise that no group is still to come whose sweep ends before `complete_until`. Returns the groups to
-    /// measure, and appends to `crowded` those left out that were above the threshold.
-    std::vector<Group> close(double complete_until, std::vector<Event>& crowded);
+    /// Takes, for each scale, the promise that no group is still to come whose sweep ends before it. Returns the groups
+    /// to measure, and appends to `crowded` those left out that were above the threshold.
+    std::vector<Group> close(std::span<const double> complete_until, std::vector<Group>& crowded);
 
 private:
     const Plan& plan_;

@@ -13,10 +13,10 @@ namespace {
 
 using kernels::cpu::response_rows;
 
-/// The best boxcar for a Gaussian is this many sigma wide.
-constexpr double boxcar_sigmas = 2.8;
-/// A tail must add this much to the squared S/N.
-constexpr float scatter_gain = 6;
+/// Whether a fit with a further parameter is the better. A bright pulse must also gain more than the model's own error.
+bool pays(const Fit& with, const Fit& without) {
+    return square(with.snr) > square(without.snr) * 1.002F + parameter_price;
+}
 
 float weighted_snr(const Fit& fit, std::span<const float> spectrum) {
     float signal = 0;
@@ -47,10 +47,10 @@ double line_step(float& best, Merit merit) {
 
 }  // namespace
 
-double scatter_scale(const Band& band, int group) {
-    const Span& span = band.groups[group];
-    return square(square((band.freq_mhz.front() + band.freq_mhz.back()) /
-                         (band.freq_mhz[span.first] + band.freq_mhz[span.end - 1])));
+float Fit::total_variance() const {
+    float total = 0;
+    for (std::size_t c = 0; c < spectrum.size(); ++c) total += square(spectrum[c]) * variance[c];
+    return total;
 }
 
 std::pair<double, double> Fit::delay_moments(const Band& channels) const {
@@ -58,64 +58,77 @@ std::pair<double, double> Fit::delay_moments(const Band& channels) const {
     double sum = 0;
     double squares = 0;
     for (std::size_t g = 0; g < spectrum.size(); ++g) {
-        const Span& group = channels.groups[g];
+        const Span& channel = channels.coarse[g];
         const double weight = square(spectrum[g]) * (variance[g] + 1e-12);
         total += weight;
-        sum += weight * group.delay;
-        squares += weight * (square(group.delay) + square(group.extent) / 12);
+        sum += weight * channel.delay;
+        squares += weight * (square(channel.delay) + square(channel.extent) / 12);
     }
     return {sum / total, std::sqrt(std::max(squares / total - square(sum / total), 0.0))};
 }
 
-Fitter::Fitter(const Patch& patch, const Band& band, const Freedom& freedom)
-    : patch_(patch),
+Fitter::Fitter(const Picture& picture, const Band& band, const Freedom& freedom)
+    : picture_(picture),
       band_(band),
       freedom_(freedom),
-      stride_(kernels::round_up(patch.rows, response_rows)),
-      values_(static_cast<std::size_t>(patch.bins) * stride_),
+      stride_(kernels::round_up(picture.rows, response_rows)),
+      values_(static_cast<std::size_t>(picture.bins) * stride_),
       weights_(values_.size()),
-      rounding_(patch.rows) {
-    for (int g = 0; g < patch.rows; ++g) {
-        for (std::size_t i = 0; i < static_cast<std::size_t>(patch.bins); ++i) {
-            values_[i * stride_ + g] = patch.values[patch.offset(g) + i];
-            weights_[i * stride_ + g] = patch.weights[patch.offset(g) + i];
+      rounding_(picture.rows) {
+    for (int g = 0; g < picture.rows; ++g) {
+        for (std::size_t i = 0; i < static_cast<std::size_t>(picture.bins); ++i) {
+            values_[i * stride_ + g] = picture.values[picture.offset(g) + i];
+            weights_[i * stride_ + g] = picture.weights[picture.offset(g) + i];
         }
     }
-    const kernels::Cut cut{.rows = {}, .slope = patch.frame.dm / patch.frame.bin_s};
-    for (int row = 0; row < band.rows(); ++row) {
-        const int g = row / band.per_group;
-        rounding_[g] +=
-            static_cast<float>((cut.slope * band.delay[row] - cut.start(band.delay[row])) / band.groups[g].size());
+    const kernels::Cut cut{.slope = picture.frame.dm / picture.frame.bin_s};
+    const double middle_mhz = band.freq_mhz.front() + band.freq_mhz.back();
+    for (int g = 0; g < picture.rows; ++g) {
+        const Span& channel = band.coarse[g];
+        for (int row = channel.first; row < channel.end; ++row) {
+            rounding_[g] += static_cast<float>(cut.slope * band.delay[row] - cut.start(band.delay[row]));
+        }
+        rounding_[g] /= static_cast<float>(channel.size());
+        const double ratio = middle_mhz / (band.freq_mhz[channel.first] + band.freq_mhz[channel.end - 1]);
+        scatter_scales_.push_back(static_cast<float>(square(square(ratio))));
     }
 }
 
-double Fitter::spread(const Shape& shape, int group) const {
-    const double smear = shape.dm * band_.groups[group].smear;
-    return std::sqrt(square(shape.sigma_s) + (square(smear) + 2 * square(patch_.frame.bin_s)) / 12 +
-                     square(shape.scatter_s * scatter_scale(band_, group)) / 2);
+double Fitter::smear(const Shape& shape, int row) const {
+    return shape.smeared ? std::abs(shape.dm - freedom_.coherent_dm) * band_.coarse[row].smear : 0;
 }
 
-Fit Fitter::start_from(const Guess& guess) const {
+double Fitter::spread(const Shape& shape, int row) const {
+    return std::sqrt(square(shape.sigma_s) + (square(smear(shape, row)) + 2 * square(picture_.frame.bin_s)) / 12 +
+                     square(tail(shape, row)) / 2);
+}
+
+float Fitter::arrival(const Shape& shape, int row) const {
+    const Frame& frame = picture_.frame;
+    return frame.bin_of(shape.time + (shape.dm - frame.dm) * picture_.delay[row]) + rounding_[row];
+}
+
+Fit Fitter::start_from(const Guess& guess, bool smeared) const {
     Fit fit;
-    fit.shape = {guess.time, guess.dm};
-    fit.band = {guess.first_group, guess.end_group};
-    fit.full_band = fit.band.size() == patch_.rows;
+    fit.shape = {.time = guess.time, .dm = guess.dm, .smeared = smeared};
+    fit.band = {guess.first_channel, guess.end_channel};
+    fit.full_band = fit.band.size() == picture_.rows;
     const double total = guess.width / boxcar_sigmas;
-    const double least = spread(fit.shape, (guess.first_group + guess.end_group) / 2);
+    const double least = spread(fit.shape, fit.middle());
     fit.shape.sigma_s = std::sqrt(std::max(square(total) - square(least), 0.1 * square(total)));
-    for (int g = 0; g < patch_.rows; ++g) fit.spectrum.push_back(fit.band.holds(g) ? 1 : 0);
+    for (int g = 0; g < picture_.rows; ++g) fit.spectrum.push_back(fit.band.holds(g) ? 1 : 0);
     fit.signal.resize(stride_);
     fit.variance.resize(stride_);
     return fit;
 }
 
-void Fitter::respond(Fit& fit, bool all_groups) {
-    const Frame& frame = patch_.frame;
+void Fitter::respond(Fit& fit, bool all_rows, std::span<const float> late_s) const {
+    const Frame& frame = picture_.frame;
+    const auto per_s = static_cast<float>(1 / frame.bin_s);
     const float middle = frame.bin_of(fit.shape.time);
     const auto slope = static_cast<float>((fit.shape.dm - frame.dm) / frame.bin_s);
-    const auto smear = static_cast<float>(fit.shape.dm / frame.bin_s);
-    // Rounding scatters the channels within a group; rounding_ has their mean.
-    const float jitter = frame.dm > 0 ? (1 - 1 / static_cast<float>(band_.per_group)) / 12 : 0;
+    // Rounding scatters the channels within a row; rounding_ has their mean.
+    const float jitter = frame.dm != 0 ? (1 - 1 / static_cast<float>(band_.per_coarse)) / 12 : 0;
     const float sigma = std::sqrt(square(static_cast<float>(fit.shape.sigma_s / frame.bin_s)) + jitter + 0.003F);
     std::array<float, response_rows> centres{};
     std::array<float, response_rows> sigmas{};
@@ -123,38 +136,36 @@ void Fitter::respond(Fit& fit, bool all_groups) {
     std::array<float, response_rows> decays{};
     sigmas.fill(sigma);
     boxes.fill(1);
-    for (int first = 0; first < patch_.rows; first += response_rows) {
-        const int count = std::min(response_rows, patch_.rows - first);
+    for (int first = 0; first < picture_.rows; first += response_rows) {
+        const int count = std::min(response_rows, picture_.rows - first);
         const auto spectrum = std::span(fit.spectrum).subspan(first, count);
-        if (!all_groups && std::ranges::max(spectrum) == 0) continue;
-        auto earliest = static_cast<float>(patch_.bins);
+        if (!all_rows && std::ranges::max(spectrum) == 0) continue;
+        auto earliest = static_cast<float>(picture_.bins);
         float latest = 0;
         for (int i = 0; i < count; ++i) {
             const int g = first + i;
-            centres[i] = middle + slope * patch_.delay[g] + rounding_[g];
-            boxes[i] = std::sqrt(square(smear * static_cast<float>(band_.groups[g].smear)) + 1);
-            float tail = 0;
-            if (fit.shape.scatter_s > 0) {
-                tail = static_cast<float>(fit.shape.scatter_s * scatter_scale(band_, g) / frame.bin_s);
-                decays[i] = tail / (1 + tail);  // the geometric tail with the same mean
-            }
-            earliest = std::min(earliest, centres[i] - boxes[i] / 2 - 2.7F * sigma);
-            latest = std::max(latest, centres[i] + boxes[i] / 2 + 2.7F * sigma + 3 * tail);
+            centres[i] = middle + slope * picture_.delay[g] + rounding_[g] + (late_s.empty() ? 0 : late_s[g] * per_s);
+            boxes[i] = std::sqrt(square(static_cast<float>(smear(fit.shape, g)) * per_s) + 1);
+            const float length = static_cast<float>(tail(fit.shape, g)) * per_s;
+            decays[i] = length / (1 + length);  // the geometric tail with the same mean
+            earliest = std::min(earliest, centres[i] - boxes[i] / 2 - 3 * sigma);
+            latest = std::max(latest, centres[i] + boxes[i] / 2 + 3 * (sigma + length));
         }
         kernels::cpu::respond({&values_[first], &weights_[first], stride_, static_cast<int>(std::max(earliest, 0.0F)),
-                               static_cast<int>(std::min(latest + 1, static_cast<float>(patch_.bins))), centres.data(),
-                               sigmas.data(), boxes.data(), decays.data(), &fit.signal[first], &fit.variance[first]});
+                               static_cast<int>(std::min(latest + 0.5F, static_cast<float>(picture_.bins))),
+                               centres.data(), sigmas.data(), boxes.data(), decays.data(), &fit.signal[first],
+                               &fit.variance[first]});
     }
     fit.snr = weighted_snr(fit, fit.spectrum);
 }
 
 /// Steps along time, DM, width and any tail in turn, each `reach` times the pulse's spread at first. DM turns about the
 /// middle of the pulse's band, and the tail grows about its centroid, which keeps the four nearly independent.
-void Fitter::climb(Fit& fit, int rounds, double reach) {
+void Fitter::climb(Fit& fit, int rounds, double reach) const {
     respond(fit, false);
     const auto [pivot, lever] = fit.delay_moments(band_);
-    const int middle = (fit.band.first + fit.band.end) / 2;
-    const double longest = std::min(freedom_.width_max, patch_.bins * patch_.frame.bin_s / 5);
+    const int middle = fit.middle();
+    const double longest = std::min(freedom_.width_max, picture_.bins * picture_.frame.bin_s / 5);
     const auto step = [&](auto moved) {
         const Shape from = fit.shape;
         float best = fit.snr;
@@ -184,9 +195,8 @@ void Fitter::climb(Fit& fit, int rounds, double reach) {
         });
         if (fit.shape.scatter_s == 0) continue;
         step([&](Shape shape, double x) {
-            const double scatter =
-                std::min(shape.scatter_s * std::exp(x * reach), longest / scatter_scale(band_, middle));
-            shape.time -= 0.15 * (scatter - std::exchange(shape.scatter_s, scatter)) * scatter_scale(band_, middle);
+            const double scatter = std::min(shape.scatter_s * std::exp(x * reach), longest / scatter_scales_[middle]);
+            shape.time -= 0.15 * (scatter - std::exchange(shape.scatter_s, scatter)) * scatter_scales_[middle];
             return shape;
         });
     }
@@ -194,16 +204,16 @@ void Fitter::climb(Fit& fit, int rounds, double reach) {
 
 /// Takes the best of a boxcar and a Gaussian in frequency, however little it gains.
 void Fitter::choose_spectrum(Fit& fit) const {
-    const int groups = patch_.rows;
-    const int least = std::max(kernels::divide_up(groups, 2 * freedom_.bands), 2);
-    fit.band = best_run(std::span(fit.signal).first(groups), fit.variance, least, groups);
+    const int rows = picture_.rows;
+    const int least = std::max(kernels::divide_up(rows, 2 * freedom_.bands), 2);
+    fit.band = best_interval(std::span(fit.signal).first(rows), fit.variance, least, rows);
     fit.full_band = false;
     fit.snr = fit.band.snr;
-    std::vector<float> bell(groups);
+    std::vector<float> bell(rows);
     const auto fill = [&](double centre, double sigma) {
         sigma = std::max(sigma, least / 2.355);
-        centre = std::clamp(centre, -sigma, groups + sigma);
-        for (int g = 0; g < groups; ++g) {
+        centre = std::clamp(centre, -sigma, rows + sigma);
+        for (int g = 0; g < rows; ++g) {
             const auto distance = static_cast<float>(square((g + 0.5 - centre) / sigma));
             bell[g] = distance < 10 ? std::exp(-distance / 2) : 0;
         }
@@ -220,33 +230,46 @@ void Fitter::choose_spectrum(Fit& fit) const {
         fit.snr = fill(centre, sigma);
         fit.spectrum = bell;
     } else {
-        for (int g = 0; g < groups; ++g) fit.spectrum[g] = fit.band.holds(g) ? 1 : 0;
+        for (int g = 0; g < rows; ++g) fit.spectrum[g] = fit.band.holds(g) ? 1 : 0;
     }
 }
 
-void Fitter::try_scattering(Fit& fit) {
-    const int middle = (fit.band.first + fit.band.end) / 2;
+void Fitter::try_scattering(Fit& fit) const {
+    const int middle = fit.middle();
     const double size = spread(fit.shape, middle);
     Fit scattered = fit;
-    scattered.shape.scatter_s = 1.3 * size / scatter_scale(band_, middle);
+    scattered.shape.scatter_s = 1.3 * size / scatter_scales_[middle];
     scattered.shape.sigma_s = 0.45 * fit.shape.sigma_s;
     // A tail that grows downwards looks like more DM to a symmetric template.
     const double pivot = fit.delay_moments(band_).first;
-    const double whole_delay = dispersion_constant / square(band_.freq_mhz[band_.groups[middle].first]);
+    const double whole_delay = dispersion_constant / square(band_.freq_mhz[band_.coarse[middle].first]);
     const double less = std::clamp(fit.shape.dm - freedom_.dm_min, 0.0, 1.5 * size / whole_delay);
     scattered.shape.dm -= less;
     scattered.shape.time += less * pivot - 0.8 * size;
     respond(scattered, false);
     if (scattered.snr < 0.965F * fit.snr) return;  // a symmetric pulse loses more than this
     climb(scattered, 4, 0.4);
-    if (square(scattered.snr) > square(fit.snr) * 1.002F + scatter_gain) fit = std::move(scattered);
+    if (pays(scattered, fit)) fit = std::move(scattered);
 }
 
-Fit Fitter::improve(Fit fit, bool flat, bool rough) {
-    const std::vector<float> ones(patch_.rows, 1);
+/// Data may have been dedispersed within their channels, or averaged afterwards, with no word of it in their header.
+void Fitter::try_unsmeared(Fit& fit) const {
+    const double length = smear(fit.shape, fit.middle());
+    if (length < std::max(2 * picture_.frame.bin_s, boxcar_sigmas * fit.shape.sigma_s)) return;
+    Fit sharp = fit;
+    sharp.shape.smeared = false;
+    sharp.shape.sigma_s = spread(fit.shape, fit.middle()) / 2;
+    respond(sharp, false);
+    if (sharp.snr < fit.snr) return;
+    climb(sharp, 3, 0.5);
+    if (pays(sharp, fit)) fit = std::move(sharp);
+}
+
+Fit Fitter::improve(Fit fit, bool flat, bool rough) const {
+    const std::vector<float> ones(picture_.rows, 1);
     const auto flatten = [&](Fit& which) {
         which.spectrum = ones;
-        which.band = {0, patch_.rows};
+        which.band = {0, picture_.rows};
         which.full_band = true;
     };
     if (flat) flatten(fit);
@@ -256,60 +279,61 @@ Fit Fitter::improve(Fit fit, bool flat, bool rough) {
         Fit whole = fit;
         choose_spectrum(fit);
         const float flat_snr = weighted_snr(fit, ones);
-        const auto pays = [&](float full) { return square(fit.snr) > full * std::abs(full) + sub_band_gain; };
-        if (pays(flat_snr) && !whole.full_band && flat_snr > 0.75F * fit.snr) {
+        const auto beats = [&](float full) { return square(fit.snr) > full * std::abs(full) + parameter_price; };
+        if (beats(flat_snr) && !whole.full_band && flat_snr > 0.75F * fit.snr) {
             flatten(whole);  // at its own best DM, the full band may yet win
             climb(whole, 2, 0.4);
         } else {
             flatten(whole);
             whole.snr = flat_snr;
         }
-        if (!pays(whole.snr)) fit = std::move(whole);
+        if (!beats(whole.snr)) fit = std::move(whole);
     }
     if (!rough) climb(fit, 1, 0.2);
-    if (fit.shape.scatter_s == 0 && fit.snr >= freedom_.scatter_from) try_scattering(fit);
+    if (fit.snr >= boxcar_share * freedom_.threshold) {
+        if (fit.shape.smeared) try_unsmeared(fit);
+        if (fit.shape.scatter_s == 0) try_scattering(fit);
+    }
     respond(fit);
-    fit.flat_snr = weighted_snr(fit, ones);
     return fit;
 }
 
 Boxcar Fitter::boxcar(const Fit& fit) const {
-    const Frame& frame = patch_.frame;
-    const int middle = (fit.band.first + fit.band.end) / 2;
+    const Frame& frame = picture_.frame;
+    const int middle = fit.middle();
     const auto width = static_cast<float>(boxcar_sigmas * spread(fit.shape, middle) / frame.bin_s);
-    const double tail = fit.shape.scatter_s * scatter_scale(band_, middle);
-    const double pivot = band_.groups[middle].delay;
+    const double pivot = band_.coarse[middle].delay;
     const double slope = (fit.shape.dm - frame.dm) / frame.bin_s;
-    const float centre = frame.bin_of(fit.shape.time + tail / 2) + static_cast<float>(slope * pivot);
-    const int length = std::min(static_cast<int>(3 * width) + 3, patch_.bins);
+    const float centre = frame.bin_of(fit.shape.time + tail(fit.shape, middle) / 2) + static_cast<float>(slope * pivot);
+    const int length = std::min(static_cast<int>(3 * width) + 3, picture_.bins);
     const int first = static_cast<int>(std::lround(centre)) - length / 2;
     // Calls take(value, weight, i) for the bins [from, to) of the window, as far as the picture has them.
     const auto each_bin = [&](int g, int from, int to, auto take) {
-        const int start = first + static_cast<int>(std::lround(slope * (patch_.delay[g] - pivot)));
-        for (int i = std::max(from, -start); i < std::min(to, patch_.bins - start); ++i) {
-            take(patch_.values[patch_.offset(g) + start + i], patch_.weights[patch_.offset(g) + start + i], i);
+        const int start = first + static_cast<int>(std::lround(slope * (picture_.delay[g] - pivot)));
+        for (int i = std::max(from, -start); i < std::min(to, picture_.bins - start); ++i) {
+            take(picture_.values[picture_.offset(g) + start + i], picture_.weights[picture_.offset(g) + start + i], i);
         }
     };
-    const auto in_time = [&](const Run& band) {
+    const auto in_time = [&](const Interval& band) {
         std::vector<float> values(length);
         std::vector<float> weights(length);
         for (int g = band.first; g < band.end; ++g) {
             each_bin(g, 0, length, [&](float value, float weight, int i) { values[i] += value, weights[i] += weight; });
         }
-        return best_run(values, weights, 1, length);
+        return best_interval(values, weights, 1, length);
     };
-    const Run time = in_time(fit.band);
+    const Interval time = in_time(fit.band);
     Boxcar result{frame.time_of(first + (time.first + time.end) / 2.0 - slope * pivot), time.size() * frame.bin_s,
                   time.snr, time.snr};
     if (freedom_.bands == 1) return result;
-    std::vector<float> values(patch_.rows);
-    std::vector<float> weights(patch_.rows);
-    for (int g = 0; g < patch_.rows; ++g) {
+    std::vector<float> values(picture_.rows);
+    std::vector<float> weights(picture_.rows);
+    for (int g = 0; g < picture_.rows; ++g) {
         each_bin(g, time.first, time.end,
                  [&](float value, float weight, int) { values[g] += value, weights[g] += weight; });
     }
-    const Run band =
-        best_run(values, weights, std::max(kernels::divide_up(patch_.rows, 2 * freedom_.bands), 2), patch_.rows);
+    const Interval band = best_interval(
+        values, weights, std::max(kernels::divide_up(picture_.rows, 2 * freedom_.bands), 2), picture_.rows);
     result.any_band_snr = std::max(time.snr, in_time(band).snr);
     return result;
 }

@@ -1,31 +1,38 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "pipeline/base/statistics.hpp"
 #include "pipeline/search/measure/look.hpp"
-#include "pipeline/search/measure/patch.hpp"
 
 namespace hd {
 
-/// A pulse's shape in time: a Gaussian, smeared within each channel by its DM, with a scattering tail.
+/// A pulse's shape in time: a Gaussian, perhaps smeared within each channel by its DM, perhaps with a scattering tail.
 struct Shape {
     double time = 0;  ///< s; the Gaussian's centre, in the highest channel
     double dm = 0;
     double sigma_s = 0;
     double scatter_s = 0;  ///< at the middle of the whole band; it scales as f^-4
+    bool smeared = true;
 };
 
-/// A shape, and the spectrum that goes best with it. Vectors are [group].
+/// A shape, and the spectrum that goes best with it. Vectors are [coarse channel].
 struct Fit {
     Shape shape;
     std::vector<float> spectrum;  ///< relative amplitudes; all 1 for the full band
     bool full_band = true;
-    Run band;  ///< the boxcar in frequency that is nearest to the spectrum
+    Interval band;  ///< the boxcar in frequency that is nearest to the spectrum
     float snr = 0;
-    float flat_snr = 0;                   ///< of the same shape over the full band
-    std::vector<float> signal, variance;  ///< of each group's response to the shape
+    std::vector<float> signal, variance;  ///< of each coarse channel's response to the shape
 
+    [[nodiscard]] int middle() const { return (band.first + band.end) / 2; }
+    /// Of one coarse channel alone.
+    [[nodiscard]] float snr_of(std::size_t c) const {
+        return variance[c] > 1e-6F ? signal[c] / std::sqrt(variance[c]) : 0;
+    }
+    /// Of the whole template.
+    [[nodiscard]] float total_variance() const;
     /// The mean and the scatter of the delay, weighted as the S/N is.
     [[nodiscard]] std::pair<double, double> delay_moments(const Band& channels) const;
 };
@@ -37,51 +44,42 @@ struct Boxcar {
     float any_band_snr = 0;  ///< with its band chosen freely as well
 };
 
-/// A sub-band pays for its further trials: it must beat the full band by this much in squared S/N, and the threshold
-/// by sub_band_margin.
-inline constexpr float sub_band_gain = 8;
-inline constexpr float sub_band_margin = 0.4F;
-
-/// The pulse should be some 6 to 12 bins wide in a picture of this length, with a row for each group.
-inline constexpr int fit_bins = 128;
-
-/// Fits shapes to one picture, by climbing from a start that is within about a width of the best.
+/// Fits shapes to a picture that has a row for each coarse channel, by climbing from a start that is within about a
+/// width of the best. The squared S/N is twice the logarithm of the likelihood.
 class Fitter {
 public:
-    struct Freedom {
-        int bands = 1;  ///< the narrowest band is about half this share of the whole
-        double dm_min = 0, dm_max = 0;
-        double width_max = 0;
-        float scatter_from = 0;  ///< the S/N from which a tail is tried
-    };
+    Fitter(const Picture& picture, const Band& band, const Freedom& freedom);
 
-    /// `patch` must outlive it.
-    Fitter(const Patch& patch, const Band& band, const Freedom& freedom);
+    [[nodiscard]] Fit start_from(const Guess& guess, bool smeared) const;
 
-    [[nodiscard]] Fit start_from(const Guess& guess) const;
     /// With `flat`, only the full band is tried. A `rough` fit takes half the time, and serves as a start.
-    Fit improve(Fit fit, bool flat, bool rough);
-    /// Sets the fit's responses, and its S/N with the spectrum that it has.
-    void respond(Fit& fit, bool all_groups = true);
+    [[nodiscard]] Fit improve(Fit fit, bool flat, bool rough) const;
+
+    /// Sets the fit's responses, and its S/N with the spectrum that it has. `late_s`, if given, delays each row.
+    void respond(Fit& fit, bool all_rows = true, std::span<const float> late_s = {}) const;
+
     [[nodiscard]] Boxcar boxcar(const Fit& fit) const;
 
-    /// The pulse's standard deviation in time, in seconds, in a group.
-    [[nodiscard]] double spread(const Shape& shape, int group) const;
+    /// The pulse's standard deviation in time, and the time by which its centroid follows the sweep, in a row.
+    [[nodiscard]] double spread(const Shape& shape, int row) const;
+    [[nodiscard]] double tail(const Shape& shape, int row) const { return shape.scatter_s * scatter_scales_[row]; }
+    /// Where the sweep passes a row, in bins.
+    [[nodiscard]] float arrival(const Shape& shape, int row) const;
 
 private:
-    void climb(Fit& fit, int rounds, double reach);
+    [[nodiscard]] double smear(const Shape& shape, int row) const;
+    void climb(Fit& fit, int rounds, double reach) const;
     void choose_spectrum(Fit& fit) const;
-    void try_scattering(Fit& fit);
+    void try_scattering(Fit& fit) const;
+    void try_unsmeared(Fit& fit) const;
 
-    const Patch& patch_;
+    const Picture& picture_;
     const Band& band_;
     Freedom freedom_;
     int stride_;
     std::vector<float> values_, weights_;  ///< [bin][stride_]
-    std::vector<float> rounding_;          ///< [group]: bins by which rounding its channels' delays left it late
+    std::vector<float> rounding_;          ///< [row]: bins by which rounding its channels' delays left it late
+    std::vector<float> scatter_scales_;    ///< [row]: its scattering time over that at the middle of the band
 };
-
-/// How a group's scattering time compares with that at the middle of the band.
-double scatter_scale(const Band& band, int group);
 
 }  // namespace hd

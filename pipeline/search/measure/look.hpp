@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/search/measure/patch.hpp"
+#include "pipeline/search/measure/picture.hpp"
 
 namespace hd {
 
@@ -8,23 +8,25 @@ namespace hd {
 struct Guess {
     double time = 0;  ///< s; its centre, in the highest channel
     double dm = 0;
-    double width = 0;  ///< s
-    int first_group = 0, end_group = 0;
+    double width = 0;                        ///< s
+    int first_channel = 0, end_channel = 0;  ///< coarse ones
     float snr = 0;
 };
 
-struct LookLimits {
-    int bands = 1;  ///< the narrowest band is this share of the whole
-    double dm_max = 0;
+/// What a look or a fit may try.
+struct Freedom {
+    int bands = 1;  ///< the narrowest band is about this share of the whole
+    double dm_min = 0, dm_max = 0;
     double width_max = 0;
+    double coherent_dm = 0;
+    float threshold = 0;  ///< a fainter fit is not worth further parameters
 };
 
-/// The shape of the picture that look() wants, in which the pulse should be some 3.5 to 7 bins wide.
-inline constexpr int look_rows = 32;
-inline constexpr int look_bins = 96;
-
 /// Moves `guess` to the best boxcar within a step or two of it in time, DM, width and band. It is quick enough to run
-/// on every trigger, most of which are noise. Returns false if the best lay at the edge of what was tried.
-bool look(const Patch& patch, const LookLimits& limits, Guess& guess);
+/// on every hit, most of which are noise. Returns false if the best lay at the edge of what was tried.
+bool look(const Picture& picture, const Freedom& freedom, Guess& guess);
+
+/// The best boxcar anywhere in a picture, at its DM, and about as wide as `width`.
+Guess look_anywhere(const Picture& picture, const Freedom& freedom, double width);
 
 }  // namespace hd

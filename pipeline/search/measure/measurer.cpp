@@ -3,230 +3,274 @@
 #include <tbb/parallel_for.h>
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
-#include <utility>
 
-#include "pipeline/search/measure/describe.hpp"
+#include "pipeline/search/condition/raw_spectra.hpp"
+#include "pipeline/search/measure/evidence.hpp"
 #include "pipeline/search/measure/noise.hpp"
+#include "pipeline/search/sift/verdict.hpp"
 
 namespace hd {
 namespace {
 
-/// A level serves the DMs that smear a channel over at most this many of its samples; the next resolves the rest.
-/// A live beam must save memory, which grows with it.
-double finest_smear(const Plan& plan) { return plan.settings.one_pass ? 7 : 10; }
-constexpr int most_looks = 8;
-/// What a look, and then a rough fit, must reach to go on, as shares of the threshold.
-constexpr float look_share = 0.86F;
-constexpr float fit_share = 0.955F;
 /// Groups measured together, which bounds the memory for their pictures.
-constexpr std::size_t batch = 256;
+constexpr std::size_t batch = 128;
+/// Rows of a picture for a first look, and of the series for the noise.
+constexpr int look_rows = 2 * kernels::most_slices;
+constexpr int noise_rows = 4;
+
+/// A level keeps the sweeps that it searches, and those whose smearing would leave the next level too few bins.
+double held_dm(const Plan& plan, int level) {
+    const double smeared =
+        plan.coherent_dm + 2 * kernels::widest_boxcar * plan.levels[level].sample_s / plan.mean_smear;
+    return std::max(plan.levels[level].dm_max, std::min(smeared, plan.dm_max));
+}
+
+/// Twice the logarithm of the odds against interference, which has the share `usual` of the data, having the share
+/// `found` of so many independent places.
+float surprise(float found, float usual, float places) {
+    const auto part = [](float p, float q) { return p > 0 ? p * std::log(p / std::max(q, 1e-6F)) : 0; };
+    return found > usual ? 2 * places * (part(found, usual) + part(1 - found, 1 - usual)) : 0;
+}
 
 }  // namespace
 
-/// One measurement on its way: looks until the boxcar has settled, a rough fit, and a final fit at that fit's DM.
+/// One fit on its way: looks until the boxcar has settled, rough fits until the picture suits, and a final fit.
 struct Measurer::Job {
     enum class Stage : std::uint8_t { look, fit, final, done };
-    struct Picture {
+    struct Ordered {
         Frame frame;
-        int number = 0;
+        int number;  ///< in the cutter; negative if it is to be cut from the source
     };
 
     std::size_t index = 0;  ///< of its group
     Group group;
+    int level = 0;  ///< of the hit
     double sweep_end = 0;
-    Guess guess;
+    Guess start, guess;
+    bool extra = false;
+    bool may_restore = true;  ///< what the cleaning weighed down may be the pulse itself
+    bool restores = false;    ///< and some of it has been
+
     Stage stage = Stage::look;
-    int looks = 0;
-    std::vector<Picture> pictures{};  ///< the pulse; for the final fit also the same place at DM 0, and the noise
-    Fit fit{};
-    bool understudy = false;
-    std::vector<int> dropped{};
-    std::optional<Fit> spare{};  ///< the fit for an understudy
+    int moves = 0;
+    std::vector<Ordered> ordered{};  ///< the pulse; for the final fit also the noise
+    std::vector<bool> live{};        ///< [coarse channel]: whether it had any weight in the last picture
+    std::optional<Fit> fit{};
     std::optional<Event> event{};
+    std::vector<Guess> neighbours{};
+
+    /// Another fit for the same group.
+    [[nodiscard]] Job again(const Guess& from, bool restoring) const {
+        return {index, group, level, sweep_end, from, from, extra || event.has_value(), restoring};
+    }
+
+    /// The picture to fit, with baselines taken off. Sets `pulse` to the bins that the guess reaches.
+    Picture prepare(Pictures& pictures, Bins& pulse) {
+        const Frame& frame = pictures.clean.frame;
+        const auto width = static_cast<float>(guess.width / frame.bin_s);
+        const int first = guess.first_channel / frame.per;
+        const int end = kernels::divide_up(guess.end_channel, frame.per);
+        pulse = Bins::around(frame.bin_of(guess.time), 1.5F * width, frame.bins);
+        pictures.clean.subtract_baseline(pulse);
+        if (frame.per == 1) pictures.plain.subtract_baseline(pulse);
+        restores = restores || (may_restore && pictures.clipped(first, end, pulse) > quiet_share);
+        if (!restores || frame.per > 1) return pictures.clean;
+        pulse = pictures.reach_of(frame.bin_of(guess.time), width, first, end);
+        return pictures.restored(pulse, width);
+    }
 };
 
-Measurer::Measurer(const Plan& plan, double ahead, Arena& arena)
-    : plan_(plan),
-      ahead_(ahead),
-      dm_max_(plan.band.rows() > 1 ? 1.02 * plan.settings.dm_max : plan.settings.dm_min),
-      bands_(plan.band.rows() >= 16 ? static_cast<int>(plan.settings.bands) : 1),
-      delays_(arena.copy(plan.band.delay)) {}
-
-std::int64_t Measurer::history(int level) const {
-    double dm = dm_max_;
-    if (level < plan_.top()) dm = std::min(dm, finest_smear(plan_) * plan_.levels[level].sample_s / plan_.mean_smear);
-    return static_cast<std::int64_t>(plan_.sweep(dm) / plan_.levels[level].sample_s) + noise_bins;
+std::int64_t Measurer::history(const Plan& plan, int level) {
+    return static_cast<std::int64_t>(plan.sweep(held_dm(plan, level)) / plan.levels[level].sample_s) + noise_bins;
 }
 
-double Measurer::reach() const { return plan_.sweep(dm_max_) + 8 * plan_.group_limits().width_max; }
+double Measurer::reach(const Plan& plan, int scale) {
+    return plan.sweep(dm_reach(plan)) + picture_bins / 2 * plan.levels[plan.top_of(scale)].sample_s;
+}
 
-/// The coarsest level at which `width` is at least `least_bins`, or the finest that serves `dm` if that is coarser.
-int Measurer::level_for(double width, double least_bins, double dm) const {
-    int level = 0;
-    while (level < plan_.top() && (width >= least_bins * plan_.levels[level + 1].sample_s ||
-                                   dm * plan_.mean_smear > finest_smear(plan_) * plan_.levels[level].sample_s)) {
-        ++level;
+int Measurer::source_level(const Plan& plan) {
+    // A pulse shows that it is not smeared only where the smearing is two bins or more.
+    const double smear = plan.mean_smear * std::max(std::abs(plan.dm_max - plan.coherent_dm), plan.coherent_dm);
+    if (smear < 2 * plan.tsamp) return -1;
+    return std::min(std::ilogb(smear / plan.tsamp) + Plan::finer_levels, plan.top());
+}
+
+Measurer::Measurer(const Plan& plan, Arena& arena) : plan_(plan), delays_(arena.copy(plan.band.delay)) {}
+
+bool Measurer::holds(const Job& job, int level, double dm) const {
+    return level == job.level || (level >= job.level - Plan::finer_levels && dm <= held_dm(plan_, level) * 1.02);
+}
+
+/// The coarsest at which the guess is half a tile wide, as far as it can be had.
+int Measurer::level_for(const Job& job) const {
+    const bool from_source = job.fit && !job.fit->shape.smeared && job.level <= source_level(plan_);
+    int level = job.level;
+    while (level > 0 && job.guess.width < kernels::tile_samples / 2 * plan_.levels[level].sample_s * 0.99 &&
+           (from_source || holds(job, level - 1, job.guess.dm))) {
+        --level;
     }
     return level;
 }
 
-Frame Measurer::frame(const Job& job, const Data& data, int level, double dm) const {
-    const double bin_s = plan_.levels[level].sample_s;
-    const auto sample = [&](double time) { return static_cast<std::int64_t>(std::floor(time / bin_s)); };
-    const std::int64_t end = std::clamp<std::int64_t>(sample(job.sweep_end + ahead_), 0, data.end >> level);
-    return {.level = level,
-            .bin_s = bin_s,
-            .dm = dm,
-            .valid_first = std::clamp<std::int64_t>(sample(job.sweep_end) - history(level), 0, end),
-            .valid_end = end,
-            .end_group = plan_.band.group_count()};
+Freedom Measurer::freedom(const Job& job) const {
+    return {.bands = plan_.band.rows() >= kernels::most_slices ? static_cast<int>(plan_.settings.bands) : 1,
+            .dm_min = plan_.tells_dm() ? -dm_reach(plan_) : plan_.dm_min,
+            .dm_max = dm_reach(plan_),
+            .width_max = 2 * kernels::tile_samples * plan_.levels[job.level].sample_s,
+            .coherent_dm = plan_.coherent_dm,
+            .threshold = static_cast<float>(plan_.settings.threshold)};
 }
 
 void Measurer::order(Job& job, const Data& data) {
-    job.pictures.clear();
-    const auto add = [&](Frame where, double time, int bins, int bins_before) {
-        where.first = static_cast<std::int64_t>(std::floor(time / where.bin_s)) - bins_before;
-        where.bins = bins;
-        const Band& band = plan_.band;
-        const int number =
-            cutter_.add({&data.channels[where.level], where.valid_first, where.valid_end, where.first, bins,
-                         band.groups[where.first_group].first, band.groups[where.end_group - 1].end,
-                         where.per * band.per_group, where.dm / where.bin_s});
-        job.pictures.push_back({where, number});
+    const Guess& guess = job.guess;
+    const int level = level_for(job);
+    const bool held = holds(job, level, guess.dm);
+    const double bin_s = plan_.levels[level].sample_s;
+    const auto sample = [&](double time) { return static_cast<std::int64_t>(std::floor(time / bin_s)); };
+    const std::int64_t first = data.stretch.first >> level;
+    const std::int64_t end = std::clamp(sample(job.sweep_end + ahead(job.group.best.width)), first,
+                                        kernels::divide_up(data.stretch.end, std::int64_t{1} << level));
+    const std::int64_t kept = held ? history(plan_, level) : sample(plan_.sweep(plan_.dm_max)) + noise_bins;
+    Frame frame{.level = level,
+                .bin_s = bin_s,
+                .dm = guess.dm,
+                .valid_first = std::clamp(sample(job.sweep_end) - kept, first, end),
+                .valid_end = end,
+                .end_channel = plan_.band.coarse_count()};
+    const auto add = [&](int bins, std::int64_t before) {
+        frame.first = sample(guess.time) - before;
+        frame.bins = bins;
+        job.ordered.push_back({frame, held ? cutter_.add(frame, data.pyramid[level], plan_.band) : -1});
     };
-    const Guess& guess = job.guess;
-    if (job.stage == Job::Stage::look) {
-        Frame where = frame(job, data, level_for(guess.width, 3.5, guess.dm), guess.dm);
-        where.per = kernels::divide_up(where.end_group, look_rows);
-        return add(where, guess.time, look_bins, look_bins / 2);
+    job.ordered.clear();
+    if (job.stage == Job::Stage::look && !job.restores) {
+        frame.per = kernels::divide_up(frame.end_channel, look_rows);
+        return add(picture_bins * 3 / 4, picture_bins / 2);
     }
-    add(frame(job, data, level_for(guess.width, 6, guess.dm), guess.dm), guess.time, fit_bins, fit_bins / 2);
-    if (job.stage == Job::Stage::fit) return;
+    add(picture_bins, picture_bins / 2);
+    if (job.stage != Job::Stage::final) return;
 
-    const double passing = guess.time + guess.dm * job.fit.delay_moments(plan_.band).first;
-    add(frame(job, data, job.pictures.front().frame.level, 0), passing, fit_bins / 2, fit_bins / 4);
-    Frame series = frame(job, data, level_for(guess.width, 1.5, guess.dm), guess.dm);
-    series.first_group = guess.first_group;
-    series.end_group = guess.end_group;
-    series.per = guess.end_group - guess.first_group;
+    frame.first_channel = guess.first_channel;
+    frame.end_channel = guess.end_channel;
+    frame.per = kernels::divide_up(guess.end_channel - guess.first_channel, noise_rows);
     // Mostly the past; at the start of the data, what there is of the future.
-    const double known = (guess.time + guess.dm * plan_.band.groups[guess.end_group - 1].delay) / series.bin_s;
-    add(series, guess.time, noise_bins, static_cast<int>(std::clamp(known, 0.0, noise_bins - 128.0)));
+    const std::int64_t past = sample(guess.time + guess.dm * plan_.band.coarse[guess.end_channel - 1].delay) - first;
+    add(noise_bins, std::clamp<std::int64_t>(past, 0, noise_bins - picture_bins / 4));
 }
 
-Patch Measurer::patch(const Job& job, int picture, const Data& data) const {
-    return {job.pictures[picture].frame, cutter_[job.pictures[picture].number], plan_.band, data.coverage};
-}
-
-Fitter::Freedom Measurer::freedom() const {
-    return {bands_, plan_.band.rows() > 1 ? 0 : dm_max_, dm_max_, 1.5 * plan_.group_limits().width_max,
-            fit_share * static_cast<float>(plan_.settings.threshold)};
-}
-
-/// Whether a faint hit has led to something far brighter. Noise on a bright pulse's smeared-out sweep does so by the
-/// hundred, and that pulse has a group of its own, unless it lies outside the widths or DMs searched.
-bool Measurer::has_strayed(const Job& job, float snr) const {
-    const Guess& guess = job.guess;
-    const float hit = job.group.best.snr;
-    return hit < 20 && snr > 3 * hit + 5 && guess.width < plan_.group_limits().width_max &&
-           guess.dm >= plan_.settings.dm_min && guess.dm < 0.98 * plan_.settings.dm_max;
+Pictures Measurer::pictures(const Job& job, int which, const Data& data) const {
+    const auto& [frame, number] = job.ordered[which];
+    if (number >= 0) return {frame, cutter_[number], plan_.band};
+    return {frame, cut_from_source(frame, data.stretch, plan_.band, job.live), plan_.band};
 }
 
 void Measurer::take_look(Job& job, const Data& data) const {
+    Pictures both = pictures(job, 0, data);
+    Bins pulse;
+    const Picture picture = job.prepare(both, pulse);
+    if (job.restores && picture.frame.per > 1) return;  // it takes every coarse channel to tell what to restore
     Guess& guess = job.guess;
-    Patch picture = patch(job, 0, data);
-    picture.level(picture.frame.bin_of(guess.time), static_cast<float>(guess.width / picture.frame.bin_s));
     // A hit from the full band stays there for now, or any brighter sweep that crosses it would draw it away.
-    const bool whole = guess.end_group - guess.first_group == plan_.band.group_count();
+    Freedom limits = freedom(job);
+    if (guess.end_channel - guess.first_channel == plan_.band.coarse_count()) limits.bands = 1;
     const float before = guess.snr;
-    const bool settled = look(picture, {whole ? 1 : bands_, dm_max_, freedom().width_max}, guess);
-    const bool stalled = job.looks > 0 && guess.snr <= before;
-    const float needed = look_share * static_cast<float>(plan_.settings.threshold);
-    if (guess.snr < (settled || job.looks > 0 ? needed : 0.93F * needed) || has_strayed(job, guess.snr)) {
+    const bool settled = look(picture, limits, guess);
+    const bool stalled = job.moves > 0 && guess.snr <= before;
+    const float needed = boxcar_share * limits.threshold * (settled || job.moves > 0 ? 1 : std::sqrt(boxcar_share));
+    if (guess.snr < needed) {
         job.stage = Job::Stage::done;
-    } else if (++job.looks == most_looks || settled || stalled) {
+    } else if (++job.moves >= most_moves || settled || stalled) {
         job.stage = Job::Stage::fit;
     }
 }
 
 void Measurer::take_fit(Job& job, const Data& data) const {
-    Patch picture = patch(job, 0, data);
-    picture.level(picture.frame.bin_of(job.guess.time), static_cast<float>(job.guess.width / picture.frame.bin_s));
-    const float needed = fit_share * static_cast<float>(plan_.settings.threshold);
-    std::optional<Fitter> fitter(std::in_place, picture, plan_.band, freedom());
-    Fit start = fitter->start_from(job.guess);
-    fitter->respond(start);
-    if (const std::vector<int> outliers = outlying_groups(start); !outliers.empty()) {
-        Patch without = picture;
-        without.drop(outliers);
-        Fit rest = start;
-        Fitter(without, plan_.band, freedom()).respond(rest);
-        if (rest.snr >= needed) {
-            job.dropped = outliers;
-            picture = std::move(without);
-            fitter.emplace(picture, plan_.band, freedom());
-        }
+    Pictures both = pictures(job, 0, data);
+    Bins pulse;
+    const Picture picture = job.prepare(both, pulse);
+    const Freedom limits = freedom(job);
+    const Fitter fitter(picture, plan_.band, limits);
+    const Fit& fit =
+        job.fit.emplace(fitter.improve(job.fit ? *job.fit : fitter.start_from(job.guess, true), false, true));
+    const Boxcar boxcar = fitter.boxcar(fit);
+    const float snr = std::max(fit.snr, boxcar.snr);
+    const bool has_turned =
+        std::abs(fit.shape.dm - job.guess.dm) * fit.delay_moments(plan_.band).second > boxcar.width / 2;
+    const bool has_grown = snr * boxcar_share * boxcar_share > job.guess.snr;
+    job.guess = {fit.shape.time + fitter.tail(fit.shape, fit.middle()) / 2,
+                 fit.shape.dm,
+                 boxcar.width,
+                 fit.band.first,
+                 fit.band.end,
+                 snr};
+    job.live.clear();
+    for (int c = 0; c < picture.rows; ++c) job.live.push_back(fit.variance[c] > 0);
+    if (snr < std::sqrt(boxcar_share) * limits.threshold) {
+        job.stage = Job::Stage::done;
+    } else if (++job.moves >= most_moves || !(has_turned || has_grown || level_for(job) + 1 < picture.frame.level)) {
+        job.stage = Job::Stage::final;
     }
-    job.fit = fitter->improve(start, false, true);
-    if (start.full_band && !job.fit.full_band && job.fit.snr > 1.1F * job.fit.flat_snr) {
-        if (Fit flat = fitter->improve(start, true, true); flat.snr >= needed) job.spare = std::move(flat);
-    }
-    const Boxcar boxcar = fitter->boxcar(job.fit);
-    const float snr = std::max(job.fit.snr, boxcar.snr) - (job.fit.full_band ? 0 : sub_band_margin);
-    job.stage = std::max(snr, job.fit.flat_snr) >= needed ? Job::Stage::final : Job::Stage::done;
-    job.guess = {job.fit.shape.time, job.fit.shape.dm, boxcar.width, job.fit.band.first, job.fit.band.end};
-    if (has_strayed(job, job.fit.snr)) job.stage = Job::Stage::done;
-}
-
-/// The S/N of the best template at DM 0 where the sweep passes the middle of its band.
-float Measurer::undispersed_snr(const Job& job, const Data& data) const {
-    Patch picture = patch(job, 1, data);
-    picture.drop(job.dropped);
-    Fit fit = job.fit;
-    fit.shape.time += fit.shape.dm * fit.delay_moments(plan_.band).first;
-    picture.level(picture.frame.bin_of(fit.shape.time), static_cast<float>(job.guess.width / picture.frame.bin_s));
-    Fitter::Freedom fixed = freedom();
-    fixed.dm_min = fixed.dm_max = 0;
-    Fitter fitter(picture, plan_.band, fixed);
-    const int middle = (fit.band.first + fit.band.end) / 2;
-    fit.shape.sigma_s = std::hypot(fit.shape.sigma_s, fit.shape.dm * plan_.band.groups[middle].smear / std::sqrt(12));
-    fit.shape.dm = 0;
-    fitter.respond(fit);
-    if (fit.snr < 0.4F * job.fit.snr) return std::max(fit.snr, 0.0F);  // too far off to be worth fitting
-    fit = fitter.improve(fit, false, true);
-    return std::max(fit.snr, fitter.boxcar(fit).any_band_snr);
 }
 
 void Measurer::take_final(Job& job, const Data& data) const {
     job.stage = Job::Stage::done;
-    Patch picture = patch(job, 0, data);
-    picture.level(picture.frame.bin_of(job.guess.time), static_cast<float>(job.guess.width / picture.frame.bin_s));
-    picture.drop(job.dropped);
-    Fitter fitter(picture, plan_.band, freedom());
-    const auto threshold = static_cast<float>(plan_.settings.threshold);
-    job.fit = fitter.improve(job.fit, job.understudy, false);
-    if (!job.fit.full_band && job.fit.snr < threshold + sub_band_margin) job.fit = fitter.improve(job.fit, true, false);
-    const Boxcar boxcar = fitter.boxcar(job.fit);
-    const float white = std::max(job.fit.snr, boxcar.snr);
-    const float needed = threshold + (job.fit.full_band ? 0 : sub_band_margin);
-    if (white < needed || job.fit.snr <= 0) return;
+    Pictures both = pictures(job, 0, data);
+    const Pictures series = pictures(job, 1, data);
+    const Frame& frame = both.clean.frame;
+    Bins pulse;
+    const Picture picture = job.prepare(both, pulse);
+    Freedom limits = freedom(job);
+    const Fitter fitter(picture, plan_.band, limits);
+    Fit fit = fitter.improve(*job.fit, false, false);
+    if (!fit.full_band && fit.snr < limits.threshold + sub_band_margin) fit = fitter.improve(fit, true, false);
+    const Boxcar boxcar = fitter.boxcar(fit);
+    const float white = std::max(fit.snr, boxcar.snr);
+    const auto width = static_cast<float>(boxcar.width / frame.bin_s);
+    const float samples =
+        static_cast<float>(boxcar.width / plan_.tsamp) * static_cast<float>(fit.band.size() * plan_.band.per_coarse);
+    const float needed = limits.threshold + (fit.full_band ? 0 : sub_band_margin) +
+                         skew_excess(data.skewness / std::sqrt(samples), std::min(limits.threshold, certain_snr));
+    if (white < needed || fit.snr <= 0) return;
 
-    const Patch series = patch(job, 2, data);
-    const int width = std::clamp(static_cast<int>(std::lround(boxcar.width / series.frame.bin_s)), 1, 16);
-    const float noise = measure_noise(series, series.frame.bin_of(boxcar.time), width, white);
-    Event event = describe(plan_.band, picture, fitter, job.fit, boxcar, noise);
-    if (event.candidate.snr < needed || event.candidate.time_s < job.sweep_end - reach()) return;
-    const float dispersed = std::max(white, boxcar.any_band_snr);
-    const float undispersed = undispersed_snr(job, data);
-    event.candidate.features.zero_dm_ratio = undispersed / dispersed;
-    event.candidate.members = job.group.members;
-    // A fit that ran into the limit belongs to a burst somewhere beyond it.
-    if (plan_.tells_dm() && event.candidate.dm >= dm_max_) event.candidate.dm_error = static_cast<float>(dm_max_);
-    event.dispersion_snr = std::sqrt(std::max(square(dispersed) - square(undispersed), 0.0F)) / noise;
+    const auto shift = static_cast<int>(frame.first - series.clean.frame.first);
+    const Bins in_series{std::clamp(pulse.first + shift, 0, noise_bins), std::clamp(pulse.end + shift, 0, noise_bins)};
+    const Bins with_tiles{std::max(in_series.first - kernels::tile_samples, 0),
+                          std::min(in_series.end + kernels::tile_samples, noise_bins)};
+    const float around = series.clipped_around(0, series.clean.rows, with_tiles);
+    if (job.restores && around > quiet_share) {
+        // Interference alone would have had about as much of the sweep weighed down as of the data around it.
+        const float lost =
+            both.clipped(fit.band.first, fit.band.end, Bins::around(frame.bin_of(boxcar.time), width / 2, frame.bins));
+        const double widths =
+            std::abs(fit.shape.dm) * std::sqrt(12) * fit.delay_moments(plan_.band).second / boxcar.width;
+        const float places = std::clamp(static_cast<float>(widths), 1.0F, static_cast<float>(fit.band.size()));
+        if (lost < 0.5F && surprise(lost, around, places) < parameter_price) return;
+    }
+    const float noise =
+        measure_noise(series.clean, in_series, std::max(static_cast<int>(std::lround(width)), 1), white);
+    if (white / noise < needed) return;
+
+    const Fitted fitted{plan_.band, limits, both, picture, fitter, fit, boxcar};
+    Event event = describe(fitted, noise);
+    Candidate& out = event.candidate;
+    // A fit that lies just outside the range of DMs belongs at its edge.
+    const double edge = std::clamp(out.dm, plan_.dm_min, plan_.dm_max);
+    if (edge != out.dm && (edge > 0 || plan_.removed_dm > 0) && std::abs(out.dm - edge) < real_sigmas * out.dm_error) {
+        Fit kept = fit;
+        kept.shape.time += (std::exchange(kept.shape.dm, edge) - edge) * fit.delay_moments(plan_.band).first;
+        Freedom fixed = limits;
+        fixed.dm_min = fixed.dm_max = edge;
+        kept = Fitter(picture, plan_.band, fixed).improve(kept, fit.full_band, false);
+        event = describe({plan_.band, limits, both, picture, fitter, kept, fitter.boxcar(kept)}, noise);
+    }
+    if (out.snr < needed || out.time_s < job.sweep_end - reach(plan_, plan_.scale_of(job.level))) return;
+    out.features.clipped_share = around;
+    out.members = job.group.members;
     event.threshold = needed;
-    event.understudy = job.understudy;
+    event.extra = job.extra;
+    if (!job.extra && out.snr > 2 * limits.threshold && own_fault(event, rules_of(plan_)).empty())
+        job.neighbours = find_neighbours(fitted);
     job.event = std::move(event);
 }
 
@@ -248,34 +292,43 @@ void Measurer::run(std::vector<Job>& jobs, const Data& data) {
             take_final(job, data);
         });
         for (const std::size_t i : busy) {
-            std::optional<Fit> spare = std::exchange(jobs[i].spare, {});
-            if (!spare) continue;
-            Job understudy = jobs[i];
-            understudy.understudy = true;
-            understudy.stage = Job::Stage::final;
-            understudy.guess = {spare->shape.time, spare->shape.dm, understudy.group.best.width, 0, spare->band.end};
-            understudy.fit = std::move(*spare);
-            jobs.push_back(std::move(understudy));
+            if (jobs[i].stage != Job::Stage::done) continue;
+            const Job job = jobs[i].again(jobs[i].start, false);
+            for (const Guess& guess : std::exchange(jobs[i].neighbours, {})) jobs.push_back(jobs[i].again(guess, true));
+            // What was restored may have drawn the fit away from a fainter pulse, which the clean picture still has.
+            if (!jobs[i].restores) continue;
+            const std::optional<Event>& event = jobs[i].event;
+            const auto delay = [&](int channel) { return plan_.band.coarse[channel].delay; };
+            const auto misses = [&](int channel) {
+                const Candidate& found = event->candidate;
+                const double gap = found.time_s - job.start.time + (found.dm - job.start.dm) * delay(channel);
+                return std::abs(gap) > 2 * std::max<double>(found.width_s, job.start.width);
+            };
+            if (!event || !own_fault(*event, rules_of(plan_)).empty() || misses(job.start.first_channel) ||
+                misses(job.start.end_channel - 1)) {
+                jobs.push_back(job);
+            }
         }
     }
 }
 
-std::vector<std::vector<Event>> Measurer::measure(std::span<const Group> groups, const Data& data) {
-    std::vector<std::vector<Event>> events(groups.size());
+std::vector<Measurement> Measurer::measure(std::span<const Group> groups, const Data& data) {
+    std::vector<Measurement> measurements;
     for (std::size_t done = 0; done < groups.size(); done += batch) {
         std::vector<Job> jobs;
         for (std::size_t i = done; i < std::min(done + batch, groups.size()); ++i) {
             const Hit& hit = groups[i].best;
-            const auto [first, end] = plan_.band.groups_between(hit.delay_top, hit.delay_bottom);
-            jobs.push_back(
-                {i, groups[i], plan_.sweep_end(hit.time, hit.dm), {hit.time, hit.dm, hit.width, first, end, hit.snr}});
+            const auto [first, end] = plan_.band.coarse_between(hit.delay_top, hit.delay_bottom);
+            const Guess guess{hit.time, hit.dm, hit.width, first, end, hit.snr};
+            jobs.push_back({i, groups[i], plan_.level_of(hit.width), plan_.sweep_end(hit.time, hit.dm), guess, guess});
+            measurements.push_back({hit, plan_.settings.threshold, {}});
         }
         run(jobs, data);
         for (Job& job : jobs) {
-            if (job.event) events[job.index].push_back(std::move(*job.event));
+            if (job.event) measurements[job.index].events.push_back(std::move(*job.event));
         }
     }
-    return events;
+    return measurements;
 }
 
 }  // namespace hd

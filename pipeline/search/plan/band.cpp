@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
+
 
 #include "hd/error.hpp"
 #include "kernels/tree.hpp"
@@ -19,7 +19,7 @@ Band::Band(const Header& header, std::span<const MaskedRegion> mask)
         if (row_of[c] == 0) channel.push_back(c);
     }
     if (channel.empty()) {
-        throw InputError(std::format("{}: --zap and --mask leave none of its {} channels. Mask fewer.", header.file,
+        throw InputError(fmt::format("{}: --zap and --mask leave none of its {} channels. Mask fewer.", header.file,
                                      header.channels()));
     }
     std::ranges::stable_sort(channel, std::greater(), [&](int c) { return header.freq_mhz[c]; });
@@ -31,9 +31,9 @@ Band::Band(const Header& header, std::span<const MaskedRegion> mask)
         delay.push_back(delay_per_dm(freq, top));
         smear.push_back(2 * dispersion_constant * channel_mhz / (freq * freq * freq));
     }
-    per_group = kernels::divide_up(rows(), most_groups);
-    for (int first = 0; first < rows(); first += per_group) {
-        groups.push_back(span(first, std::min(first + per_group, rows())));
+    per_coarse = kernels::divide_up(rows(), kernels::most_coarse_channels);
+    for (int first = 0; first < rows(); first += per_coarse) {
+        coarse.push_back(span(first, std::min(first + per_coarse, rows())));
     }
     parts = split(*this, 0, rows(), std::min(rows(), kernels::most_parts));
 }
@@ -50,18 +50,18 @@ Span Band::span(int first, int end) const {
     return result;
 }
 
-std::pair<int, int> Band::groups_between(double delay_top, double delay_bottom) const {
+std::pair<int, int> Band::coarse_between(double delay_top, double delay_bottom) const {
     constexpr double rounding = 1e-6;  // hits hold delays as floats
     const auto above = [&](double limit) {
-        return static_cast<int>(std::ranges::lower_bound(groups, limit, {}, &Span::delay) - groups.begin());
+        return static_cast<int>(std::ranges::lower_bound(coarse, limit, {}, &Span::delay) - coarse.begin());
     };
-    const int first = std::min(above(delay_top * (1 - rounding)), group_count() - 1);
+    const int first = std::min(above(delay_top * (1 - rounding)), coarse_count() - 1);
     const bool to_bottom = delay_bottom >= delay.back() * (1 - rounding);
-    return {first, to_bottom ? group_count() : std::max(above(delay_bottom * (1 - rounding)), first + 1)};
+    return {first, to_bottom ? coarse_count() : std::max(above(delay_bottom * (1 - rounding)), first + 1)};
 }
 
 std::pair<float, float> Band::edges_mhz(int first, int end) const {
-    return {freq_mhz[groups[end - 1].end - 1] - channel_mhz / 2, freq_mhz[groups[first].first] + channel_mhz / 2};
+    return {freq_mhz[coarse[end - 1].end - 1] - channel_mhz / 2, freq_mhz[coarse[first].first] + channel_mhz / 2};
 }
 
 std::vector<Span> split(const Band& band, int first, int end, int count) {

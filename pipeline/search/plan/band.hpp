@@ -6,6 +6,7 @@
 
 #include "hd/header.hpp"
 #include "hd/mask.hpp"
+#include "kernels/layout.hpp"
 
 namespace hd {
 
@@ -21,8 +22,6 @@ struct Span {
 
 /// The channels that are searched, as rows from the highest frequency down. Delays are in seconds per unit of DM.
 struct Band {
-    static constexpr int most_groups = 128;
-
     /// Leaves out the channels that `mask` covers at all times. Throws InputError if that is all of them.
     Band(const Header& header, std::span<const MaskedRegion> mask);
 
@@ -31,16 +30,17 @@ struct Band {
     std::vector<double> freq_mhz, delay, smear;  ///< [row]
     double channel_mhz = 0;
 
-    int per_group = 1;         ///< rows in each group but the last
-    std::vector<Span> groups;  ///< the frequency resolution of cleaning and measuring
+    int per_coarse = 1;        ///< rows in each coarse channel but the last
+    std::vector<Span> coarse;  ///< coarse channels: the frequency resolution of cleaning and measuring
     std::vector<Span> parts;   ///< eighths of the band, from which sub-bands are put together
 
     [[nodiscard]] int rows() const { return static_cast<int>(channel.size()); }
-    [[nodiscard]] int group_count() const { return static_cast<int>(groups.size()); }
+    [[nodiscard]] int coarse_count() const { return static_cast<int>(coarse.size()); }
+    [[nodiscard]] kernels::CoarseLayout layout() const { return {rows(), per_coarse}; }
     [[nodiscard]] Span span(int first, int end) const;
-    /// The first and the end of the groups that lie between two delays; at least one.
-    [[nodiscard]] std::pair<int, int> groups_between(double delay_top, double delay_bottom) const;
-    /// The lowest and the highest frequency of groups [first, end).
+    /// The first and the end of the coarse channels that lie between two delays; at least one.
+    [[nodiscard]] std::pair<int, int> coarse_between(double delay_top, double delay_bottom) const;
+    /// The lowest and the highest frequency of coarse channels [first, end).
     [[nodiscard]] std::pair<float, float> edges_mhz(int first, int end) const;
     /// The delay of the upper edge of the rows from `row` on; for rows(), of the last row.
     [[nodiscard]] double edge(int row) const { return delay[row < rows() ? row : rows() - 1]; }

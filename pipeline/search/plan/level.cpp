@@ -56,20 +56,28 @@ std::vector<int> radices(int rows) {
     return result;
 }
 
-std::vector<double> dm_grid(const Span& span, const LevelGoal& goal, double dm_end) {
-    std::vector<double> grid{goal.dm_min};
+struct DmRange {
+    double first, last;
+};
+
+std::vector<double> dm_grid(const Span& span, const LevelGoal& goal, DmRange range) {
+    std::vector<double> grid{range.first};
     const double least = (goal.finest ? narrowest_at_finest : narrowest_pulse) * goal.sample_s;
     while (span.extent > 0) {
-        const double step = dm_step_widths * std::max(least, span.smear * grid.back()) / span.extent;
-        if (grid.back() + step / 2 >= dm_end) break;
+        const double smear = span.smear * std::abs(grid.back() - goal.coherent_dm);
+        const double step = dm_step_widths * std::max(least, smear) / span.extent;
+        if (grid.back() + step / 2 >= range.last) break;
         grid.push_back(std::min(grid.back() + step, goal.dm_max));
     }
     return grid;
 }
 
-/// Pulses above this DM are smeared wide enough for the next level.
-double last_dm(const Span& span, const LevelGoal& goal) {
-    return goal.coarsest ? goal.dm_max : std::min(goal.dm_max, widest_pulse * goal.sample_s / span.smear);
+/// Outside these DMs, pulses are smeared wide enough for the next level.
+DmRange dm_range(const Span& span, const LevelGoal& goal) {
+    const double reach = goal.coarsest ? HUGE_VAL : widest_pulse * goal.sample_s / span.smear;
+    const double dispersed = goal.least_sweep_s > 0 ? goal.least_sweep_s / span.extent : 0;
+    return {std::max({goal.dm_min, goal.coherent_dm - reach, dispersed}),
+            std::min(goal.dm_max, goal.coherent_dm + reach)};
 }
 
 Row combine(std::span<const Node> children, double dm, double sample_s) {
@@ -110,15 +118,15 @@ Row combine(std::span<const Node> children, double dm, double sample_s) {
     return row;
 }
 
-Node grow(const Band& band, const Span& span, std::span<const int> radices, const LevelGoal& goal, double dm_end) {
+Node grow(const Band& band, const Span& span, std::span<const int> radices, const LevelGoal& goal, DmRange range) {
     Node node{span};
     if (radices.empty()) {
         node.rows.emplace_back();
         return node;
     }
-    const std::vector<double> grid = dm_grid(span, goal, dm_end);
+    const std::vector<double> grid = dm_grid(span, goal, range);
     for (const Span& child : split(band, span.first, span.end, std::min(radices.front(), span.size()))) {
-        node.children.push_back(grow(band, child, radices.subspan(1), goal, grid.back()));
+        node.children.push_back(grow(band, child, radices.subspan(1), goal, {grid.front(), grid.back()}));
     }
     node.rows.reserve(grid.size());
     for (const double dm : grid) node.rows.push_back(combine(node.children, dm, goal.sample_s));
@@ -190,8 +198,8 @@ std::vector<SubBand> sub_bands(const Band& band, const LevelGoal& goal) {
         const int size = parts / share;
         for (int first = 0; first + size <= parts; first += std::max(size / 2, 1)) {
             const Span span = band.span(band.parts[first].first, band.parts[first + size - 1].end);
-            const double dm_end = last_dm(span, goal);
-            if (dm_end >= goal.dm_min) result.push_back({first, size, span, dm_grid(span, goal, dm_end)});
+            const DmRange range = dm_range(span, goal);
+            if (range.last >= range.first) result.push_back({first, size, span, dm_grid(span, goal, range)});
         }
     }
     return result;
@@ -200,7 +208,8 @@ std::vector<SubBand> sub_bands(const Band& band, const LevelGoal& goal) {
 /// Each level has one boxcar, and the next level's is twice as wide. The finest adds narrower ones for as long as
 /// neither the smearing in a channel nor the tree's own rounding is wider.
 int narrowest_boxcar(const LevelGoal& goal, const Span& span, double dm) {
-    if (!goal.finest || span.smear * dm > 1.25 * goal.sample_s) return kernels::widest_boxcar;
+    if (!goal.finest || span.smear * std::abs(dm - goal.coherent_dm) > 1.25 * goal.sample_s)
+        return kernels::widest_boxcar;
     return span.size() <= 16 || span.extent * dm < goal.sample_s ? 1 : 2;
 }
 
@@ -235,11 +244,12 @@ LevelPlan::LevelPlan(const Band& band, const LevelGoal& goal) : sample_s(goal.sa
     std::vector<Node> parts;
     std::vector<std::vector<Row>> boxcars(part_count);  // each part's rows, once for each width
     for (int part = 0; part < part_count; ++part) {
-        double dm_end = goal.dm_min;
+        DmRange range{goal.dm_max, goal.dm_min};
         for (const SubBand& sub : bands) {
-            if (part >= sub.first_part && part < sub.first_part + sub.parts) dm_end = std::max(dm_end, sub.grid.back());
+            if (part < sub.first_part || part >= sub.first_part + sub.parts) continue;
+            range = {std::min(range.first, sub.grid.front()), std::max(range.last, sub.grid.back())};
         }
-        parts.push_back(grow(band, band.parts[part], radix, goal, dm_end));
+        parts.push_back(grow(band, band.parts[part], radix, goal, range));
         for (const Row& row : parts.back().rows) boxcars[part].insert(boxcars[part].end(), kernels::widest_boxcar, row);
     }
 
@@ -248,6 +258,7 @@ LevelPlan::LevelPlan(const Band& band, const LevelGoal& goal) : sample_s(goal.sa
         trials.push_back({static_cast<int>(terms.size()), static_cast<std::uint8_t>(sub->first_part),
                           static_cast<std::uint8_t>(sub->parts), static_cast<std::uint8_t>(width)});
         meanings.push_back({dm, (row.centre + (width - 1) / 2.0) * sample_s + dm * sub->span.delay});
+        dm_max = std::max(dm_max, dm);
         arrival_lag_s = std::max(arrival_lag_s, meanings.back().lag_s - dm * band.edge(sub->span.end));
         for (int j = 0; j < sub->parts; ++j) {
             const int part = sub->first_part + j;

@@ -12,6 +12,8 @@ namespace hd {
 struct LevelGoal {
     double sample_s = 0;
     double dm_min = 0, dm_max = 0;
+    double coherent_dm = 0;    ///< at which the channels smear nothing
+    double least_sweep_s = 0;  ///< a band is searched only at the DMs that take this long to cross it
     int bands = 1;
     bool finest = false;    ///< no level takes narrower pulses
     bool coarsest = false;  ///< no level takes wider ones
@@ -43,6 +45,7 @@ struct LevelPlan {
 
     int channel_history = 0;                              ///< the most samples that the tree reads back
     std::array<int, kernels::most_parts> part_history{};  ///< the most that the trials read back in each part
+    double dm_max = 0;                                    ///< of any trial
     double arrival_lag_s = 0;  ///< the most by which a peak follows the end of its sweep through its own band
 
     [[nodiscard]] int part_rows(int part) const;

@@ -54,7 +54,8 @@ double loss(const Plan& plan, double dm, double fwhm, double phase) {
     double ideal = 0;
     for (int row = 0; row < plan.band.rows(); row += 1 + plan.band.rows() / rows_tried) {
         probe.rows.push_back(row);
-        probe.sigmas.push_back(std::hypot(fwhm / 2.355, dm * plan.band.smear[row] / std::sqrt(12)));
+        probe.sigmas.push_back(
+            std::hypot(fwhm / 2.355, (dm - plan.coherent_dm) * plan.band.smear[row] / std::sqrt(12)));
         ideal += std::numbers::inv_sqrtpi / (2 * std::hypot(probe.sigmas.back(), plan.tsamp / std::sqrt(12)));
     }
     const double width = 2.8 * probe.sigmas[probe.sigmas.size() / 2];
@@ -77,20 +78,20 @@ Forecast describe_plan(const Plan& plan) {
     for (const LevelPlan& level : plan.levels) {
         if (level.trials.empty()) continue;
         const std::vector<int> full = full_trials(plan, level, kernels::widest_boxcar);
-        result.levels.push_back(
-            {level.sample_s, level.trials.front().width * level.sample_s, kernels::widest_boxcar * level.sample_s,
-             full.empty() ? 0 : level.meanings[full.back()].dm, std::ssize(full), std::ssize(level.trials)});
+        result.levels.push_back({level.sample_s, level.trials.front().width * level.sample_s,
+                                 kernels::widest_boxcar * level.sample_s,
+                                 full.empty() ? 0 : level.meanings[full.back()].dm + plan.removed_dm, std::ssize(full),
+                                 std::ssize(level.trials)});
         std::size_t terms = level.terms.size();
         for (const LevelPlan::Stage& stage : level.stages) terms += stage.terms.size();
         result.sums_per_sample += static_cast<double>(terms) * plan.tsamp / level.sample_s / plan.band.rows();
     }
     // Steps of irrational length spread the pulses evenly over DM, width and phase.
-    const Settings& settings = plan.settings;
-    const double octaves = std::max(std::log2(settings.width_max / 1.2 / plan.tsamp), 0.0);
+    const double octaves = std::max(std::log2(plan.width_max / 1.2 / plan.tsamp), 0.0);
     for (int i = 0; i < pulses_tried; ++i) {
         const auto turn = [&](double step) { return std::fmod(0.5 + i * step, 1.0); };
         const double share = i % 2 == 0 ? turn(0.8191725) : std::pow(1e-3, turn(0.8191725));
-        const double one = loss(plan, std::lerp(settings.dm_min, settings.dm_max, share),
+        const double one = loss(plan, std::lerp(plan.dm_min, plan.dm_max, share),
                                 plan.tsamp * std::exp2(octaves * turn(0.6710436)), turn(0.5497005));
         result.mean_loss += one / pulses_tried;
         result.worst_loss = std::max(result.worst_loss, one);

@@ -12,8 +12,37 @@
 
 namespace hd {
 
+/// The limits that settings put on a search of some data. The DMs are those that are left in the data.
+struct Limits {
+    /// Nothing in the sky is nearer than this DM.
+    static constexpr double local_dm = 2;
+    /// s. Unless the settings say otherwise, pulses are sought up to this width at any DM,
+    static constexpr double usual_width = 0.25;
+    /// and up to this one where the sweep through their band lasts `slow_sweep_widths` times as long as they do. With
+    /// less, a slow pulse cannot be told from the baseline.
+    static constexpr double slow_width = 10;
+    static constexpr double slow_sweep_widths = 3;
+
+    Limits(const Header& header, const Settings& settings);
+
+    double removed_dm;
+    double dm_min, dm_max;
+    double coherent_dm;
+    double width_max;       ///< s, at any DM
+    double slow_width_max;  ///< s, at the highest DM; at least width_max
+    double sweep_per_dm;    ///< s, through all the channels
+
+    /// Whether dispersion can tell a pulse from interference at all.
+    [[nodiscard]] bool tells_dm() const { return sweep_per_dm > 0 && dm_max + removed_dm > local_dm; }
+
+    friend bool operator==(const Limits&, const Limits&) = default;
+};
+
 /// What is searched. The candidates depend on all of this, and on nothing in Sizes.
-struct Plan {
+struct Plan : Limits {
+    /// A measurement may use this many levels finer than its hit's.
+    static constexpr int finer_levels = 2;
+
     /// `samples` is the length of the search. Throws InputError if the tables would be absurdly large.
     Plan(const Header& header, Band searched, const Packing& packed, std::int64_t samples, Settings chosen);
 
@@ -27,51 +56,54 @@ struct Plan {
     double trigger;
     std::vector<LevelPlan> levels;
 
-    [[nodiscard]] int chunk_bits() const { return std::countr_zero(static_cast<unsigned>(chunk)); }
     [[nodiscard]] int top() const { return static_cast<int>(levels.size()) - 1; }
+    /// The levels that are made by halving. Those after them are slow.
+    [[nodiscard]] int fast_levels() const {
+        return std::min(std::countr_zero(static_cast<unsigned>(chunk)), top() + 1);
+    }
+    /// Whether a level is searched, or may serve a measurement.
+    [[nodiscard]] bool uses(int level) const;
+    /// The level that finds hits of this width.
+    [[nodiscard]] int level_of(double width) const;
+    [[nodiscard]] double boxcar_s(int level) const { return kernels::widest_boxcar * levels[level].sample_s; }
+
+    /// Hits are grouped and measured scale by scale, so that a narrow pulse never waits for a wide one. The first
+    /// scale holds all the levels that are quick beside a block of a stream, and each other one level.
+    [[nodiscard]] int scales() const { return scale_of(top()) + 1; }
+    [[nodiscard]] int scale_of(int level) const { return std::max(level - quick_levels_ + 1, 0); }
+    [[nodiscard]] int top_of(int scale) const { return quick_levels_ - 1 + scale; }
+
     [[nodiscard]] double sweep(double dm) const { return dm * band.delay.back(); }
     /// When the sweep that is in the highest channel at `time` leaves the lowest.
     [[nodiscard]] double sweep_end(double time, double dm) const { return time + sweep(dm); }
-    /// Whether dispersion can tell a pulse from interference at all.
-    [[nodiscard]] bool tells_dm() const { return band.rows() > 1 && settings.dm_max > local_dm; }
-    [[nodiscard]] Tolerances tolerances() const;
-    [[nodiscard]] GroupLimits group_limits() const;
+    [[nodiscard]] bool tells_dm() const { return band.rows() > 1 && Limits::tells_dm(); }
+    [[nodiscard]] bool cleans() const { return settings.clean && tells_dm(); }
+    [[nodiscard]] GroupLimits group_limits(int scale) const;
 
-    /// Nothing in the sky is nearer than this DM.
-    static constexpr double local_dm = 2;
-    /// s. The width_max of a search for alerts.
-    static constexpr double alert_width = 0.03;
-    /// Whether such a search can have a boxcar of this width.
-    static constexpr bool alerts_at(double width) { return width < 1.5 * alert_width; }
+private:
+    int quick_levels_ = 1;
 };
+
+Tolerances tolerances_of(const Settings& settings);
 
 /// A search has at least half this many chunks, unless they are as short as can be.
 inline constexpr int least_chunks = 16;
 
 /// The chunk for a search of `samples` samples.
-int chunk_for(double tsamp, std::int64_t samples, const Settings& settings);
-
-/// What an engine is for.
-enum class Duty : std::uint8_t {
-    file,
-    stream,  ///< its candidates; with one_pass, also its alerts
-    alerts,  ///< only those of a stream
-};
+int chunk_for(double tsamp, std::int64_t samples);
 
 /// How the work is cut up, which decides only its speed and memory.
 struct Sizes {
-    /// s. The longest automatic blocks of a stream, without and with alerts.
-    static constexpr double stream_block_s = 0.55;
-    static constexpr double alert_block_s = 0.2;
+    Sizes(const Plan& plan, bool live, std::int64_t samples, bool on_gpu, int threads);
 
-    Sizes(const Plan& plan, Duty purpose, std::int64_t samples, bool on_gpu, int threads);
-
-    Duty duty;
+    bool stream;
     bool gpu;
     std::int64_t longest;  ///< samples in the longest search that the memory serves
     int block;             ///< samples that pass through all the stages together; whole pieces
     int piece;             ///< samples read and conditioned together; whole chunks
-    int step;              ///< samples of a level that are dedispersed and filtered together
+    int step;              ///< the most samples of a level that are cleaned, dedispersed and filtered together
+
+    [[nodiscard]] int step_of(int level) const;
 
     /// Gives up speed for memory. Returns false if there is nothing left to give.
     bool shrink(const Plan& plan);

@@ -4,15 +4,13 @@
 #include <cmath>
 
 #include "pipeline/base/statistics.hpp"
+#include "pipeline/search/measure/constants.hpp"
 
 namespace hd {
 namespace {
 
-/// The error of what is lent: to each group by itself, and to all of them together.
-constexpr float group_doubt = 0.4F;
-constexpr float common_doubt = 0.2F;
-/// A lender's wings may be this much wider, in variance, than its template's.
-constexpr float wing_variance = 2.5F;
+/// The error that is common to all that is lent, as a share of it.
+constexpr float common_doubt = model_doubt / 2;
 
 }  // namespace
 
@@ -22,7 +20,9 @@ void Shadow::add(const Band& band, const Event& lender, std::span<const float> o
     const double dm_gap = mine.dm - theirs.dm;
     const double top_gap = mine.time_s - theirs.time_s;
     const double bottom_gap = top_gap + dm_gap * band.delay.back();
-    const auto reach = [](const Footprint& lowest) { return 8 * lowest.sigma_s + std::abs(lowest.late_s); };
+    const auto reach = [](const Footprint& lowest) {
+        return 2 * loud_sigmas * lowest.sigma_s + std::abs(lowest.late_s);
+    };
     if (top_gap * bottom_gap > 0 && std::min(std::abs(top_gap), std::abs(bottom_gap)) >
                                         reach(event_->footprint.back()) + reach(lender.footprint.back())) {
         return;
@@ -32,22 +32,22 @@ void Shadow::add(const Band& band, const Event& lender, std::span<const float> o
     for (std::size_t g = 0; g < own.size(); ++g) {
         const Footprint& a = event_->footprint[g];
         const Footprint& b = lender.footprint[g];
-        const float gap = static_cast<float>(top_gap + dm_gap * band.groups[g].delay) + a.late_s - b.late_s;
+        const float gap = static_cast<float>(top_gap + dm_gap * band.coarse[g].delay) + a.late_s - b.late_s;
         const float variance =
-            square(a.sigma_s) + square(b.sigma_s) + square(static_cast<float>(dm_gap * band.groups[g].extent)) / 12;
+            square(a.sigma_s) + square(b.sigma_s) + square(static_cast<float>(dm_gap * band.coarse[g].extent)) / 12;
         const float distance = square(gap) / (2 * variance);
-        if (distance > 12 * wing_variance) continue;
+        if (distance > square(loud_sigmas) * wing_variance) continue;
         const float peak = own[g] * std::sqrt(2 * a.sigma_s * b.sigma_s / variance);
         lent_[g] += peak * std::exp(-distance);
-        doubt_[g] += square(group_doubt * peak * std::exp(-distance / wing_variance));
+        doubt_[g] += square(model_doubt * peak * std::exp(-distance / wing_variance));
     }
 }
 
 std::vector<float> Shadow::own() const {
     std::vector<float> left;
     left.reserve(event_->footprint.size());
-    for (const Footprint& group : event_->footprint)
-        left.push_back(group.snr - (lent_.empty() ? 0 : lent_[left.size()]));
+    for (const Footprint& channel : event_->footprint)
+        left.push_back(channel.snr - (lent_.empty() ? 0 : lent_[left.size()]));
     return left;
 }
 
@@ -64,15 +64,15 @@ float Shadow::sure_snr() const {
     float lent = 0;
     float variance = 1e-12F;
     for (std::size_t g = 0; g < lent_.size(); ++g) {
-        const Footprint& group = event_->footprint[g];
-        const float trust = group.weight / (1 + doubt_[g]);
-        measured += group.weight * group.snr;
-        signal += trust * (group.snr - lent_[g]);
+        const Footprint& channel = event_->footprint[g];
+        const float trust = channel.weight / (1 + doubt_[g]);
+        measured += channel.weight * channel.snr;
+        signal += trust * (channel.snr - lent_[g]);
         lent += trust * lent_[g];
-        variance += trust * group.weight;
+        variance += trust * channel.weight;
     }
-    // Where nearly all its groups are in doubt, the rest may only be those that were masked for the lender.
-    if (variance < 0.2F && measured < (1 + common_doubt) * this->lent()) return 0;
+    // Where nearly all its channels are in doubt, the rest may only be those that were masked for the lender.
+    if (variance < common_doubt && measured < (1 + common_doubt) * this->lent()) return 0;
     // The candidate's S/N may be a boxcar's, a little above that of the footprint.
     const float scale = measured > 0 ? event_->candidate.snr / measured : 1;
     return std::min(scale * signal / std::sqrt(variance + square(common_doubt * lent)), event_->candidate.snr);

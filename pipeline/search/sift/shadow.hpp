@@ -3,24 +3,24 @@
 #include <span>
 #include <vector>
 
+#include "hd/records.hpp"
 #include "pipeline/search/plan/band.hpp"
-#include "pipeline/search/sift/event.hpp"
 
 namespace hd {
 
 /// What an event owes to others whose sweeps touch its own.
 ///
-/// The others' templates overlap its own, group by group, by an amount that follows from their times, DMs and widths.
-/// What they measured in each group then says how much of its signal there is theirs.
+/// The others' templates overlap its own, one coarse channel at a time, by an amount that follows from their times, DMs
+/// and widths. What they measured in each coarse channel then says how much of its signal there is theirs.
 class Shadow {
 public:
     /// `event` must outlive it.
     explicit Shadow(const Event& event) : event_(&event) {}
 
-    /// Takes note of a lender. `own` is the S/N in each group that is the lender's own.
+    /// Takes note of a lender. `own` is the S/N in each coarse channel that is the lender's own.
     void add(const Band& band, const Event& lender, std::span<const float> own);
 
-    /// The S/N that is left in each group.
+    /// The S/N that is left in each coarse channel.
     [[nodiscard]] std::vector<float> own() const;
     /// The S/N that was lent in all.
     [[nodiscard]] float lent() const;
@@ -29,7 +29,7 @@ public:
 
 private:
     const Event* event_;
-    std::vector<float> lent_, doubt_;  ///< [group]; empty until a lender touches it. doubt_ is a variance
+    std::vector<float> lent_, doubt_;  ///< [coarse channel]; empty until a lender touches it. doubt_ is a variance
 };
 
 }  // namespace hd

@@ -1,0 +1,116 @@
+// Cleaning on the GPU; kernels/clean.hpp has the arithmetic. A thread takes one tile of one row of a table, and a warp
+// neighbouring tiles, so that it reads and writes whole lines. All the levels go through each step in one launch.
+#pragma once
+
+#include "kernels/clean.hpp"
+#include "kernels/cuda/octet.cuh"
+
+namespace hd::kernels::gpu {
+
+/// Runs Step::run(job, row, column) over Step::rows(job) by Step::columns(job).
+template <class Step, class Job, class... Arguments>
+__global__ void __launch_bounds__(128) each_item(const __grid_constant__ Batch<Job> batch, Arguments... arguments) {
+    int block = 0;
+    const Job& job = batch.find(block);
+    const auto item = static_cast<int>(block * blockDim.x + threadIdx.x);
+    const int columns = Step::columns(job);
+    if (item < Step::rows(job) * columns) Step::run(job, item / columns, item % columns, arguments...);
+}
+
+struct OverReach {
+    static constexpr int columns(const Cleaning& job) { return job.width() / tile_samples; }
+};
+
+struct OverStretch {
+    static constexpr int columns(const Cleaning& job) { return job.tiles(); }
+};
+
+struct SumRows : OverReach {
+    static constexpr int rows(const Cleaning& job) { return job.layout.channels(); }
+    static __device__ __forceinline__ void run(const Cleaning& job, int channel, int column) {
+        const int tile = job.first_tile() + column;
+        const int at = job.in.place(tile * tile_samples);
+        Octet sums{};
+        Octet live{};
+#pragma unroll 4
+        for (int r = channel * job.layout.per; r < lesser((channel + 1) * job.layout.per, job.layout.rows); ++r) {
+            Octet counts{};
+            add(counts, load(job.in.row(r) + at));
+            HD_UNROLL
+            for (int i = 0; i < tile_samples; ++i) sums[i] += counts[i], live[i] += counts[i] != 0 ? 1 : 0;
+        }
+        Tile::of([&](int i) {
+            return coarse_level(job.layout, static_cast<float>(sums[i]), static_cast<float>(live[i]));
+        }).store(job.at(Cleaning::level, channel, tile));
+        store(job.at(Cleaning::live, channel, tile), pack(live));
+    }
+};
+
+struct LimitNarrow : OverReach {
+    static constexpr int rows(const Cleaning& job) { return job.layout.slices(); }
+    static __device__ __forceinline__ void run(const Cleaning& job, int slice, int column) {
+        limit_narrow(job, slice, job.first_tile() + column);
+    }
+};
+
+struct Project : OverReach {
+    static constexpr int rows(const Cleaning& /*job*/) { return 1; }
+    static __device__ __forceinline__ void run(const Cleaning& job, int /*row*/, int column) {
+        project(job, job.first_tile() + column);
+    }
+};
+
+struct LimitBroad : OverStretch {
+    static constexpr int rows(const Cleaning& /*job*/) { return 1; }
+    static __device__ __forceinline__ void run(const Cleaning& job, int /*row*/, int tile) { limit_broad(job, tile); }
+};
+
+struct FinishTables : OverStretch {
+    static constexpr int rows(const Cleaning& job) { return job.layout.slices(); }
+    static __device__ __forceinline__ void run(const Cleaning& job, int slice, int tile) {
+        finish_tables(job, slice, tile);
+    }
+};
+
+/// A thread takes up to eight rows of a coarse channel, which share their tables.
+struct CleanRows : OverStretch {
+    static constexpr int together = 8;
+
+    static constexpr int shares(const Cleaning& job) { return divide_up(job.layout.per, int{together}); }
+    static constexpr int rows(const Cleaning& job) { return job.layout.channels() * shares(job); }
+    static __device__ __forceinline__ void run(const Cleaning& job, int share, int tile) {
+        const int channel = share / shares(job);
+        const int first = channel * job.layout.per + share % shares(job) * together;
+        const int end = lesser(lesser(first + together, (channel + 1) * job.layout.per), job.layout.rows);
+        const int from = job.in.place(tile * tile_samples);
+        const int to = job.out.place(tile * tile_samples);
+        Octet offsets{};
+        Octet weights{};
+        add(offsets, load(job.at(Cleaning::offset, channel, tile)));
+        add(weights, load(job.at(Cleaning::trigger, channel, tile)));
+#pragma unroll 4
+        for (int r = first; r < end; ++r) {
+            Octet counts{};
+            add(counts, __ldg(reinterpret_cast<const uint4*>(job.in.row(r) + from)));
+            HD_UNROLL
+            for (int i = 0; i < tile_samples; ++i) counts[i] = cleaned(counts[i], offsets[i], weights[i], r);
+            store(job.out.row(r) + to, pack(counts));
+        }
+    }
+};
+
+struct Probe {
+    static constexpr int rows(const Probing& job) { return job.layout.channels(); }
+    static constexpr int columns(const Probing& job) { return job.count; }
+    static __device__ __forceinline__ void run(const Probing& job, int channel, int probe, Probing::Value* out) {
+        int sum = 0;
+        int live = 0;
+#pragma unroll 4
+        for (int r = channel * job.layout.per; r < lesser((channel + 1) * job.layout.per, job.layout.rows); ++r) {
+            job.add(r, probe, sum, live);
+        }
+        out[std::int64_t{job.out + probe} * job.layout.channels() + channel] = job.value(sum, live);
+    }
+};
+
+}  // namespace hd::kernels::gpu

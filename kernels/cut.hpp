@@ -1,0 +1,45 @@
+// Dedispersed pictures of a level, both as its data came and as cleaning would have them. For each row r of a picture,
+// and over that row's channels c that have data at sample t = first + i + round(slope * delay[c]):
+//
+//     plain[r][i]  = sum of (in[c][t] - lasting[t])            count[r][i]  = sum of 1
+//     clean[r][i]  = sum of (in[c][t] - lasting[t] - baseline[t]) * weight[t]    weight[r][i] = sum of weight[t]
+//
+// Values are in counts / 2^offset_bits, and weights in 1 / full_weight. Both devices add in the order of the channels.
+#pragma once
+
+#include "kernels/clean.hpp"
+
+namespace hd::kernels {
+
+struct CutSums {
+    float plain, count, clean, weight;
+};
+
+struct Cut {
+    CoarseLayout layout{};
+    Rows in{}, lasting{}, weights{}, baselines{};  ///< as in Cleaning; the last three wrap together
+    /// Samples outside [0, valid) have no data.
+    double slope = 0;                        ///< samples for each unit of delay
+    int first_channel = 0, end_channel = 0;  ///< coarse ones
+    int per = 1;                             ///< coarse channels in a row of the picture
+    int first = 0, bins = 0, valid = 0;
+    std::int64_t out = 0;  ///< where its sums begin, which are [row][bin]
+
+    [[nodiscard]] constexpr int rows() const { return divide_up(end_channel - first_channel, per); }
+    [[nodiscard]] HD_BOTH int start(double delay) const {
+        return first + static_cast<int>(std::floor(slope * delay + 0.5));
+    }
+};
+
+HD_BOTH void add_to_cut(int count, int lasting, int baseline, int weight, float& plain_sum, float& count_sum,
+                        float& clean_sum, float& weight_sum) {
+    const float live = count != 0 ? 1 : 0;
+    const float plain = live * static_cast<float>(count * (1 << offset_bits) - lasting);
+    const float share = live * static_cast<float>(weight);
+    plain_sum += plain;
+    count_sum += live;
+    clean_sum += (plain - static_cast<float>(baseline)) * share;
+    weight_sum += share;
+}
+
+}  // namespace hd::kernels

@@ -1,0 +1,42 @@
+#include "pipeline/search/candidate_finder.hpp"
+
+#include <algorithm>
+
+#include "pipeline/base/time/stopwatch.hpp"
+#include "pipeline/search/measure/measurer.hpp"
+
+namespace hd {
+
+CandidateFinder::CandidateFinder(const Plan& plan, bool live, Measure measure)
+    : plan_(plan), measure_(std::move(measure)), triage_(plan), sifter_(plan.band, rules_of(plan)) {
+    if (live) provisional_.emplace(plan);
+}
+
+void CandidateFinder::take(std::span<const double> due, Records& records) {
+    std::vector<Event> events;
+    std::vector<Group> crowded;
+    {
+        const Stopwatch stopwatch(measure_s);
+        triage_.add(records.groups);
+        events = measure_(triage_.close(due, crowded), records);
+    }
+    const Stopwatch stopwatch(sift_s);
+    std::vector<Event> fresh = provisional_ ? events : std::vector<Event>();
+    for (const Group& group : crowded) {
+        Event& event = events.emplace_back(unmeasured(plan_.band, group, 0));
+        event.footprint.clear();
+        event.candidate.reason = "crowded";
+    }
+    sifter_.add(std::move(events));
+
+    double events_until = HUGE_VAL;
+    for (int scale = 0; scale < plan_.scales(); ++scale) {
+        events_until = std::min(events_until, due[scale] - Triage::window_s - Measurer::reach(plan_, scale));
+    }
+    records.candidates = sifter_.close(events_until);
+    records.final_until = sifter_.settled(events_until);
+    for (Candidate& candidate : records.candidates) candidate.id = ++count_;
+    if (provisional_) provisional_->add(std::move(fresh), due.front(), records);
+}
+
+}  // namespace hd

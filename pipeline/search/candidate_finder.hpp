@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "pipeline/search/group/triage.hpp"
+#include "pipeline/search/sift/provisional.hpp"
+
+namespace hd {
+
+/// Makes candidates of groups: it chooses those to measure, sifts their events, and numbers the results. A search gives
+/// it fresh groups and measurements, and a replay stored ones.
+class CandidateFinder {
+public:
+    /// Returns the events of some groups, each with a number in Candidate::event if it was measured.
+    using Measure = std::function<std::vector<Event>(std::span<const Group>, Records&)>;
+
+    /// `plan` must outlive it. With `live` it also gives provisional candidates.
+    CandidateFinder(const Plan& plan, bool live, Measure measure);
+
+    /// Takes records.groups, and fills in the candidates. For each scale, all the groups whose sweeps end before
+    /// `due` have now been given, and can be measured.
+    void take(std::span<const double> due, Records& records);
+
+    double measure_s = 0, sift_s = 0;  ///< spent so far
+
+private:
+    const Plan& plan_;
+    Measure measure_;
+    Triage triage_;
+    Sifter sifter_;
+    std::optional<ProvisionalCandidates> provisional_;
+    std::int64_t count_ = 0;
+};
+
+}  // namespace hd

@@ -1,0 +1,243 @@
+#include "pipeline/search/clean/noise_learner.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "pipeline/base/statistics.hpp"
+
+namespace hd {
+namespace {
+
+using kernels::Tile;
+using kernels::tile_samples;
+using Spectrum = std::array<Tile, kernels::most_coarse_channels / tile_samples>;
+
+/// The median of |x| for unit noise, and the variance of a variance that is judged by it, times the number of values.
+constexpr float median_size = 0.6745F;
+constexpr float median_inefficiency = 5.44F;
+/// A spectrum is loud from this many times the most that noise gives any, which is the Marchenko-Pastur edge.
+constexpr float edge_margin = 1.3F;
+
+float& entry(Spectrum& spectrum, int c) { return spectrum[c / tile_samples].values[c % tile_samples]; }
+float entry(const Spectrum& spectrum, int c) { return spectrum[c / tile_samples][c % tile_samples]; }
+
+float dot(const Spectrum& a, const Spectrum& b) {
+    Tile sum = Tile::all(0);
+    for (std::size_t i = 0; i < a.size(); ++i) sum = sum + a[i] * b[i];
+    return sum.sum();
+}
+
+void add_times(Spectrum& to, const Spectrum& more, float factor) {
+    for (std::size_t i = 0; i < to.size(); ++i) to[i] = to[i] + more[i] * factor;
+}
+
+/// Makes it a unit vector at right angles to `others`. Returns false if nothing of it is left.
+bool orthonormalise(Spectrum& spectrum, std::span<const Spectrum> others) {
+    const float before = dot(spectrum, spectrum);
+    for (const Spectrum& other : others) add_times(spectrum, other, -dot(spectrum, other));
+    const float norm = dot(spectrum, spectrum);
+    if (!(norm > 1e-6F * before)) return false;
+    for (Tile& tile : spectrum) tile = tile * (1 / std::sqrt(norm));
+    return true;
+}
+
+/// Reorders `sizes`, which are absolute values.
+float variance_by_median(std::vector<float>& sizes) { return square(median(sizes) / median_size); }
+
+/// The least variance, over the expected one, that so many values show to be real.
+float real_excess(std::size_t values) {
+    return 1 + kernels::real_sigmas * std::sqrt(median_inefficiency / static_cast<float>(values));
+}
+
+/// Turns `direction` towards the spectrum along which the probes vary most. No probe counts for more than most do.
+bool approach_loudest(std::span<const Spectrum> probes, std::span<const Spectrum> found, Spectrum& direction) {
+    std::vector<float> norms(probes.size());
+    std::ranges::transform(probes, norms.begin(), [](const Spectrum& probe) { return dot(probe, probe); });
+    std::vector<float> sorted = norms;
+    const float usual = median(sorted);
+    for (int round = 0; round < 3; ++round) {
+        Spectrum next{};
+        for (std::size_t i = 0; i < probes.size(); ++i) {
+            add_times(next, probes[i], dot(probes[i], direction) / std::max({norms[i], usual, 1.0F}));
+        }
+        if (!orthonormalise(next, found)) return false;
+        direction = next;
+    }
+    return true;
+}
+
+}  // namespace
+
+NoiseLearner::NoiseLearner(const kernels::CoarseLayout& layout, bool cleans)
+    : layout_(layout), cleans_(cleans), model_{} {
+    model_.scale.fill(1);
+    model_.weight.fill(1);
+}
+
+void NoiseLearner::add(std::span<const kernels::Probing::Value> probe) {
+    if (std::ranges::none_of(probe, [](const auto& value) { return value.live > 0; })) return;
+    const std::size_t slot = added_++ % memory;
+    ++fresh_;
+    for (auto* table : {&levels_, &excesses_, &roots_}) table->resize(std::max(table->size(), slot + 1));
+
+    std::array<float, kernels::most_slices> around{};
+    for (int first = 0; layout_.tells_narrow() && first < kernels::most_slices; first += tile_samples) {
+        std::array<const kernels::Probing::Value*, tile_samples> near{};
+        for (int i = 0; i < tile_samples; ++i) near[i] = &probe[kernels::first_neighbour(layout_, first + i)];
+        const Tile medians =
+            kernels::median_of_live([&](int j) { return Tile::of([&](int i) { return near[i][j].level; }); },
+                                    [&](int j) { return Tile::of([&](int i) { return near[i][j].live; }); });
+        std::ranges::copy(medians.values, around.begin() + first);
+    }
+    for (int slice = 0; slice < layout_.slices(); ++slice) {
+        for (int c = layout_.first_of(slice), end = layout_.first_of(slice + 1); c < end; ++c) {
+            const float root = entry(roots_[slot], c) = std::sqrt(probe[c].live);
+            entry(levels_[slot], c) = root * probe[c].level;
+            entry(excesses_[slot], c) = root * (probe[c].level - around[slice]);
+        }
+    }
+}
+
+/// Returns the typical variance, which is at least 1. A channel has that too, unless its own is really more.
+float NoiseLearner::find_variances(std::span<const Spectrum> probes, Spectrum& variances) const {
+    Spectrum live{};
+    const auto count_above = [&](float variance) {
+        const float limit = median_size * std::sqrt(variance);
+        Spectrum counts{};
+        live = {};
+        for (std::size_t p = 0; p < probes.size(); ++p) {
+            for (std::size_t t = 0; t < counts.size(); ++t) {
+                counts[t] =
+                    counts[t] + Tile::of([&](int i) { return std::abs(probes[p][t][i]) > limit ? 1.0F : 0.0F; });
+                live[t] = live[t] + Tile::of([&](int i) { return roots_[p][t][i] > 0 ? 1.0F : 0.0F; });
+            }
+        }
+        return counts;
+    };
+    // Counting is far quicker than a median, and mostly shows that none is needed.
+    const auto is_over_half = [](float count, float of) {
+        return 2 * count > of + kernels::real_sigmas * std::sqrt(of);
+    };
+    Spectrum ones;
+    ones.fill(Tile::all(1));
+    Spectrum counts = count_above(1);
+    std::vector<float> sizes;
+    float typical = 1;
+    if (is_over_half(dot(counts, ones), dot(live, ones))) {
+        const std::size_t step = probes.size() * layout_.channels() / (std::size_t{8} * memory) | 1;
+        for (std::size_t i = 0; i < probes.size() * layout_.channels(); i += step) {
+            const std::size_t p = i / layout_.channels();
+            const auto c = static_cast<int>(i % layout_.channels());
+            if (entry(roots_[p], c) > 0) sizes.push_back(std::abs(entry(probes[p], c)));
+        }
+        typical = std::max(variance_by_median(sizes), 1.0F);
+        counts = count_above(typical);
+    }
+    variances.fill(Tile::all(typical));
+    for (int c = 0; c < layout_.channels(); ++c) {
+        if (!is_over_half(entry(counts, c), entry(live, c))) continue;
+        sizes.clear();
+        for (std::size_t p = 0; p < probes.size(); ++p) {
+            if (entry(roots_[p], c) > 0) sizes.push_back(std::abs(entry(probes[p], c)));
+        }
+        entry(variances, c) = variance_by_median(sizes);
+    }
+    return typical;
+}
+
+/// If the probes vary along `direction` by more than `least` times the noise, takes it out of them and adds it to the
+/// model. `whitening` is what the levels of the coarse channels were multiplied by.
+bool NoiseLearner::take_out(std::vector<Spectrum>& probes, const Spectrum& direction, const Spectrum& whitening,
+                            float noise, float least) {
+    std::vector<float> amplitudes(probes.size());
+    std::ranges::transform(probes, amplitudes.begin(), [&](const Spectrum& probe) { return dot(probe, direction); });
+    std::vector<float> sizes(probes.size());
+    std::ranges::transform(amplitudes, sizes.begin(), [](float amplitude) { return std::abs(amplitude); });
+    const float loudness = variance_by_median(sizes) / noise;
+    if (loudness <= least) return false;
+    for (std::size_t i = 0; i < probes.size(); ++i) add_times(probes[i], direction, -amplitudes[i]);
+    auto& [probe, shape] = model_.loud[model_.spectra++];
+    for (int c = 0; c < layout_.channels(); ++c) {
+        const float factor = entry(whitening, c);
+        probe[c] = entry(direction, c) * factor;
+        shape[c] = factor > 0 ? entry(direction, c) / factor * (1 - 1 / loudness) : 0;
+    }
+    removed_ += loudness - 1;
+    return true;
+}
+
+void NoiseLearner::learn() {
+    const std::size_t count = levels_.size();
+    const int channels = layout_.channels();
+    Spectrum variances;
+    const float roughness = find_variances(excesses_, variances);
+    if (!cleans_) {
+        model_.variance = roughness;
+        return;
+    }
+    // Narrow outliers are clipped, and the channels are weighed as the last model had it.
+    Spectrum limits{};
+    Spectrum weighing{};
+    for (int c = 0; c < channels; ++c) {
+        model_.scale[c] = 1 / std::sqrt(entry(variances, c));
+        entry(limits, c) = layout_.tells_narrow() ? kernels::loud_sigmas / model_.scale[c] : kernels::missing_value;
+        entry(weighing, c) = std::sqrt(model_.weight[c]);
+    }
+    std::vector<Spectrum> probes(count);
+    Spectrum whitening{};
+    Tile clipped = Tile::all(0);
+    for (std::size_t p = 0; p < count; ++p) {
+        for (std::size_t t = 0; t < limits.size(); ++t) {
+            const Tile& excess = excesses_[p][t];
+            const Tile beyond = excess - kernels::lesser(kernels::greater(excess, limits[t] * -1), limits[t]);
+            clipped = clipped + Tile::of([&](int i) { return beyond[i] != 0 ? 1.0F : 0.0F; });
+            probes[p][t] = (levels_[p][t] - beyond) * weighing[t];
+            whitening[t] = whitening[t] + roots_[p][t] * weighing[t] * (1 / static_cast<float>(count));
+        }
+    }
+    clipped_share_ = clipped.sum() / static_cast<float>(count * channels);
+
+    // One place is kept for the flat spectrum, which is known beforehand, and so shows while it is far fainter.
+    const float noise = layout_.tells_narrow() ? std::min(roughness, model_.variance * real_excess(count)) : 1;
+    const float edge = square(1 + std::sqrt(static_cast<float>(channels) / static_cast<float>(count)));
+    model_.spectra = 0;
+    removed_ = 0;
+    std::size_t found = 0;
+    for (; channels >= kernels::most_slices && found + 1 < kernels::most_spectra && 4 * found < count; ++found) {
+        if (directions_.size() == found) directions_.push_back(probes[added_ % count]);
+        if (!approach_loudest(probes, std::span(directions_).first(found), directions_[found]) ||
+            !take_out(probes, directions_[found], whitening, noise, edge_margin * edge)) {
+            break;
+        }
+    }
+    directions_.resize(found);
+    if (Spectrum flat = whitening; channels >= kernels::most_slices && orthonormalise(flat, directions_)) {
+        take_out(probes, flat, whitening, noise, real_excess(count));
+    }
+
+    if (model_.spectra > 0) {
+        for (std::size_t t = 0; t < weighing.size(); ++t) {
+            const Tile back = Tile::of([&](int i) { return weighing[t][i] > 0 ? 1 / weighing[t][i] : 0; });
+            for (Spectrum& probe : probes) probe[t] = probe[t] * back;
+        }
+    }
+    model_.variance = find_variances(model_.spectra > 0 ? probes : levels_, variances);
+    for (int c = 0; c < channels; ++c) model_.weight[c] = model_.variance / entry(variances, c);
+}
+
+const kernels::NoiseModel& NoiseLearner::model() {
+    if (fresh_ >= std::max<std::size_t>(levels_.size() / 4, tile_samples)) {
+        fresh_ = 0;
+        learn();
+    }
+    return model_;
+}
+
+void NoiseLearner::add_to(NoiseRecord& sums) const {
+    sums.spectra += static_cast<float>(model_.spectra);
+    sums.removed += removed_;
+    sums.variance += model_.variance;
+    sums.clipped_share += clipped_share_;
+}
+
+}  // namespace hd

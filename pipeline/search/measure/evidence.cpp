@@ -1,0 +1,286 @@
+#include "pipeline/search/measure/evidence.hpp"
+
+#include <algorithm>
+#include <numbers>
+
+namespace hd {
+namespace {
+
+/// A fit's pulse in one row, as a Gaussian of the same centroid and spread, with a peak of 1. In bins.
+struct Bell {
+    float centre, sigma;
+
+    Bell(const Fitted& f, int row)
+        : centre(f.fitter.arrival(f.fit.shape, row) +
+                 static_cast<float>(0.8 * f.fitter.tail(f.fit.shape, row) / f.picture.frame.bin_s)),
+          sigma(static_cast<float>(f.fitter.spread(f.fit.shape, row) / f.picture.frame.bin_s)) {}
+
+    [[nodiscard]] float at(int bin, float variance_factor = 1) const {
+        return std::exp(-square((static_cast<float>(bin) + 0.5F - centre) / sigma) / (2 * variance_factor));
+    }
+    [[nodiscard]] Bins within(float sigmas, int bins) const { return Bins::around(centre, sigmas * sigma, bins); }
+};
+
+/// The share of the squared S/N that goes with the strongest thirty-second of the band.
+float peak_share(std::span<const Footprint> footprint) {
+    const std::size_t size = std::max<std::size_t>((footprint.size() + 16) / 32, 1);
+    float total = 0;
+    for (const Footprint& channel : footprint) total += channel.weight * channel.snr;
+    float least = total;
+    for (std::size_t first = 0; first + size <= footprint.size(); ++first) {
+        float signal = total;
+        float variance = 1;
+        for (const Footprint& channel : footprint.subspan(first, size)) {
+            signal -= channel.weight * channel.snr;
+            variance -= square(channel.weight);
+        }
+        least = std::min(least, variance > 1e-3F ? signal / std::sqrt(variance) : 0);
+    }
+    return total > 0 ? 1 - square(std::max(least, 0.0F) / total) : 0;
+}
+
+/// A pulse is there at every moment of its sweep, while interference that a template happens to join is at a few.
+float gap_share(const Fitted& f) {
+    constexpr int moments = 32;
+    const Picture& picture = f.picture;
+    const auto moment_of = [&](int row, float bin) {
+        return bin + static_cast<float>(picture.frame.dm / picture.frame.bin_s) * picture.delay[row];
+    };
+    const Bell top(f, f.fit.band.first);
+    const Bell bottom(f, f.fit.band.end - 1);
+    const auto [early, late] =
+        std::minmax({moment_of(f.fit.band.first, top.centre), moment_of(f.fit.band.end - 1, bottom.centre)});
+    const float first = early - top.sigma;
+    const float length = std::max((late + bottom.sigma - first) / moments, 1.0F);
+    std::vector<Picture::Sum> sums(moments);
+    Picture::Sum all;
+    for (int row = f.fit.band.first; row < f.fit.band.end; ++row) {
+        const Bell bell(f, row);
+        const Bins span = bell.within(2, picture.bins);
+        for (int i = span.first; i < span.end; ++i) {
+            const float shape = f.fit.spectrum[row] * bell.at(i);
+            const float place = (moment_of(row, static_cast<float>(i) + 0.5F) - first) / length;
+            for (Picture::Sum* sum : {&all, &sums[static_cast<int>(std::clamp(place, 0.0F, moments - 1.0F))]}) {
+                sum->value += shape * picture.values[picture.offset(row) + i];
+                sum->weight += square(shape) * picture.weights[picture.offset(row) + i];
+            }
+        }
+    }
+    std::erase_if(sums, [](const Picture::Sum& sum) { return sum.weight <= 0; });
+    std::ranges::sort(sums, {}, [](const Picture::Sum& sum) { return sum.value / sum.weight; });
+    float below = 0;
+    for (const Picture::Sum& sum : sums) {
+        if ((below += sum.weight) < all.weight / 2 || all.value <= 0) continue;
+        return std::clamp(1 - sum.value / sum.weight * all.weight / all.value, 0.0F, 1.0F);
+    }
+    return 0;
+}
+
+/// The plain picture without the pulse, each row at its own amplitude. With `doubt`, what is left under it is weighed
+/// down as the model's error asks.
+Picture residual(const Fitted& f, bool doubt) {
+    Picture left = f.pictures.plain;
+    for (int row = 0; row < left.rows; ++row) {
+        const Bell bell(f, row);
+        const Bins span = bell.within(loud_sigmas * std::sqrt(wing_variance), left.bins);
+        float* values = left.values.data() + left.offset(row);
+        float* weights = left.weights.data() + left.offset(row);
+        std::array<float, picture_bins> shape{};
+        Picture::Sum response;
+        for (int i = span.first; i < span.end; ++i) {
+            shape[i] = bell.at(i);
+            response = {response.value + shape[i] * values[i], response.weight + square(shape[i]) * weights[i]};
+        }
+        if (response.weight <= 0) continue;
+        const float snr = response.snr();
+        for (int i = span.first; i < span.end; ++i) {
+            values[i] -= response.value / response.weight * shape[i] * weights[i];
+            if (!doubt) continue;
+            const float factor = 1 / (1 + square(model_doubt * snr * bell.at(i, wing_variance)));
+            values[i] *= factor;
+            weights[i] *= factor;
+        }
+    }
+    return left;
+}
+
+/// How many times the noise is left, in boxes beside the pulse and under it. A difference in likelihood is worth that
+/// much less.
+float misfit(const Fitted& f) {
+    const Picture left = residual(f, false);
+    const Bell bell(f, f.fit.middle());
+    const Bins span = bell.within(loud_sigmas, left.bins);
+    const int box = std::max(static_cast<int>(bell.sigma), 1);
+    const int parts = std::min(f.fit.band.size(), 4);
+    float squares = 0;
+    int count = 0;
+    for (int part = 0; part < parts; ++part) {
+        const int first = f.fit.band.first + part * f.fit.band.size() / parts;
+        const int end = f.fit.band.first + (part + 1) * f.fit.band.size() / parts;
+        for (int i = span.first; i + box <= span.end; i += box, ++count)
+            squares += square(left.sum(first, end, {i, i + box}).snr());
+    }
+    const auto boxes = static_cast<float>(std::max(count, 1));
+    return 1 + (std::sqrt(std::max(squares / boxes, 1.0F)) - 1) * trust_in((squares - boxes) / std::sqrt(2 * boxes));
+}
+
+/// The S/N of the best template without dispersion, where the sweep passes the middle of its band.
+float undispersed_snr(const Fitted& f) {
+    Fit fit = f.fit;
+    fit.shape.time += fit.shape.dm * fit.delay_moments(f.band).first;
+    fit.shape.sigma_s =
+        f.fitter.spread({.dm = fit.shape.dm, .sigma_s = fit.shape.sigma_s, .smeared = fit.shape.smeared}, fit.middle());
+    fit.shape.dm = 0;
+    fit.shape.smeared = false;
+    f.fitter.respond(fit);
+    if (fit.snr < f.fit.snr / real_sigmas) return std::max(fit.snr, 0.0F);  // too far off to be worth fitting
+    Freedom fixed = f.freedom;
+    fixed.dm_min = fixed.dm_max = 0;
+    const Fitter fitter(f.picture, f.band, fixed);
+    fit = fitter.improve(fit, false, true);
+    return std::max(fit.snr, fitter.boxcar(fit).any_band_snr);
+}
+
+/// A chirp that is straight in frequency follows a dispersed sweep through a part of the band, and then leaves it.
+/// Both are followed as far as they go, and no row counts for much more than those of the fit do.
+float line_ratio(const Fitted& f) {
+    const Fit& fit = f.fit;
+    const int rows = f.picture.rows;
+    if (fit.band.size() < 4 || f.freedom.bands == 1) return 0;
+    const auto mhz = [&](int row) {
+        return (f.band.freq_mhz[f.band.coarse[row].first] + f.band.freq_mhz[f.band.coarse[row].end - 1]) / 2;
+    };
+    const int top = fit.band.first + fit.band.size() / 5;  // a chord through these two is about the nearest line
+    const int bottom = fit.band.end - 1 - fit.band.size() / 5;
+    const auto along = [&](int row) { return (mhz(row) - mhz(top)) / (mhz(bottom) - mhz(top)); };
+    const auto bend = [&](int row) {
+        return fit.shape.dm * (std::lerp(f.band.coarse[top].delay, f.band.coarse[bottom].delay, along(row)) -
+                               f.band.coarse[row].delay);
+    };
+    const double sigma = f.fitter.spread(fit.shape, fit.middle());
+    if (std::abs(bend(fit.middle())) > boxcar_sigmas * sigma) return 0;
+
+    const Fitter fitter(f.pictures.plain, f.band, f.freedom);
+    const float most = loud_sigmas + 2 * fit.snr / std::sqrt(static_cast<float>(fit.band.size()));
+    const auto best_along = [&](double bent) {
+        float best = 0;
+        Fit trial = fit;
+        std::vector<float> late_s(rows);
+        std::vector<float> snrs(rows);
+        for (const double tilt : {-0.5, -0.25, 0.0, 0.25, 0.5}) {
+            for (int row = 0; row < rows; ++row)
+                late_s[row] = static_cast<float>(bent * bend(row) + tilt * sigma * (along(row) - 0.5));
+            fitter.respond(trial, true, late_s);
+            for (int row = 0; row < rows; ++row) snrs[row] = std::clamp(trial.snr_of(row), -most, most);
+            best = std::max(best, best_interval(snrs, {}, fit.band.size(), rows).snr);
+        }
+        return best;
+    };
+    return best_along(1) / std::max(best_along(0), 1.0F);
+}
+
+Cutout cut_out(const Picture& picture) {
+    const int per = kernels::divide_up(picture.rows, 32);
+    Cutout cutout{
+        kernels::divide_up(picture.rows, per), picture.bins, picture.frame.time_of(0), picture.frame.bin_s, {}};
+    cutout.values.resize(picture.offset(cutout.bands));
+    std::vector<float> weights(cutout.values.size());
+    for (int row = 0; row < picture.rows; ++row) {
+        for (int i = 0; i < picture.bins; ++i) {
+            cutout.values[picture.offset(row / per) + i] += picture.values[picture.offset(row) + i];
+            weights[picture.offset(row / per) + i] += picture.weights[picture.offset(row) + i];
+        }
+    }
+    for (std::size_t i = 0; i < weights.size(); ++i) cutout.values[i] /= std::sqrt(std::max(weights[i], 1.0F));
+    return cutout;
+}
+
+float masked_share(const Fitted& f) {
+    const Fit& fit = f.fit;
+    const int bin = std::clamp(static_cast<int>(f.picture.frame.bin_of(fit.shape.time)), 0, f.picture.bins - 1);
+    const float present = f.picture.sum(fit.band.first, fit.band.end, {bin, bin + 1}).weight;
+    const int rows = f.band.coarse[fit.band.end - 1].end - f.band.coarse[fit.band.first].first;
+    return std::clamp(1 - present / static_cast<float>(rows), 0.0F, 1.0F);
+}
+
+/// Where its sweep has not been seen, a pulse is taken to go on as it was, give or take the error of its DM.
+std::vector<Footprint> footprint_of(const Fitted& f, float noise, double dm_error) {
+    const Fit& fit = f.fit;
+    const float norm = fit.total_variance();
+    const double pivot = fit.delay_moments(f.band).first;
+    const double late_s = f.fitter.tail(fit.shape, fit.middle()) / 2;
+    std::vector<Footprint> footprint;
+    float seen = 0;
+    for (int c = 0; c < f.picture.rows; ++c) {
+        footprint.push_back({fit.snr_of(c) / noise, fit.spectrum[c] * std::sqrt(fit.variance[c] / norm),
+                             static_cast<float>(0.8 * f.fitter.tail(fit.shape, c) - late_s),
+                             static_cast<float>(f.fitter.spread(fit.shape, c))});
+        seen += fit.band.holds(c) && fit.variance[c] > 0 ? 1 : 0;
+    }
+    for (int c = 0; c < f.picture.rows; ++c) {
+        if (fit.variance[c] > 0) continue;
+        footprint[c].snr = fit.snr / noise / std::sqrt(std::max(seen, 1.0F));
+        footprint[c].sigma_s =
+            std::hypot(footprint[c].sigma_s, static_cast<float>(dm_error * (f.band.coarse[c].delay - pivot)));
+    }
+    return footprint;
+}
+
+}  // namespace
+
+Event describe(const Fitted& f, float noise) {
+    const Fit& fit = f.fit;
+    Event event;
+    Candidate& out = event.candidate;
+    const double tail = f.fitter.tail(fit.shape, fit.middle());
+    out.time_s = fit.shape.time + tail / 2;
+    out.snr = std::max(fit.snr, f.boxcar.snr) / noise;
+    out.snr_boxcar = f.boxcar.snr / noise;
+    out.dm = fit.shape.dm;
+    out.width_s = static_cast<float>(f.boxcar.width);
+    std::tie(out.freq_low_mhz, out.freq_high_mhz) = f.band.edges_mhz(fit.band.first, fit.band.end);
+
+    // For a Gaussian, the error in arrival time is sqrt(2) sigma over the S/N.
+    const double lever = fit.delay_moments(f.band).second;
+    const double noise_s = std::numbers::sqrt2 * f.fitter.spread(fit.shape, fit.middle()) / out.snr;
+    const double drift_s = fit.full_band ? 0 : drift_widths * boxcar_sigmas * fit.shape.sigma_s / std::sqrt(12);
+    out.dm_error = lever > 0 ? static_cast<float>(std::hypot(noise_s, drift_s) / lever) : 0;
+    event.footprint = footprint_of(f, noise, out.dm_error);
+
+    const float dispersed = std::max({fit.snr, f.boxcar.snr, f.boxcar.any_band_snr});
+    const float undispersed = undispersed_snr(f);
+    const float gain = std::sqrt(std::max(square(dispersed) - square(undispersed), 0.0F));
+    event.dispersion_snr = gain / (undispersed > dispersed / real_sigmas ? std::max(noise, misfit(f)) : noise);
+    out.features = {.zero_dm_ratio = undispersed / dispersed,
+                    .peak_share = peak_share(event.footprint),
+                    .masked_share = masked_share(f),
+                    .noise = noise,
+                    .scatter_s = static_cast<float>(tail),
+                    .gap_share = gap_share(f),
+                    .line_ratio = line_ratio(f)};
+    out.cutout = cut_out(f.picture);
+    return event;
+}
+
+std::vector<Guess> find_neighbours(const Fitted& f) {
+    Picture left = residual(f, true);
+    // What is loud in a few channels is no neighbour.
+    Pictures both = f.pictures;
+    both.plain = left;
+    left = both.restored({0, left.bins}, static_cast<float>(f.boxcar.width / left.frame.bin_s));
+    std::vector<Guess> found;
+    while (std::ssize(found) < most_moves / 2) {
+        const Guess guess = look_anywhere(left, f.freedom, f.boxcar.width);
+        if (guess.snr < boxcar_share * f.freedom.threshold) break;
+        found.push_back(guess);
+        const Bins span =
+            Bins::around(left.frame.bin_of(guess.time), static_cast<float>(guess.width / left.frame.bin_s), left.bins);
+        for (int row = 0; row < left.rows; ++row) {
+            std::fill_n(left.values.data() + left.offset(row) + span.first, span.size(), 0);
+            std::fill_n(left.weights.data() + left.offset(row) + span.first, span.size(), 0);
+        }
+    }
+    return found;
+}
+
+}  // namespace hd

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "kernels/cut.hpp"
+#include "pipeline/search/measure/constants.hpp"
+#include "pipeline/search/plan/band.hpp"
+
+namespace hd {
+
+/// Where a picture lies in the data.
+struct Frame {
+    int level = 0;
+    double bin_s = 0;
+    double dm = 0;
+    std::int64_t first = 0;  ///< the first bin, in samples of the level, in the highest channel
+    int bins = 0;
+    std::int64_t valid_first = 0, valid_end = 0;  ///< samples of the level outside these are left out
+    int first_channel = 0, end_channel = 0;       ///< coarse ones
+    int per = 1;                                  ///< coarse channels in each of its rows
+
+    [[nodiscard]] int rows() const { return kernels::divide_up(end_channel - first_channel, per); }
+    [[nodiscard]] double time_of(double bin) const { return (static_cast<double>(first) + bin) * bin_s; }
+    [[nodiscard]] float bin_of(double time) const {
+        return static_cast<float>(time / bin_s - static_cast<double>(first));
+    }
+};
+
+/// Bins [first, end) of every row.
+struct Bins {
+    int first = 0, end = 0;
+
+    /// Those within `reach` of `centre`, as far as there are any.
+    static Bins around(float centre, float reach, int bins);
+    [[nodiscard]] int size() const { return end - first; }
+};
+
+/// A dedispersed picture. A value is a weighted sum of channels of unit noise. Its weight is the sum of their weights,
+/// and so is both its variance and what a signal of one sigma in each would give.
+struct Picture {
+    Frame frame;
+    int rows = 0, bins = 0;
+    std::vector<float> values, weights;  ///< [row][bin]
+    std::vector<float> delay;            ///< [row]: its mean
+
+    [[nodiscard]] std::size_t offset(int row) const { return static_cast<std::size_t>(row) * bins; }
+
+    struct Sum {
+        float value = 0, weight = 0;
+
+        [[nodiscard]] float snr() const { return weight > 0 ? value / std::sqrt(weight) : 0; }
+    };
+    [[nodiscard]] Sum sum(int first_row, int end_row, Bins span) const;
+
+    /// Takes off the level that a pulse in `pulse` stands on, where it is real: that of the band, then of each slice.
+    void subtract_baseline(Bins pulse);
+};
+
+/// One place in the data, twice.
+struct Pictures {
+    Pictures(const Frame& frame, std::span<const kernels::CutSums> sums, const Band& band);
+
+    Picture clean;  ///< as the cleaning would have it, with all that is loud weighed down
+    Picture plain;  ///< as it came, but for the noise that was learnt
+
+    /// The share of the weight that the cleaning took.
+    [[nodiscard]] float clipped(int first_row, int end_row, Bins span) const;
+    /// The same, of all but `pulse`.
+    [[nodiscard]] float clipped_around(int first_row, int end_row, Bins pulse) const;
+
+    /// The bins of a pulse in these rows, with its wings and tail as far as they can be seen.
+    [[nodiscard]] Bins reach_of(float centre, float width, int first_row, int end_row) const;
+
+    /// The clean picture, but plain within `span` for each row that is not far louder there than those beside it. So
+    /// what follows this sweep comes back, and what is loud in a few channels does not.
+    [[nodiscard]] Picture restored(Bins span, float width) const;
+};
+
+}  // namespace hd

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "pipeline/search/sift/sifter.hpp"
+
+namespace hd {
+
+/// Announces a stream's pulses as soon as they have been measured, and later says what became of each.
+class ProvisionalCandidates {
+public:
+    /// `plan` must outlive it.
+    explicit ProvisionalCandidates(const Plan& plan);
+
+    /// Takes the events that have just been measured, with data up to `now`, and fills records.provisional. It gives
+    /// the final candidates of `records` their triggers, announcing any that had none, and withdraws those left over.
+    void add(std::vector<Event> events, double now, Records& records);
+
+private:
+    [[nodiscard]] bool is_same_pulse(const Candidate& earlier, const Candidate& later) const;
+    void announce(Candidate candidate, Records& records);
+
+    const Plan& plan_;
+    Sifter sifter_;
+    std::vector<Event> unfinished_;  ///< fits that have moved to a sweep that had not ended
+    std::vector<Candidate> open_;    ///< announced, and neither confirmed nor withdrawn
+    std::int64_t count_ = 0;
+};
+
+}  // namespace hd

@@ -1,0 +1,41 @@
+#include "pipeline/search/sift/verdict.hpp"
+
+#include "pipeline/search/measure/measurer.hpp"
+
+namespace hd {
+
+SiftingRules rules_of(const Plan& plan) {
+    return {.sweep_s = plan.sweep(Measurer::dm_reach(plan)),
+            .width_max = plan.width_max,
+            .slow_width_max = plan.slow_width_max,
+            .tells_dm = plan.tells_dm() && plan.removed_dm < Limits::local_dm,
+            .tells_narrow = plan.band.layout().tells_narrow(),
+            .dm_min = plan.dm_min,
+            .dm_max = plan.dm_max,
+            .removed_dm = plan.removed_dm};
+}
+
+double own_sweep_s(const Candidate& candidate) {
+    return candidate.freq_low_mhz > 0 ? candidate.dm * delay_per_dm(candidate.freq_low_mhz, candidate.freq_high_mhz)
+                                      : 0;
+}
+
+std::string_view own_fault(const Event& event, const SiftingRules& rules) {
+    const Candidate& candidate = event.candidate;
+    const Features& features = candidate.features;
+    if (rules.tells_narrow && features.peak_share > narrow_share) return "narrow";
+    if (rules.tells_dm && candidate.dm < Limits::local_dm) return "zero-dm";
+    const float gain = square(candidate.snr) * (square(features.line_ratio) - 1);
+    if (features.line_ratio > chirp_ratio && gain > 2 * parameter_price) return "chirp";
+    if (features.clipped_share > quiet_share && features.gap_share > broken_share &&
+        candidate.snr * (1 - features.gap_share) < event.threshold) {
+        return "broken";
+    }
+    // The best boxcar of a pulse may be twice as wide as the widest that was sought.
+    const double dispersed = rules.tells_dm ? own_sweep_s(candidate) / Limits::slow_sweep_widths : 0;
+    if (candidate.width_s > 2 * std::clamp(dispersed, rules.width_max, rules.slow_width_max)) return "wide";
+    if (rules.dm_min > 0 && candidate.dm + real_sigmas * candidate.dm_error < rules.dm_min) return "out-of-range";
+    return {};
+}
+
+}  // namespace hd
