@@ -56,6 +56,8 @@ public:
     /// Waits until the first `samples` spectra have come, and returns that number; or a lower one, the stream's
     /// length, if it ends before.
     [[nodiscard]] virtual std::int64_t await(std::int64_t samples) const { return std::min(samples, header().samples); }
+    /// The end of the spectra that have come so far, which await() would give at once. It is cheap, and never waits.
+    [[nodiscard]] virtual std::int64_t available() const { return header().samples < endless ? header().samples : 0; }
     /// The first spectrum that can be read, a multiple of 8. A stream may be joined after its start.
     [[nodiscard]] virtual std::int64_t first() const { return 0; }
 

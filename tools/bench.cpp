@@ -7,7 +7,7 @@
 #include "hd/error.hpp"
 #include "hd/run.hpp"
 #include "pipeline/base/settings/words.hpp"
-#include "pipeline/live/bench/beams.hpp"
+#include "pipeline/live/bench/beam_trial.hpp"
 #include "pipeline/live/bench/limits.hpp"
 #include "tools/command.hpp"
 #include "tools/process.hpp"
@@ -87,11 +87,11 @@ bool try_beams(const Loop& loop, const Settings& settings, int beams, double sec
     fmt::print("{:>5} beams: ", beams);
     flush_output();
     try {
-        const bench::Rehearsal rehearsal = bench::rehearse(loop, settings, beams, seconds);
-        holds = rehearsal.holds();
+        const bench::BeamTrial trial = bench::run_trial(loop, settings, beams, seconds);
+        holds = trial.holds();
         fmt::print("{} alerts, after {:.2f} s (median), {:.2f} s (99 %), {:.2f} s (all); at most {:.2f} s behind: {}\n",
-                   rehearsal.latencies.size(), rehearsal.latency(0.5), rehearsal.latency(0.99), rehearsal.latency(1),
-                   rehearsal.most_behind, holds ? "held" : "not held");
+                   trial.latencies.size(), trial.latency(0.5), trial.latency(0.99), trial.latency(1), trial.most_behind,
+                   holds ? "held" : "not held");
     } catch (const DeviceError& error) {
         fmt::print("not held. {}\n", error.what());
     }

@@ -64,7 +64,7 @@ int coincide(const Arguments& arguments) {
     }
     const beams::Totals totals = live ? serve(arguments, destination.folder)
                                       : beams::coincide_stored(arguments.files(), options_of(arguments), destination);
-    spdlog::info("{} candidates: {} events kept, {} rejected. See {}", totals.sightings, totals.kept, totals.rejected,
+    spdlog::info("{} candidates: {} events kept, {} rejected. See {}", totals.detections, totals.kept, totals.rejected,
                  (destination.folder / beams::events_name).string());
     if (totals.unwritten == 0) return status_done;
     throw OutputError(

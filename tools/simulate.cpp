@@ -13,7 +13,7 @@
 #include "pipeline/base/time/utc.hpp"
 #include "pipeline/input/files/checks.hpp"
 #include "pipeline/input/files/flat_source.hpp"
-#include "pipeline/input/streams/outlet.hpp"
+#include "pipeline/input/streams/stream_sender.hpp"
 #include "tools/command.hpp"
 #include "tools/process.hpp"
 
@@ -113,12 +113,12 @@ int send_simulation(const Arguments& arguments, Simulation s) {
     const std::int64_t observations = arguments.whole("observations", 1);
     if (observations < 0) throw ConfigError("--observations is negative. Give a count, or 0 for no end.");
     prepare_to_serve();
-    stream::Outlet outlet(name);
+    stream::StreamSender sender(name);
     for (std::int64_t sent = 0; observations == 0 || sent < observations; ++sent, ++s.seed) {
-        outlet.open();
+        sender.open();
         if (real_time) s.start = next_second();
         const Pointed source(arguments, simulate(s));
-        if (outlet.send(source, real_time)) {
+        if (sender.send(source, real_time)) {
             spdlog::info("Sent {:.6g} s to {}.", source.header().seconds(), name);
         } else if (name == "-" || sent + 1 == observations) {
             throw OutputError(name + ": the reader went away before the end.");
@@ -136,7 +136,7 @@ int simulate_output(const Arguments& arguments) {
     const std::filesystem::path path = arguments.text("output");
     const Simulation s = simulation_of(arguments);
     const Pointed source(arguments, simulate(s));
-    if (stream::Outlet::takes(path)) return send_simulation(arguments, s);
+    if (stream::StreamSender::takes(path)) return send_simulation(arguments, s);
     if (arguments.has("real-time") || arguments.has("observations")) {
         throw ConfigError("--real-time and --observations are for streams. Use -o -, a named pipe or tcp://HOST:PORT.");
     }

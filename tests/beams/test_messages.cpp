@@ -134,7 +134,7 @@ TEST_CASE("Messages are read as they were sent, however they are cut") {
     }
 }
 
-TEST_CASE("Damaged messages give complaints, or sightings that can be judged and written") {
+TEST_CASE("Damaged messages give complaints, or detections that can be judged and written") {
     Random random(2);
     int complaints = 0;
     std::size_t events = 0;
@@ -149,23 +149,23 @@ TEST_CASE("Damaged messages give complaints, or sightings that can be judged and
             beam.pointing = std::make_shared<Pointing>();
             return std::make_shared<const Beam>(std::move(beam));
         };
-        std::vector<Sighting> sightings;
-        sightings.reserve(decoded.triggers.size());
-        for (const Trigger& t : decoded.triggers) sightings.push_back(sighting_of(placed(t.beam), t.candidate, {}));
+        std::vector<Detection> detections;
+        detections.reserve(decoded.triggers.size());
+        for (const Trigger& t : decoded.triggers) detections.push_back(detection_of(placed(t.beam), t.candidate, {}));
         RowClock clock({});
         for (const Report& report : decoded.reports) {
             // The stamps name files.
             REQUIRE((report.start_stamp + report.block_stamp).find_first_not_of("0123456789-:") == std::string::npos);
-            for (const HeimdallRow& row : report.rows) sightings.push_back(clock.sighting(placed({}), row));
+            for (const HeimdallRow& row : report.rows) detections.push_back(clock.detection(placed({}), row));
         }
         Matcher matcher({});
-        std::vector<Sighting*> due;
-        for (Sighting& sighting : sightings) {
-            REQUIRE(std::isfinite(sighting.when_s + sighting.candidate.snr + sighting.candidate.width_s));
-            matcher.add(*due.emplace_back(&sighting));
+        std::vector<Detection*> due;
+        for (Detection& detection : detections) {
+            REQUIRE(std::isfinite(detection.when_s + detection.candidate.snr + detection.candidate.width_s));
+            matcher.add(*due.emplace_back(&detection));
         }
         for (const Coincidence& event : matcher.close(due)) events += event_line(event).ends_with('\n') ? 1 : 0;
-        for (const Sighting& sighting : sightings) REQUIRE(std::ranges::count(all_line(sighting), '\t') == 13);
+        for (const Detection& detection : detections) REQUIRE(std::ranges::count(all_line(detection), '\t') == 13);
     }
     CHECK(complaints > 2500);
     CHECK(events > 5000);

@@ -17,7 +17,10 @@ public:
     void read_scales(std::int64_t row, std::span<float> scale, std::span<float> offset) const override {
         data_.read_scales(row, scale, offset);
     }
+    [[nodiscard]] std::int64_t available() const override { return data_.available(); }
     [[nodiscard]] std::int64_t await(std::int64_t samples) const override { return data_.await(samples); }
+    [[nodiscard]] std::int64_t first() const override { return data_.first(); }
+    void hold(std::int64_t samples) const override { data_.hold(samples); }
     void release(std::int64_t before) const override { data_.release(before); }
 
 private:

@@ -20,11 +20,11 @@ struct Options {
     std::map<int, Position> positions;     ///< by beam number; if there are any, they replace the headers'
     int beams = 0;                         ///< that there are; 0 goes by the positions or the inputs
     std::pair<double, double> band_mhz{};  ///< of Heimdall's rows; zeros if not known
-    std::optional<double> wait_s;          ///< live: for other beams' sightings
+    std::optional<double> wait_s;          ///< live: for other beams' detections
 };
 
 struct Totals {
-    std::int64_t sightings = 0, kept = 0, rejected = 0;
+    std::int64_t detections = 0, kept = 0, rejected = 0;
     std::int64_t unwritten = 0;  ///< live: lines that could not be written
 };
 

@@ -19,25 +19,25 @@ constexpr double tick_s = 0.02;
 constexpr double trigger_wait_s = 1;
 /// Heimdall's beams report once in a block, each when it has finished with it.
 constexpr double report_wait_s = 20;
-/// For which sightings are kept after their verdict, to judge those that come late.
+/// For which detections are kept after their verdict, to judge those that come late.
 constexpr double memory_s = 60;
-/// Sightings and messages. Beyond it the oldest are forgotten, and then judged, early.
+/// Detections and messages. Beyond it the oldest are forgotten, and then judged, early.
 constexpr std::size_t most_held = 1 << 19;
-/// Of a trigger's names, which weigh as much as a sighting.
+/// Of a trigger's names, which weigh as much as a detection.
 constexpr std::size_t bytes_of_weight = 1024;
 constexpr std::size_t most_cached = 4096;
-/// An outlet holds its beam's frequencies.
-constexpr std::size_t most_outlet_channels = 1 << 24;
+/// A sender holds its beam's frequencies.
+constexpr std::size_t most_sender_channels = 1 << 24;
 
-/// Sightings that are judged at one time: a trigger, or what Heimdall's beams have reported of one block.
+/// Detections that are judged at one time: a trigger, or what Heimdall's beams have reported of one block.
 struct Batch {
     fs::path file;  ///< their _all.cand
-    std::list<Sighting> sightings{};
+    std::list<Detection> detections{};
     std::set<int> reporters{};
     std::optional<std::size_t> fingerprint{};
     std::size_t text_weight = 0;
 
-    [[nodiscard]] std::size_t weight() const { return sightings.size() + reporters.size() + text_weight; }
+    [[nodiscard]] std::size_t weight() const { return detections.size() + reporters.size() + text_weight; }
 };
 
 class Live {
@@ -58,17 +58,17 @@ public:
     void add(Trigger trigger) {
         if (fingerprints_.contains(trigger.fingerprint)) return;
         const std::span<const float> dms = trials_of(trigger.beam);
-        Sighting sighting = sighting_of(placed(std::move(trigger.beam)), std::move(trigger.candidate), dms);
-        const Header& header = sighting.beam->header;
+        Detection detection = detection_of(placed(std::move(trigger.beam)), std::move(trigger.candidate), dms);
+        const Header& header = detection.beam->header;
         const std::int64_t first_sample =
-            std::max<std::int64_t>(sighting.row.sample, 0) / heimdall_gulp * heimdall_gulp;
+            std::max<std::int64_t>(detection.row.sample, 0) / heimdall_gulp * heimdall_gulp;
         Batch batch{.file = all_file(heimdall_stamp(header), heimdall_stamp(header, first_sample)),
                     .fingerprint = trigger.fingerprint,
                     .text_weight = (header.file.size() + header.source_name.size()) / bytes_of_weight};
         held_ += batch.text_weight;
         fingerprints_.insert(trigger.fingerprint);
         hold(open_.emplace(after(options_.wait_s.value_or(trigger_wait_s)), std::move(batch))->second,
-             std::move(sighting));
+             std::move(detection));
     }
 
     void add(const Report& report) {
@@ -83,7 +83,7 @@ public:
         Batch& batch = block->second->second;
         held_ += batch.reporters.insert(report.beam).second ? 1 : 0;
         if (!report.rows.empty()) clock_.tsamp(std::ranges::max(report.rows, {}, &HeimdallRow::sample));
-        for (const HeimdallRow& row : report.rows) hold(batch, clock_.sighting(shared, row));
+        for (const HeimdallRow& row : report.rows) hold(batch, clock_.detection(shared, row));
         if (std::ssize(batch.reporters) != expected_) return;
         auto complete = open_.extract(block->second);
         complete.key() = after(0);
@@ -99,18 +99,18 @@ public:
     void close(Deadline until) {
         while (!closed_.empty() && (closed_.front().first <= until || held_ > most_held)) forget_first();
         std::list<std::pair<Deadline, Batch>> due;
-        std::vector<Sighting*> sightings;
+        std::vector<Detection*> detections;
         for (std::size_t left = held_; !open_.empty() && (open_.begin()->first <= until || left > most_held);) {
             Batch& batch = due.emplace_back(after(memory_s), std::move(open_.extract(open_.begin()).mapped())).second;
             if (!batch.fingerprint) blocks_.erase(batch.file);
             left -= batch.weight();
-            for (Sighting& sighting : batch.sightings) sightings.push_back(&sighting);
+            for (Detection& detection : batch.detections) detections.push_back(&detection);
         }
-        publish(matcher_.close(std::move(sightings)));
+        publish(matcher_.close(std::move(detections)));
         std::map<fs::path, std::string> files;
         for (const auto& [expiry, batch] : due) {
             std::string& text = files[batch.file];
-            for (const Sighting& sighting : batch.sightings) text += all_line(sighting);
+            for (const Detection& detection : batch.detections) text += all_line(detection);
         }
         for (const auto& [file, text] : files) guarded(text, [&] { append(file, text); });
         closed_.splice(closed_.end(), due);
@@ -118,7 +118,7 @@ public:
 
     /// Judges all that is left.
     Totals finish() {
-        std::list<std::pair<Deadline, Batch>> witnesses = std::exchange(closed_, {});
+        std::list<std::pair<Deadline, Batch>> judged = std::exchange(closed_, {});
         close(Deadline::max());
         if (complaints_ > 0) spdlog::warn("{} faults in all.", complaints_);
         return totals_;
@@ -128,7 +128,7 @@ private:
     using Open = std::multimap<Deadline, Batch>;
 
     /// The way to the dispatcher of a beam's observation, which keeps its rate limit.
-    struct Outlet {
+    struct TriggerSource {
         std::string observation;
         std::unique_ptr<Dispatcher::Beam> beam;
     };
@@ -173,36 +173,36 @@ private:
         return std::make_shared<const Beam>(std::move(beam));
     }
 
-    void hold(Batch& batch, Sighting sighting) {
-        matcher_.add(batch.sightings.emplace_back(std::move(sighting)));
+    void hold(Batch& batch, Detection detection) {
+        matcher_.add(batch.detections.emplace_back(std::move(detection)));
         ++held_;
-        ++totals_.sightings;
+        ++totals_.detections;
     }
 
     void forget_first() {
         const Batch& batch = closed_.front().second;
-        for (const Sighting& sighting : batch.sightings) matcher_.remove(sighting);
+        for (const Detection& detection : batch.detections) matcher_.remove(detection);
         if (batch.fingerprint) fingerprints_.erase(*batch.fingerprint);
         held_ -= batch.weight();
         closed_.pop_front();
     }
 
-    void send(const Sighting& leader) {
+    void send(const Detection& leader) {
         const Beam& beam = *leader.beam;
         const Header& h = beam.header;
         const std::string observation =
             fmt::format("{} {} {} {} {} {} {}", h.start.mjd, h.start.seconds, h.tsamp, beam.top_mhz, beam.channels,
                         h.ra_deg.value_or(0), h.dec_deg.value_or(0));
-        if (outlets_.size() > most_cached || outlet_channels_ > most_outlet_channels) {
-            outlets_.clear();
-            outlet_channels_ = 0;
+        if (senders_.size() > most_cached || sender_channels_ > most_sender_channels) {
+            senders_.clear();
+            sender_channels_ = 0;
         }
-        Outlet& outlet = outlets_[beam.key];
-        if (outlet.observation != observation) {
-            outlet = {observation, std::make_unique<Dispatcher::Beam>(dispatcher_, beam.whole_header())};
-            outlet_channels_ += static_cast<std::size_t>(beam.channels);
+        TriggerSource& sender = senders_[beam.key];
+        if (sender.observation != observation) {
+            sender = {observation, std::make_unique<Dispatcher::Beam>(dispatcher_, beam.whole_header())};
+            sender_channels_ += static_cast<std::size_t>(beam.channels);
         }
-        outlet.beam->send(leader.candidate, beam.rehearsal);
+        sender.beam->send(leader.candidate, beam.rehearsal);
     }
 
     void publish(const std::vector<Coincidence>& events) {
@@ -256,8 +256,8 @@ private:
 
     std::shared_ptr<Pointing> listed_;
     std::map<std::string, std::shared_ptr<Pointing>> pointings_;  ///< by the stamp of their start
-    std::map<std::uint64_t, Outlet> outlets_;
-    std::size_t outlet_channels_ = 0;
+    std::map<std::uint64_t, TriggerSource> senders_;
+    std::size_t sender_channels_ = 0;
     std::array<double, 4> trials_set_up_{};
     std::vector<float> trials_;
 };

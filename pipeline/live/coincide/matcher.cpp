@@ -7,7 +7,7 @@
 namespace hd::beams {
 namespace {
 
-// In widths of the wider sighting.
+// In widths of the wider detection.
 constexpr double sweep_tolerance = 3.003;  ///< Heimdall's rows may be exactly 3 apart
 constexpr double reach = 16;  ///< in the highest channel, to which an error in a low sub-band's DM carries far
 
@@ -24,25 +24,25 @@ constexpr int most_examined = 8192;
 constexpr int mask_beams = 16;
 constexpr std::uint32_t interference_bit = 1U << mask_beams;
 
-double width_of(const Sighting& s) { return std::max({double{s.candidate.width_s}, s.beam->header.tsamp, 1e-6}); }
+double width_of(const Detection& s) { return std::max({double{s.candidate.width_s}, s.beam->header.tsamp, 1e-6}); }
 
-bool is_accepted(const Sighting* s) { return s->candidate.reason.empty(); }
+bool is_accepted(const Detection* s) { return s->candidate.reason.empty(); }
 
 /// Those that their own search accepted come first. The rest of the order only makes it the same on every run.
-bool outranks(const Sighting* a, const Sighting* b) {
-    const auto rank = [](const Sighting* s) {
+bool outranks(const Detection* a, const Detection* b) {
+    const auto rank = [](const Detection* s) {
         return std::tuple(!is_accepted(s), -s->candidate.snr, s->beam->header.beam, s->when_s, s->candidate.dm);
     };
     return rank(a) < rank(b);
 }
 
 /// Of each beam, the one that is nearest in time to `leader`.
-std::vector<Sighting*> nearest_by_beam(const Sighting& leader, std::vector<Sighting*> others) {
-    const auto rank = [&](const Sighting* s) {
+std::vector<Detection*> nearest_by_beam(const Detection& leader, std::vector<Detection*> others) {
+    const auto rank = [&](const Detection* s) {
         return std::tuple(s->beam->key, std::abs(s->when_s - leader.when_s), -s->candidate.snr);
     };
     std::ranges::sort(others, {}, rank);
-    const auto repeats = std::ranges::unique(others, {}, [](const Sighting* s) { return s->beam->key; });
+    const auto repeats = std::ranges::unique(others, {}, [](const Detection* s) { return s->beam->key; });
     others.erase(repeats.begin(), repeats.end());
     return others;
 }
@@ -60,7 +60,7 @@ bool is_one_patch(std::span<const Direction> positions, double neighbour_deg) {
 
 }  // namespace
 
-bool coincide(const Sighting& a, const Sighting& b) {
+bool coincide(const Detection& a, const Detection& b) {
     const double wide = std::max(width_of(a), width_of(b));
     const double apart_s = a.when_s - b.when_s;
     if (wide > std::ldexp(std::min(width_of(a), width_of(b)), width_octaves) * 1.001) return false;
@@ -73,7 +73,7 @@ bool coincide(const Sighting& a, const Sighting& b) {
     }
     const double low = std::max(p.freq_low_mhz, q.freq_low_mhz);
     const double high = std::min(p.freq_high_mhz, q.freq_high_mhz);
-    const auto delay_s = [](const Sighting& s, double mhz) {
+    const auto delay_s = [](const Detection& s, double mhz) {
         return s.candidate.dm * delay_per_dm(mhz, s.beam->top_mhz > 0 ? s.beam->top_mhz : s.candidate.freq_high_mhz);
     };
     const auto meet = [&](double mhz) { return std::abs(apart_s + delay_s(a, mhz) - delay_s(b, mhz)) <= limit_s; };
@@ -86,30 +86,30 @@ std::optional<double> radius_deg(const Rules& rules, const Pointing& pointing) {
     return spacing ? std::optional(radius_in_spacings * *spacing) : std::nullopt;
 }
 
-void Matcher::add(Sighting& sighting) {
-    by_octave_[std::ilogb(width_of(sighting))].emplace(std::pair(sighting.when_s, &sighting), &sighting);
+void Matcher::add(Detection& detection) {
+    by_octave_[std::ilogb(width_of(detection))].emplace(std::pair(detection.when_s, &detection), &detection);
 }
 
-void Matcher::remove(const Sighting& sighting) {
-    by_octave_[std::ilogb(width_of(sighting))].erase({sighting.when_s, &sighting});
+void Matcher::remove(const Detection& detection) {
+    by_octave_[std::ilogb(width_of(detection))].erase({detection.when_s, &detection});
 }
 
-std::vector<Sighting*> Matcher::partners(const Sighting& sighting) const {
-    std::vector<Sighting*> found;
-    const double width = width_of(sighting);
-    const double widths = sighting.candidate.freq_low_mhz > 0 ? reach : sweep_tolerance;
+std::vector<Detection*> Matcher::partners(const Detection& detection) const {
+    std::vector<Detection*> found;
+    const double width = width_of(detection);
+    const double widths = detection.candidate.freq_low_mhz > 0 ? reach : sweep_tolerance;
     const auto last = by_octave_.upper_bound(std::ilogb(width) + width_octaves + 1);
     for (auto octave = by_octave_.lower_bound(std::ilogb(width) - width_octaves - 1); octave != last; ++octave) {
         const double reach_s = widths * std::max(width, std::ldexp(2.0, octave->first));
         const auto scan = [&](auto next, const auto& end) {
             for (int examined = 0; next != end && examined < most_examined; ++next, ++examined) {
-                Sighting* const other = next->second;
-                if (std::abs(other->when_s - sighting.when_s) > reach_s) return;
-                if (other->beam->key != sighting.beam->key && coincide(sighting, *other)) found.push_back(other);
+                Detection* const other = next->second;
+                if (std::abs(other->when_s - detection.when_s) > reach_s) return;
+                if (other->beam->key != detection.beam->key && coincide(detection, *other)) found.push_back(other);
             }
         };
         const ByTime& by_time = octave->second;
-        const auto middle = by_time.lower_bound({sighting.when_s, &sighting});
+        const auto middle = by_time.lower_bound({detection.when_s, &detection});
         scan(middle, by_time.end());
         scan(std::make_reverse_iterator(middle), by_time.rend());
     }
@@ -117,13 +117,13 @@ std::vector<Sighting*> Matcher::partners(const Sighting& sighting) const {
 }
 
 void Matcher::judge(Coincidence& event) const {
-    const Sighting& brightest = *event.seen.front();
+    const Detection& brightest = *event.seen.front();
     const Pointing& pointing = *brightest.beam->pointing;
     const auto faint = std::ranges::find_if(
-        event.seen, [&](const Sighting* s) { return s->candidate.snr < rules_.sidelobe * brightest.candidate.snr; });
-    const std::span<const Sighting* const> counted(event.seen.begin(), faint);
+        event.seen, [&](const Detection* s) { return s->candidate.snr < rules_.sidelobe * brightest.candidate.snr; });
+    const std::span<const Detection* const> counted(event.seen.begin(), faint);
     std::vector<Direction> positions;
-    for (const Sighting* s : counted) {
+    for (const Detection* s : counted) {
         if (!s->beam->position || !brightest.beam->position || s->beam->pointing.get() != &pointing) continue;
         const double apart = separation_deg(positions.emplace_back(*s->beam->position), *brightest.beam->position);
         event.separation_deg = std::max(event.separation_deg.value_or(0), apart);
@@ -136,49 +136,49 @@ void Matcher::judge(Coincidence& event) const {
     }
 }
 
-Coincidence Matcher::form(Sighting& leader, std::span<Sighting* const> others) const {
+Coincidence Matcher::form(Detection& leader, std::span<Detection* const> others) const {
     Coincidence event{.leader = &leader, .seen = {&leader}};
     std::ranges::copy(nearest_by_beam(leader, {others.begin(), others.end()}), std::back_inserter(event.seen));
-    std::ranges::stable_sort(event.seen, std::greater{}, [](const Sighting* s) { return s->candidate.snr; });
+    std::ranges::stable_sort(event.seen, std::greater{}, [](const Detection* s) { return s->candidate.snr; });
     judge(event);
 
-    const Sighting& brightest = *event.seen.front();
+    const Detection& brightest = *event.seen.front();
     Verdict verdict{.beams = static_cast<int>(event.seen.size()),
                     .mask = event.reason.empty() ? 0 : interference_bit,
                     .best_beam = brightest.beam->from_one,
                     .best_snr = brightest.candidate.snr};
-    for (const Sighting* s : event.seen) {
+    for (const Detection* s : event.seen) {
         if (s->beam->from_one <= mask_beams) verdict.mask |= 1U << (s->beam->from_one - 1);
     }
-    std::vector<Sighting*> free;
-    std::ranges::copy_if(others, std::back_inserter(free), [](const Sighting* s) { return !s->verdict; });
+    std::vector<Detection*> free;
+    std::ranges::copy_if(others, std::back_inserter(free), [](const Detection* s) { return !s->verdict; });
     free = nearest_by_beam(leader, std::move(free));
     free.push_back(&leader);
     // An earlier event would have taken the leader, had it been there.
-    const auto earlier = std::ranges::find_if(others, [&](const Sighting* s) {
+    const auto earlier = std::ranges::find_if(others, [&](const Detection* s) {
         return !s->led.empty() && is_accepted(s) && std::ranges::find(s->led, leader.beam->key) == s->led.end();
     });
     const bool is_late = earlier != others.end();
     if (is_late && event.reason.empty()) event.reason = "late";
-    for (Sighting* member : free) {
+    for (Detection* member : free) {
         member->verdict = verdict;
         (is_late ? **earlier : leader).led.push_back(member->beam->key);
     }
     return event;
 }
 
-std::vector<Coincidence> Matcher::close(std::vector<Sighting*> due) {
+std::vector<Coincidence> Matcher::close(std::vector<Detection*> due) {
     std::vector<Coincidence> events;
     std::ranges::sort(due, outranks);
-    for (Sighting* const sighting : due) {
-        while (!sighting->verdict) {
+    for (Detection* const detection : due) {
+        while (!detection->verdict) {
             // A brighter one that is not yet due leads all the same.
-            std::vector<Sighting*> others = partners(*sighting);
-            Sighting* leader = sighting;
-            for (Sighting* const other : others) {
+            std::vector<Detection*> others = partners(*detection);
+            Detection* leader = detection;
+            for (Detection* const other : others) {
                 if (!other->verdict && outranks(other, leader)) leader = other;
             }
-            if (leader != sighting) others = partners(*leader);
+            if (leader != detection) others = partners(*leader);
             Coincidence event = form(*leader, others);
             if (is_accepted(leader) || event.reason.ends_with("-beams")) events.push_back(std::move(event));
         }

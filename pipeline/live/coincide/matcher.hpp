@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pipeline/live/coincide/sighting.hpp"
+#include "pipeline/live/coincide/detection.hpp"
 
 namespace hd::beams {
 
@@ -18,39 +18,39 @@ struct Rules {
 
 /// One signal, in all the beams that saw it.
 struct Coincidence {
-    const Sighting* leader = nullptr;        ///< the brightest
-    std::vector<const Sighting*> seen{};     ///< one for each beam, the brightest first
+    const Detection* leader = nullptr;       ///< the brightest
+    std::vector<const Detection*> seen{};    ///< one for each beam, the brightest first
     std::optional<double> separation_deg{};  ///< from the brightest to the furthest beam that counts
     std::string_view reason{};               ///< why it is rejected; empty for a burst
 };
 
-/// Whether two sightings, whatever their beams, may be one signal.
-bool coincide(const Sighting& a, const Sighting& b);
+/// Whether two detections, whatever their beams, may be one signal.
+bool coincide(const Detection& a, const Detection& b);
 
 /// The greatest distance between neighbours; nothing if it cannot be told.
 std::optional<double> radius_deg(const Rules& rules, const Pointing& pointing);
 
-/// Forms events from the sightings of many beams. A sighting must stay in place between add() and remove().
+/// Forms events from the detections of many beams. A detection must stay in place between add() and remove().
 ///
-/// The brightest sighting without a verdict leads an event, and takes the nearest in time from each other beam.
+/// The brightest detection without a verdict leads an event, and takes the nearest in time from each other beam.
 /// It is judged by all that coincide with it, taken or not, so that what is left over from interference is rejected
 /// too.
 class Matcher {
 public:
     explicit Matcher(const Rules& rules) : rules_(rules) {}
 
-    void add(Sighting& sighting);
-    void remove(const Sighting& sighting);
+    void add(Detection& detection);
+    void remove(const Detection& detection);
 
     /// Gives each of `due` a verdict, and with them any others of their events. Returns the events in time order, but
     /// for those that every beam's own search has rejected and that nothing else speaks against.
-    std::vector<Coincidence> close(std::vector<Sighting*> due);
+    std::vector<Coincidence> close(std::vector<Detection*> due);
 
 private:
-    using ByTime = std::map<std::pair<double, const Sighting*>, Sighting*>;
+    using ByTime = std::map<std::pair<double, const Detection*>, Detection*>;
 
-    [[nodiscard]] std::vector<Sighting*> partners(const Sighting& sighting) const;
-    [[nodiscard]] Coincidence form(Sighting& leader, std::span<Sighting* const> others) const;
+    [[nodiscard]] std::vector<Detection*> partners(const Detection& detection) const;
+    [[nodiscard]] Coincidence form(Detection& leader, std::span<Detection* const> others) const;
     void judge(Coincidence& event) const;
 
     Rules rules_;

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pipeline/live/coincide/sighting.hpp"
+#include "pipeline/live/coincide/detection.hpp"
 
 namespace hd::beams {
 

@@ -34,8 +34,8 @@ Recording recording_of(const fs::path& input, const Beam& beam) {
 }
 
 /// For what does not tell its length. A longer guess could reach into the next observation.
-void cover_sightings(Recording& recording) {
-    for (const Sighting& s : recording.sightings) recording.end_s = std::max(recording.end_s, s.when_s);
+void cover_detections(Recording& recording) {
+    for (const Detection& s : recording.detections) recording.end_s = std::max(recording.end_s, s.when_s);
     recording.end_s += 2 * least_overlap_s;
 }
 
@@ -48,11 +48,11 @@ Recording read_store(const fs::path& path) {
     const Settings& searched = origin.searched;
     const std::vector<float> dms = heimdall_dms(origin.header, {.dm_min = searched.dm_min, .dm_max = searched.dm_max});
     for (Candidate& candidate : store.candidates()) {
-        recording.sightings.push_back(sighting_of(recording.beam, std::move(candidate), dms));
+        recording.detections.push_back(detection_of(recording.beam, std::move(candidate), dms));
     }
     recording.begin_s += static_cast<double>(origin.extent.first_sample) * origin.header.tsamp;
     recording.end_s = recording.begin_s + store.summary().seconds_read;
-    if (origin.header.channels() == 0) cover_sightings(recording);
+    if (origin.header.channels() == 0) cover_detections(recording);
     return recording;
 }
 
@@ -71,12 +71,12 @@ public:
                 recording = recording_of(path, trigger.beam);
                 dms = heimdall_dms(trigger.beam.whole_header(), BlockStyle{}.trials);
             }
-            recording.sightings.push_back(sighting_of(recording.beam, std::move(trigger.candidate), dms));
+            recording.detections.push_back(detection_of(recording.beam, std::move(trigger.candidate), dms));
         });
     }
 
     void move_to(std::vector<Recording>& recordings) {
-        for (auto& [recording, dms] : beams_) cover_sightings(recordings.emplace_back(std::move(recording)));
+        for (auto& [recording, dms] : beams_) cover_detections(recordings.emplace_back(std::move(recording)));
     }
 
 private:
@@ -144,8 +144,8 @@ void add_blocks(std::vector<Block> blocks, std::pair<double, double> band_mhz, s
             beam.header.beam = number;
             beam.header.start = start;
             Recording& recording = recordings.emplace_back(recording_of(block.path, beam));
-            for (const HeimdallRow& row : rows) recording.sightings.push_back(clock.sighting(recording.beam, row));
-            cover_sightings(recording);
+            for (const HeimdallRow& row : rows) recording.detections.push_back(clock.detection(recording.beam, row));
+            cover_detections(recording);
             recording.stamp = block.stamp.empty() ? "hodr" : block.stamp;
             if (!block.stamp.empty())
                 recording.origin = fmt::format("{} {}", block.path.parent_path().string(), number);

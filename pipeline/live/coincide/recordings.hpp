@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "pipeline/live/coincide/sighting.hpp"
+#include "pipeline/live/coincide/detection.hpp"
 
 namespace hd::beams {
 
@@ -17,9 +17,9 @@ struct Recording {
     std::string name;    ///< of the input
     std::string origin;  ///< the same for the stretches of one beam, and different between beams of one number
     std::shared_ptr<Beam> beam;
-    double begin_s = 0, end_s = 0;  ///< on the clock of the sightings
+    double begin_s = 0, end_s = 0;  ///< on the clock of the detections
     std::string stamp;              ///< names its _all.cand
-    std::vector<Sighting> sightings{};
+    std::vector<Detection> detections{};
 };
 
 /// Reads the inputs of coincide_stored(). `band_mhz` is that of .cand files. Throws InputError and ConfigError.

@@ -37,7 +37,7 @@ std::string event_line(const Coincidence& event) {
     const Beam& beam = *event.leader->beam;
     std::string numbers;
     std::string strengths;
-    for (const Sighting* s : event.seen) {
+    for (const Detection* s : event.seen) {
         numbers += fmt::format(" {}", s->beam->header.beam);
         strengths += fmt::format(" {:.1f}", s->candidate.snr);
     }
@@ -49,10 +49,10 @@ std::string event_line(const Coincidence& event) {
                        cell(event.separation_deg, "{:.5f}"), event.reason.empty() ? "" : ",", event.reason);
 }
 
-std::string all_line(const Sighting& sighting) {
-    const Verdict& v = *sighting.verdict;
-    return fmt::format("{}\t{}\t{}\t{}\t{:.6g}\t{}\n", sighting.row.fields(), v.beams, v.mask, v.best_beam, v.best_snr,
-                       sighting.beam->from_one);
+std::string all_line(const Detection& detection) {
+    const Verdict& v = *detection.verdict;
+    return fmt::format("{}\t{}\t{}\t{}\t{:.6g}\t{}\n", detection.row.fields(), v.beams, v.mask, v.best_beam, v.best_snr,
+                       detection.beam->from_one);
 }
 
 HeimdallRow parse_row(std::string_view place, std::span<const std::string_view> fields, char separator) {

@@ -17,8 +17,8 @@ inline constexpr std::string_view rejected_events_name = "rejected_events.csv";
 std::string event_columns(bool rejected);
 std::string event_line(const Coincidence& event);
 
-/// The row of _all.cand. The sighting must have its verdict.
-std::string all_line(const Sighting& sighting);
+/// The row of _all.cand. The detection must have its verdict.
+std::string all_line(const Detection& detection);
 
 /// Reads the first seven or nine fields of a .cand row. Throws InputError, whose message begins with `place`.
 HeimdallRow parse_row(std::string_view place, std::span<const std::string_view> fields, char separator = ' ');

@@ -51,14 +51,14 @@ bool numbers_clash(Together together) {
     return clash;
 }
 
-/// Moves the sightings' times to the highest channel of any beam.
+/// Moves the detections' times to the highest channel of any beam.
 void share_top(const Together& together) {
     double top_mhz = 0;
     for (const Recording* recording : together) top_mhz = std::max(top_mhz, recording->beam->top_mhz);
     for (Recording* recording : together) {
         if (recording->beam->top_mhz == 0) continue;
         const double delay = delay_per_dm(std::exchange(recording->beam->top_mhz, top_mhz), top_mhz);
-        for (Sighting& sighting : recording->sightings) sighting.when_s -= sighting.candidate.dm * delay;
+        for (Detection& detection : recording->detections) detection.when_s -= detection.candidate.dm * delay;
     }
 }
 
@@ -117,12 +117,12 @@ Totals coincide_stored(std::span<const std::filesystem::path> inputs, const Opti
         if (const auto [news, is_new] = logged.insert(arrange(together, options)); is_new) spdlog::info("{}", *news);
         share_top(together);
         Matcher matcher(options.rules);
-        std::vector<Sighting*> sightings;
+        std::vector<Detection*> detections;
         for (Recording* recording : together) {
-            for (Sighting& sighting : recording->sightings) matcher.add(*sightings.emplace_back(&sighting));
+            for (Detection& detection : recording->detections) matcher.add(*detections.emplace_back(&detection));
         }
-        totals.sightings += std::ssize(sightings);
-        for (const Coincidence& event : matcher.close(std::move(sightings))) {
+        totals.detections += std::ssize(detections);
+        for (const Coincidence& event : matcher.close(std::move(detections))) {
             (event.reason.empty() ? kept : rejected).write(event_line(event));
             ++(event.reason.empty() ? totals.kept : totals.rejected);
         }
@@ -132,8 +132,8 @@ Totals coincide_stored(std::span<const std::filesystem::path> inputs, const Opti
     std::map<std::string, std::string> files;
     for (const Recording& recording : recordings) {
         std::string& text = files[recording.stamp];
-        for (const Sighting& sighting : recording.sightings) {
-            if (sighting.candidate.reason.empty()) text += all_line(sighting);
+        for (const Detection& detection : recording.detections) {
+            if (detection.candidate.reason.empty()) text += all_line(detection);
         }
     }
     for (const auto& [stamp, text] : files) write_file(folder.add(stamp + "_all.cand").draft, text);

@@ -9,7 +9,7 @@
 #include "hd/run.hpp"
 #include "pipeline/base/time/utc.hpp"
 #include "pipeline/input/files/checks.hpp"
-#include "pipeline/live/ingest/chronicle.hpp"
+#include "pipeline/live/ingest/run_splitter.hpp"
 #include "pipeline/search/plan/plan.hpp"
 
 namespace hd::ingest {
@@ -22,7 +22,7 @@ constexpr double recent_s = 5;
 constexpr std::chrono::seconds drop_remembered(10);
 
 /// The most spectra that are kept for cuts: what a prompt trigger needs, or else a beam's share of the memory.
-std::int64_t most_kept(const Options& options, const stream::Arrival& arrival) {
+std::int64_t most_kept(const Options& options, const stream::StreamHeader& arrival) {
     constexpr double prompt_s = 2;
     const Header& header = arrival.header;
     const auto [low, high] = std::ranges::minmax(header.freq_mhz);
@@ -34,11 +34,11 @@ std::int64_t most_kept(const Options& options, const stream::Arrival& arrival) {
 
 }  // namespace
 
-/// One unbroken search, from the inlet's position to the end of the observation or to a drop.
+/// One unbroken search, from the reader's position to the end of the observation or to a drop.
 class Beam::Search final : public Sink {
 public:
     Search(Beam& beam, const Services& services, std::shared_ptr<const Observation> observation,
-           const stream::Arrival& arrival, std::int64_t first, Bookmark earlier, Dispatcher::Beam& triggers,
+           const stream::StreamHeader& arrival, std::int64_t first, ResumePoint earlier, Dispatcher::Beam& triggers,
            const std::stop_token& stop)
         : beam_(beam),
           cuts_(services.cuts),
@@ -46,43 +46,43 @@ public:
           observation_(*observation),
           first_s_(earlier.sample > 0 ? observation_.seconds(earlier.sample) : -HUGE_VAL),
           most_kept_(most_kept(beam.options_, arrival)),
-          chronicle_(services.archive, std::move(observation), first, earlier, beam.options_.rotate_s),
-          spool_(beam.inlet_, arrival, beam.options_.settings, {beam.options_.buffer_s, beam.options_.drop}, stop) {
-        if (cuts_.wanted()) spool_.keep(0, most_kept_);
+          splitter_(services.folder, std::move(observation), first, earlier, beam.options_.rotate_s),
+          buffer_(beam.reader_, arrival, beam.options_.settings, {beam.options_.buffer_s, beam.options_.drop}, stop) {
+        if (cuts_.wanted()) buffer_.keep(0, most_kept_);
         const std::scoped_lock lock(beam_.mutex_);
-        beam_.spool_ = &spool_;
+        beam_.buffer_ = &buffer_;
         beam_.done_ = first;
     }
     Search(const Search&) = delete;
     Search& operator=(const Search&) = delete;
     ~Search() override {
         const std::scoped_lock lock(beam_.mutex_);
-        beam_.spool_ = nullptr;
+        beam_.buffer_ = nullptr;
     }
 
     /// Returns false if it failed.
-    bool run(Searcher& searcher, Bookmark& reached) {
+    bool run(Searcher& searcher, ResumePoint& reached) {
         std::string failure;
         try {
-            searcher.search(spool_, *this);
+            searcher.search(buffer_, *this);
         } catch (const InputError& error) {
             // If all before a drop was blank, what follows may not be.
-            if (!overflowed() || !chronicle_.begun()) failure = error.what();
+            if (!overflowed() || !splitter_.begun()) failure = error.what();
         } catch (const ConfigError& error) {  // a setting that does not suit this observation
             failure = error.what();
         } catch (const DeviceError& error) {
-            if (chronicle_.begun()) throw;
+            if (splitter_.begun()) throw;
             failure = error.what();
         }
         send_cuts();
-        reached = chronicle_.close();
+        reached = splitter_.close();
         count();
-        if (failure.empty() && spool_.state().failed) failure = "the rest of the observation could not be read.";
+        if (failure.empty() && buffer_.state().failed) failure = "the rest of the observation could not be read.";
         if (!failure.empty()) beam_.fail(failure);
         return failure.empty();
     }
 
-    [[nodiscard]] bool overflowed() const { return beam_.options_.drop && spool_.state().full; }
+    [[nodiscard]] bool overflowed() const { return beam_.options_.drop && buffer_.state().full; }
 
     void alert(const Candidate& candidate) override {
         if (candidate.time_s < first_s_) return;
@@ -91,7 +91,7 @@ public:
             const std::string name =
                 fmt::format("{:%FT%H-%M-%S}_{:03}_{}_dm{:.1f}.fil", instant_of(observation_.header.start, pulse.time_s),
                             observation_.source, observation_.fingerprint, pulse.dm);
-            awaited_.push_back({name, nullptr, cut_range(candidate, spool_.header())});
+            awaited_.push_back({name, nullptr, cut_range(candidate, buffer_.header())});
             send_cuts();
         }
         const std::scoped_lock lock(beam_.mutex_);
@@ -114,21 +114,21 @@ public:
             auto needed = static_cast<std::int64_t>(
                 std::clamp(needed_s / observation_.header.tsamp, 0.0, static_cast<double>(endless)));
             for (const Cuts::Cut& cut : awaited_) needed = std::min(needed, cut.range.first);
-            spool_.keep(needed, most_kept_);
+            buffer_.keep(needed, most_kept_);
         }
         const std::scoped_lock lock(beam_.mutex_);
         beam_.done_ = done;
     }
 
-    void begin(const Extent& extent) override { chronicle_.begin(extent); }
+    void begin(const Extent& extent) override { splitter_.begin(extent); }
 
     void take(const Records& records) override {
         for (const Candidate& sent : records.provisional) alert(sent);
         for (const Candidate& final : records.candidates) candidate(final);
         final_s_ = records.final_until;
-        chronicle_.take(records);
+        splitter_.take(records);
         count();
-        measure_pace(chronicle_.so_far());
+        measure_pace(splitter_.so_far());
         progress(records.end_sample, endless);
     }
 
@@ -136,12 +136,12 @@ private:
     /// Hands over the cuts whose spectra have all come.
     void send_cuts() {
         if (awaited_.empty()) return;
-        const stream::Spool::State state = spool_.state();
+        const stream::StreamBuffer::State state = buffer_.state();
         const auto ripe = std::ranges::stable_partition(
             awaited_, [&](const Cuts::Cut& cut) { return !state.ended && cut.range.end > state.received; });
         for (Cuts::Cut& cut : ripe) {
             const std::int64_t wanted = cut.range.first;
-            cut.spectra = spool_.excerpt(cut.range.first, cut.range.end);
+            cut.spectra = buffer_.excerpt(cut.range.first, cut.range.end);
             if (cut.spectra && cut.range.first > wanted) {
                 spdlog::warn("{} lacks its first {:.3f} s. Raise --cut-memory.", cut.name,
                              observation_.seconds(cut.range.first - wanted));
@@ -152,7 +152,7 @@ private:
     }
 
     void count() {
-        const Chronicle::Totals totals = chronicle_.totals();
+        const RunSplitter::Totals totals = splitter_.totals();
         const std::scoped_lock lock(beam_.mutex_);
         beam_.status_.searched_s += totals.searched_s - counted_.searched_s;
         beam_.status_.masked_s += totals.masked_s - counted_.masked_s;
@@ -162,7 +162,7 @@ private:
     void measure_pace(const Summary& so_far) {
         const double seconds = so_far.seconds_read - pace_.read_s;
         if (seconds < (pace_.read_s > 0 ? recent_s : 1)) return;
-        const Pace now{so_far.seconds_read, so_far.seconds_read * so_far.masked_share, spool_.state().busy_s};
+        const Pace now{so_far.seconds_read, so_far.seconds_read * so_far.masked_share, buffer_.state().busy_s};
         const std::scoped_lock lock(beam_.mutex_);
         beam_.status_.real_time_factor = seconds / std::max(now.busy_s - pace_.busy_s, 1e-9);
         beam_.status_.masked_share = std::clamp((now.masked_s - pace_.masked_s) / seconds, 0.0, 1.0);
@@ -179,19 +179,19 @@ private:
     const Observation& observation_;
     double first_s_;  ///< what lies before it is already stored
     std::int64_t most_kept_;
-    Chronicle chronicle_;
-    stream::Spool spool_;
+    RunSplitter splitter_;
+    stream::StreamBuffer buffer_;
     std::vector<Cuts::Cut> awaited_;
     std::atomic<double> final_s_ = -HUGE_VAL;
-    Chronicle::Totals counted_;
+    RunSplitter::Totals counted_;
     Pace pace_;
 };
 
 Beam::Beam(const Options& options, int source)
     : options_(options),
       source_(source),
-      inlet_(options.sources[source - 1], stream::open_feed(options.sources[source - 1]),
-             input_options(options.settings), options.idle_s) {
+      reader_(options.sources[source - 1], stream::open_bytes(options.sources[source - 1]),
+              input_options(options.settings), options.idle_s) {
     status_.source = options.sources[source - 1];
 }
 
@@ -199,7 +199,7 @@ void Beam::run(const Settings& settings, const Services& services, const std::st
     Searcher searcher(settings);
     for (std::int64_t count = 0; options_.observations == 0 || count < options_.observations; ++count) {
         try {
-            std::optional<stream::Arrival> arrival = inlet_.next(stop);
+            std::optional<stream::StreamHeader> arrival = reader_.next(stop);
             if (!arrival) break;
             if (options_.first_beam) arrival->header.beam = *options_.first_beam + source_ - 1;
             observe(searcher, services, *arrival, stop);
@@ -211,7 +211,7 @@ void Beam::run(const Settings& settings, const Services& services, const std::st
     }
 }
 
-void Beam::observe(Searcher& searcher, const Services& services, const stream::Arrival& arrival,
+void Beam::observe(Searcher& searcher, const Services& services, const stream::StreamHeader& arrival,
                    const std::stop_token& stop) {
     const Header& header = arrival.header;
     const auto observation = std::make_shared<const Observation>(Observation{source_, arrival.fingerprint, header});
@@ -227,22 +227,22 @@ void Beam::observe(Searcher& searcher, const Services& services, const stream::A
         failure_.clear();
     }
     const std::int64_t octet = arrival.octet();
-    const auto position = [&] { return inlet_.position() * 8 / octet; };
-    const std::optional<Bookmark> earlier = resuming_ ? services.archive.bookmark(*observation) : std::nullopt;
+    const auto position = [&] { return reader_.position() * 8 / octet; };
+    const std::optional<ResumePoint> earlier = resuming_ ? services.folder.resume_point(*observation) : std::nullopt;
     resuming_ = earlier.has_value();
-    Bookmark reached = earlier.value_or(Bookmark{});
+    ResumePoint reached = earlier.value_or(ResumePoint{});
     if (reached.sample > 0) {
         spdlog::info("{}: its first {:.3f} s are already in {}. Going on from there.", header.file,
                      observation->seconds(reached.sample), options_.folder.string());
         // A mask file's times count from the first sample searched.
         const auto run_up = options_.settings.mask.empty() ? std::llround(run_up_s / header.tsamp) : reached.sample;
-        if (!inlet_.skip_to(std::max<std::int64_t>(reached.sample - run_up, 0) / 8 * octet, stop)) return;
+        if (!reader_.skip_to(std::max<std::int64_t>(reached.sample - run_up, 0) / 8 * octet, stop)) return;
     }
     const auto lose = [&](std::string_view why, double Status::* total) {
         if (position() <= reached.sample) return;
         const double seconds = observation->seconds(position() - reached.sample);
         spdlog::warn("{}: {:.3f} s were not searched: {}.", header.file, seconds, why);
-        services.archive.add(Loss{observation, {.first = reached.sample, .end = position(), .why_lost = why}});
+        services.folder.add(Loss{observation, {.first = reached.sample, .end = position(), .why_lost = why}});
         const std::scoped_lock lock(mutex_);
         status_.*total += seconds;
     };
@@ -256,7 +256,7 @@ void Beam::observe(Searcher& searcher, const Services& services, const stream::A
             overflowed = search.overflowed();
         }
         if (!succeeded) {
-            inlet_.skip_to(input::max_bytes, stop);
+            reader_.skip_to(input::max_bytes, stop);
             return lose("failed", &Status::failed_s);
         }
         if (!overflowed) break;
@@ -264,11 +264,11 @@ void Beam::observe(Searcher& searcher, const Services& services, const stream::A
             const std::scoped_lock lock(mutex_);
             dropped_at_ = Clock::now();
         }
-        const bool more = inlet_.skip_to((inlet_.position() + octet - 1) / octet * octet, stop);
+        const bool more = reader_.skip_to((reader_.position() + octet - 1) / octet * octet, stop);
         lose("dropped", &Status::dropped_s);
         if (!more || stop.stop_requested()) return;
     }
-    const std::int64_t extra = inlet_.position() - arrival.packing.bytes(position(), header.channels());
+    const std::int64_t extra = reader_.position() - arrival.packing.bytes(position(), header.channels());
     if (extra > 0 && !stop.stop_requested()) {
         spdlog::warn("{}: the last spectrum is cut short; its {} bytes are left out.", header.file, extra);
     }
@@ -286,21 +286,21 @@ Status Beam::status() const {
     const std::scoped_lock lock(mutex_);
     Status status = status_;
     bool behind = dropped_at_ + drop_remembered > Clock::now();
-    if (spool_ != nullptr) {
-        const Header& header = spool_->header();
-        const stream::Spool::State state = spool_->state();
+    if (buffer_ != nullptr) {
+        const Header& header = buffer_->header();
+        const stream::StreamBuffer::State state = buffer_->state();
         const double done_s = static_cast<double>(done_) * header.tsamp;
         const auto now = std::chrono::time_point_cast<Instant::duration>(std::chrono::system_clock::now());
         status.lag_s = static_cast<double>(state.received) * header.tsamp - done_s;
         status.age_s = std::chrono::duration<double>(now - instant_of(header.start, done_s)).count();
         behind |= state.full;
     }
-    if (!inlet_.reachable()) {
+    if (!reader_.reachable()) {
         status.trouble = "it cannot be reached";
     } else if (!failure_.empty()) {
         status.trouble = "its last observation failed: " + failure_;
-    } else if (status.observing && inlet_.silent_s() > options_.stall_s) {
-        status.trouble = fmt::format("it has sent nothing for {:.0f} s", inlet_.silent_s());
+    } else if (status.observing && reader_.silent_s() > options_.stall_s) {
+        status.trouble = fmt::format("it has sent nothing for {:.0f} s", reader_.silent_s());
     } else if (behind) {
         status.trouble = "the search does not keep up with it";
     }

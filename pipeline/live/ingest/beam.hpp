@@ -4,9 +4,9 @@
 #include <mutex>
 #include <stop_token>
 
-#include "pipeline/input/streams/spool.hpp"
-#include "pipeline/live/ingest/archive.hpp"
+#include "pipeline/input/streams/stream_buffer.hpp"
 #include "pipeline/live/ingest/cuts.hpp"
+#include "pipeline/live/ingest/ingest_folder.hpp"
 #include "pipeline/live/ingest/options.hpp"
 
 namespace hd::ingest {
@@ -28,7 +28,7 @@ struct Status {
 
 /// What all the beams write to.
 struct Services {
-    Archive& archive;
+    IngestFolder& folder;
     Dispatcher& dispatcher;
     Cuts& cuts;
 };
@@ -36,7 +36,7 @@ struct Services {
 /// Searches one source, one observation after another.
 class Beam {
 public:
-    /// `source` counts from 1 in options.sources, which must outlive this. Throws as open_feed() does.
+    /// `source` counts from 1 in options.sources, which must outlive this. Throws as open_bytes() does.
     Beam(const Options& options, int source);
 
     /// Returns when the source ends, or soon after `stop`, with all that was received searched. An observation that
@@ -50,20 +50,20 @@ private:
     class Search;
     using Clock = std::chrono::steady_clock;
 
-    void observe(Searcher& searcher, const Services& services, const stream::Arrival& arrival,
+    void observe(Searcher& searcher, const Services& services, const stream::StreamHeader& arrival,
                  const std::stop_token& stop);
     void fail(const std::string& why);
 
     const Options& options_;
     int source_;
-    stream::Inlet inlet_;
+    stream::ObservationReader reader_;
     bool resuming_ = true;  ///< no observation has come that an earlier process did not see
 
     mutable std::mutex mutex_;  ///< guards all that follows
     Status status_;
-    const stream::Spool* spool_ = nullptr;  ///< while it is searched
-    std::int64_t done_ = 0;                 ///< of its spectra
-    std::string failure_;                   ///< of the latest observation
+    const stream::StreamBuffer* buffer_ = nullptr;  ///< while it is searched
+    std::int64_t done_ = 0;                         ///< of its spectra
+    std::string failure_;                           ///< of the latest observation
     Clock::time_point dropped_at_ = Clock::time_point::min();
 };
 

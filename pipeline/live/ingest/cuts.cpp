@@ -24,7 +24,7 @@ double bytes_in(const fs::path& folder) {
 Cuts::Cuts(fs::path folder, double allowance)
     : folder_(std::move(folder)),
       allowance_(allowance),
-      worker_(
+      writer_(
           most_queued_cut_bytes,
           [this](std::vector<Cut>& cuts) {
               for (Cut& cut : cuts) write(std::exchange(cut, {}));
@@ -36,7 +36,7 @@ void Cuts::add(Cut cut) {
     if (!cut.spectra) return miss(name, "its spectra are no longer held. Raise --cut-memory");
     const Source& spectra = *cut.spectra;
     const std::int64_t bytes = spectra.packing().bytes(cut.range.end - cut.range.first, spectra.header().channels());
-    if (!worker_.offer(std::move(cut), bytes)) miss(name, "the disk is behind");
+    if (!writer_.offer(std::move(cut), bytes)) miss(name, "the disk is behind");
 }
 
 void Cuts::write(const Cut& cut) try {

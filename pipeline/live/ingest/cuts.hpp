@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "pipeline/live/ingest/worker.hpp"
+#include "pipeline/live/ingest/job_thread.hpp"
 #include "pipeline/results/export/cut.hpp"
 
 namespace hd::ingest {
@@ -28,7 +28,7 @@ public:
     /// Never waits.
     void add(Cut cut);
     /// Returns once all are written.
-    void finish() { worker_.finish(); }
+    void finish() { writer_.finish(); }
 
     [[nodiscard]] std::int64_t written() const { return written_; }
     [[nodiscard]] std::int64_t missed() const { return missed_; }
@@ -44,7 +44,7 @@ private:
     double used_ = HUGE_VAL;
     Clock::time_point next_count_;
     std::atomic<std::int64_t> written_ = 0, missed_ = 0;
-    Worker<Cut> worker_;
+    JobThread<Cut> writer_;
 };
 
 }  // namespace hd::ingest

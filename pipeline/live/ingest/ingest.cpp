@@ -51,7 +51,7 @@ Settings settings_of_a_beam(const Options& options) {
 }
 
 /// Keeps the first failure of any thread, and stops the others.
-class Alarm {
+class FirstFailure {
 public:
     void raise(const std::exception_ptr& failure) {
         std::call_once(first_, [&] { failure_ = failure; });
@@ -69,20 +69,20 @@ private:
     std::exception_ptr failure_;
 };
 
-void run_beams(std::deque<Beam>& beams, const Settings& settings, const Services& services, Alarm& alarm) {
+void run_beams(std::deque<Beam>& beams, const Settings& settings, const Services& services, FirstFailure& failure) {
     std::vector<std::jthread> threads;
     try {
         for (Beam& beam : beams) {
             threads.emplace_back([&] {
                 try {
-                    beam.run(settings, services, alarm.stopper.get_token());
+                    beam.run(settings, services, failure.stopper.get_token());
                 } catch (...) {
-                    alarm.raise(std::current_exception());
+                    failure.raise(std::current_exception());
                 }
             });
         }
     } catch (const std::system_error&) {
-        alarm.raise(std::current_exception());
+        failure.raise(std::current_exception());
     }
 }
 
@@ -94,10 +94,10 @@ std::int64_t run(const Options& options, const std::stop_token& stop, const std:
     for (int source = 1; source <= std::ssize(options.sources); ++source) beams.emplace_back(options, source);
     const Settings settings = settings_of_a_beam(options);
 
-    Alarm alarm;
-    const std::stop_callback forward(stop, [&] { alarm.stopper.request_stop(); });
-    Archive archive(options.folder, options.settings, options.report,
-                    [&](const std::exception_ptr& failure) { alarm.raise(failure); });
+    FirstFailure failure;
+    const std::stop_callback forward(stop, [&] { failure.stopper.request_stop(); });
+    IngestFolder folder(options.folder, options.settings, options.report,
+                        [&](const std::exception_ptr& cause) { failure.raise(cause); });
     ready();
     Dispatcher dispatcher(options.triggers);
     Cuts cuts(options.folder / "cuts", options.cut_space_gibibytes * (1 << 30));
@@ -106,14 +106,14 @@ std::int64_t run(const Options& options, const std::stop_token& stop, const std:
         for (const Beam& beam : beams) now.beams.push_back(beam.status());
         return now;
     };
-    std::optional<Monitor> monitor;
-    if (options.metrics) monitor.emplace(*options.metrics, overview);
+    std::optional<MetricsServer> server;
+    if (options.metrics) server.emplace(*options.metrics, overview);
 
-    run_beams(beams, settings, {archive, dispatcher, cuts}, alarm);
+    run_beams(beams, settings, {folder, dispatcher, cuts}, failure);
     dispatcher.finish();
     cuts.finish();
-    archive.finish();
-    alarm.rethrow();
+    folder.finish();
+    failure.rethrow();
 
     Status sum;
     for (const Status& status : overview().beams) {

@@ -53,11 +53,11 @@ std::string answer(std::string_view request, const std::function<Overview()>& ov
 
 }  // namespace
 
-struct Monitor::Server {
+struct MetricsServer::Server {
     void accept() {
         acceptor.async_accept([this](const error_code& error, tcp::socket socket) {
             if (error) {  // such as too many open files
-                pause.expires_after(stream::patience);
+                pause.expires_after(stream::longest_wait);
                 return pause.async_wait([this](const error_code&) { accept(); });
             }
             if (clients.use_count() <= most_clients) {
@@ -89,7 +89,8 @@ struct Monitor::Server {
     std::jthread thread;
 };
 
-Monitor::Monitor(Address address, std::function<Overview()> overview) : server_(std::make_unique<Server>()) {
+MetricsServer::MetricsServer(Address address, std::function<Overview()> overview)
+    : server_(std::make_unique<Server>()) {
     const Descriptor listener = stream::listen_on(address);
     server_->overview = std::move(overview);
     server_->acceptor.assign(tcp::v4(), ::dup(listener.get()));
@@ -98,6 +99,6 @@ Monitor::Monitor(Address address, std::function<Overview()> overview) : server_(
     spdlog::info("Serving /metrics and /health on port {} of {}.", address.port, address.host);
 }
 
-Monitor::~Monitor() { server_->context.stop(); }
+MetricsServer::~MetricsServer() { server_->context.stop(); }
 
 }  // namespace hd::ingest

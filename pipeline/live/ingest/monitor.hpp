@@ -26,13 +26,13 @@ std::string format_metrics(const Overview& overview);
 std::string format_troubles(const Overview& overview);
 
 /// Serves /metrics and /health over HTTP, from a thread of its own. No client can hold up another.
-class Monitor {
+class MetricsServer {
 public:
     /// Throws OutputError if it cannot listen.
-    Monitor(Address address, std::function<Overview()> overview);
-    Monitor(const Monitor&) = delete;
-    Monitor& operator=(const Monitor&) = delete;
-    ~Monitor();
+    MetricsServer(Address address, std::function<Overview()> overview);
+    MetricsServer(const MetricsServer&) = delete;
+    MetricsServer& operator=(const MetricsServer&) = delete;
+    ~MetricsServer();
 
 private:
     struct Server;

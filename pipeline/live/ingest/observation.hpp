@@ -17,7 +17,7 @@ struct Observation {
 };
 
 /// How far an observation has been searched and stored.
-struct Bookmark {
+struct ResumePoint {
     std::int64_t sample = 0;
     std::int64_t last_id = 0;  ///< of its candidates
 };

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "pipeline/base/text/text.hpp"
-#include "pipeline/live/triggers/courier.hpp"
+#include "pipeline/live/triggers/delivery_queue.hpp"
 #include "pipeline/live/triggers/json.hpp"
 #include "pipeline/results/export/voevent.hpp"
 #include "pipeline/results/sources/sky.hpp"
@@ -83,13 +83,13 @@ std::string voevent_of(const Candidate& candidate, const Header& header, Voevent
 
 struct Dispatcher::Route {
     Form form;
-    std::unique_ptr<Courier> courier;
+    std::unique_ptr<DeliveryQueue> queue;
 };
 
 Dispatcher::Dispatcher(TriggerOptions options) : options_(std::move(options)) {
     check(options_);
-    record_ = std::make_unique<Courier>(options_.undelivered.string(), file_link(options_.undelivered, false),
-                                        record_queue, record_expiry_s, [](const Message&, const std::string&) {});
+    record_ = std::make_unique<DeliveryQueue>(options_.undelivered.string(), file_link(options_.undelivered, false),
+                                              record_queue, record_expiry_s, [](const Message&, const std::string&) {});
     for (auto name = options_.receivers.begin(); name != options_.receivers.end(); ++name) {
         if (std::find(options_.receivers.begin(), name, *name) == name) add_route(*name);
     }
@@ -99,11 +99,11 @@ Dispatcher::~Dispatcher() { finish(); }
 
 void Dispatcher::add_route(const std::string& name) {
     auto [form, link] = open_receiver(name);
-    Courier::Loss loss = [this, name](const Message& message, const std::string& reason) {
+    DeliveryQueue::Loss loss = [this, name](const Message& message, const std::string& reason) {
         for (const std::string& trigger : message.triggers) record(trigger, name, reason);
     };
-    routes_.push_back(
-        {form, std::make_unique<Courier>(name, std::move(link), options_.queue, options_.expiry_s, std::move(loss))});
+    routes_.push_back({form, std::make_unique<DeliveryQueue>(name, std::move(link), options_.queue, options_.expiry_s,
+                                                             std::move(loss))});
     has_coincidencer_ = has_coincidencer_ || form == Form::coincidencer;
 }
 
@@ -113,13 +113,13 @@ void Dispatcher::record(const std::string& trigger, const std::string& receiver,
 
 void Dispatcher::post_block(const Message& message) {
     for (const Route& route : routes_) {
-        if (route.form == Form::coincidencer) route.courier->post(message);
+        if (route.form == Form::coincidencer) route.queue->post(message);
     }
 }
 
 TriggerCounts Dispatcher::counts() const {
     TriggerCounts counts;
-    for (const Route& route : routes_) counts.receivers.push_back(route.courier->counts());
+    for (const Route& route : routes_) counts.receivers.push_back(route.queue->counts());
     // Read last, so that it includes all that the receivers have counted.
     counts.passed = passed_;
     counts.filtered = filtered_;
@@ -133,7 +133,7 @@ TriggerCounts Dispatcher::counts() const {
 void Dispatcher::finish() {
     if (std::exchange(finished_, true)) return;
     const Deadline deadline = after(options_.flush_s);
-    for (const Route& route : routes_) route.courier->end(deadline);
+    for (const Route& route : routes_) route.queue->end(deadline);
     record_->end(after(record_flush_s));
     const TriggerCounts totals = counts();
     const std::string listed = fmt::format("{} lists them.", options_.undelivered.string());
@@ -198,7 +198,7 @@ bool Dispatcher::Beam::send(const Candidate& candidate, bool rehearsal) {
         if (route.form == Form::coincidencer) continue;
         if (route.form == Form::voevent && voevent.empty())
             voevent = voevent_of(candidate, header_, options.voevent, rehearsal);
-        route.courier->post({.body = route.form == Form::json ? json + "\n" : voevent, .triggers = {json}});
+        route.queue->post({.body = route.form == Form::json ? json + "\n" : voevent, .triggers = {json}});
     }
     if (blocks_) {
         blocks_->add(candidate);

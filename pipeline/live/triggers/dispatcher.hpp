@@ -50,7 +50,7 @@ struct TriggerCounts {
     std::vector<Receiver> receivers;
 };
 
-class Courier;
+class DeliveryQueue;
 struct Message;
 
 /// Sends triggers to receivers, each from a thread and a bounded queue of its own, so that none can hold up the search
@@ -80,7 +80,7 @@ private:
     void post_block(const Message& message);
 
     TriggerOptions options_;
-    std::unique_ptr<Courier> record_;
+    std::unique_ptr<DeliveryQueue> record_;
     std::vector<Route> routes_;
     std::atomic<std::int64_t> passed_ = 0, filtered_ = 0, limited_ = 0;
     bool has_coincidencer_ = false;

@@ -1,4 +1,4 @@
-#include "pipeline/live/triggers/courier.hpp"
+#include "pipeline/live/triggers/delivery_queue.hpp"
 
 #include <spdlog/spdlog.h>
 
@@ -35,8 +35,8 @@ Failure attempt(Link& link, std::string_view body, Deadline deadline) {
 
 }  // namespace
 
-/// Shared with the thread, which may outlive the Courier.
-struct Courier::State {
+/// Shared with the thread, which may outlive the DeliveryQueue.
+struct DeliveryQueue::State {
     struct Waiting {
         Message message;
         Deadline expiry;
@@ -122,7 +122,8 @@ struct Courier::State {
     }
 };
 
-Courier::Courier(std::string name, std::unique_ptr<Link> link, std::size_t queue, double expiry_s, Loss loss)
+DeliveryQueue::DeliveryQueue(std::string name, std::unique_ptr<Link> link, std::size_t queue, double expiry_s,
+                             Loss loss)
     : state_(std::make_shared<State>()) {
     state_->link = std::move(link);
     state_->capacity = queue;
@@ -132,9 +133,9 @@ Courier::Courier(std::string name, std::unique_ptr<Link> link, std::size_t queue
     thread_ = std::thread([state = state_] { state->run(); });
 }
 
-Courier::~Courier() { end(Deadline::clock::now()); }
+DeliveryQueue::~DeliveryQueue() { end(Deadline::clock::now()); }
 
-void Courier::post(Message message) {
+void DeliveryQueue::post(Message message) {
     State& state = *state_;
     const std::scoped_lock lock(state.mutex);
     if (message.triggers.empty() && 2 * state.queue.size() >= state.capacity) return;
@@ -146,14 +147,14 @@ void Courier::post(Message message) {
     state.changed.notify_all();
 }
 
-TriggerCounts::Receiver Courier::counts() const {
+TriggerCounts::Receiver DeliveryQueue::counts() const {
     const std::scoped_lock lock(state_->mutex);
     TriggerCounts::Receiver counts = state_->counts;
     counts.queued = std::ssize(state_->queue);
     return counts;
 }
 
-void Courier::end(Deadline deadline) {
+void DeliveryQueue::end(Deadline deadline) {
     if (!thread_.joinable()) return;
     State& state = *state_;
     std::unique_lock lock(state.mutex);

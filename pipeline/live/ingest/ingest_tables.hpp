@@ -34,7 +34,7 @@ private:
 };
 
 /// What became of samples [first, end) of an observation.
-struct Account {
+struct LedgerRow {
     std::int64_t first = 0, end = 0;
     std::string_view why_lost{};  ///< empty if they were read; then the rest are set
     double searched_s = 0;
@@ -45,30 +45,30 @@ struct Account {
 
 /// The two tables at the top of an ingest's folder: the ledger, and the accepted candidates of all beams.
 /// One thread at a time may use it.
-class Logbook {
+class IngestTables {
 public:
     /// What the ledger says of a source.
     struct History {
         struct Searched {
             std::string fingerprint;
-            Bookmark bookmark;
+            ResumePoint resume_point;
         };
         Epoch end;                    ///< of its last row
         std::deque<Searched> latest;  ///< its last thousand observations
     };
 
     /// Reads the ledger, and takes out of `folders` those that it names.
-    Logbook(const std::filesystem::path& folder, std::set<std::string>& folders);
+    IngestTables(const std::filesystem::path& folder, std::set<std::string>& folders);
 
     /// Adds a row to the ledger, after one for any time since the source's last.
-    void enter(const Observation& observation, const Account& account);
+    void enter(const Observation& observation, const LedgerRow& entry);
     /// Adds rows of candidates. With `unless_listed`, which reads the whole table, it leaves out those that it holds.
     void list(std::span<const std::string> rows, bool unless_listed = false);
 
     [[nodiscard]] const std::map<int, History>& histories() const { return histories_; }
 
 private:
-    void note(int source, const Epoch& end, std::string_view fingerprint, const Account& account);
+    void note(int source, const Epoch& end, std::string_view fingerprint, const LedgerRow& entry);
 
     GrowingTable ledger_, candidates_;
     std::map<int, History> histories_;

@@ -1,4 +1,4 @@
-#include "pipeline/live/ingest/chronicle.hpp"
+#include "pipeline/live/ingest/run_splitter.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 namespace hd::ingest {
 namespace {
 
-/// Results go to the archive for at least this much data at a time.
+/// Results go to the folder for at least this much data at a time.
 constexpr double least_step_s = 1;
 
 template <class T>
@@ -33,9 +33,9 @@ std::pair<double, double> span_of(const Measurement& measurement) {
 
 }  // namespace
 
-Chronicle::Chronicle(Archive& archive, std::shared_ptr<const Observation> observation, std::int64_t first,
-                     Bookmark earlier, double part_s)
-    : archive_(archive),
+RunSplitter::RunSplitter(IngestFolder& folder, std::shared_ptr<const Observation> observation, std::int64_t first,
+                         ResumePoint earlier, double part_s)
+    : folder_(folder),
       observation_(std::move(observation)),
       part_samples_(8 * std::max<std::int64_t>(std::llround(part_s / observation_->header.tsamp / 8), 1)),
       discard_before_s_(earlier.sample > 0 ? observation_->seconds(earlier.sample) : -HUGE_VAL),
@@ -44,13 +44,13 @@ Chronicle::Chronicle(Archive& archive, std::shared_ptr<const Observation> observ
       part_start_{std::max(first, earlier.sample)},
       settled_(part_start_) {}
 
-void Chronicle::begin(const Extent& extent) {
+void RunSplitter::begin(const Extent& extent) {
     extent_ = extent;
     begun_ = true;
     search_.emplace(observation_->header, extent);
 }
 
-void Chronicle::take(const Records& records) {
+void RunSplitter::take(const Records& records) {
     const double tsamp = observation_->header.tsamp;
     append(held_.hits, records.hits);
     append(held_.masks, records.masks);
@@ -79,7 +79,7 @@ void Chronicle::take(const Records& records) {
     }
 }
 
-Bookmark Chronicle::close() {
+ResumePoint RunSplitter::close() {
     const std::int64_t end = ended_ ? tallies_.back().sample : settled_.sample;
     if (end > part_start_.sample) {
         rotate_before(end);
@@ -88,14 +88,14 @@ Bookmark Chronicle::close() {
     return {settled_.sample, last_id_};
 }
 
-void Chronicle::rotate_before(std::int64_t sample) {
+void RunSplitter::rotate_before(std::int64_t sample) {
     for (std::int64_t end = 0; (end = (part_start_.sample / part_samples_ + 1) * part_samples_) < sample;) {
         settle(end, true, observation_->seconds(end));
     }
 }
 
 /// Within a step of the search, what was masked is taken to be spread evenly.
-Chronicle::Tally Chronicle::tally_at(std::int64_t sample) const {
+RunSplitter::Tally RunSplitter::tally_at(std::int64_t sample) const {
     const auto after = std::ranges::lower_bound(tallies_, sample, {}, &Tally::sample);
     if (after->sample == sample) return *after;
     const Tally& before = *std::prev(after);
@@ -105,7 +105,7 @@ Chronicle::Tally Chronicle::tally_at(std::int64_t sample) const {
             std::lerp(before.mhz_s, after->mhz_s, share)};
 }
 
-Records Chronicle::take_before(std::int64_t sample, double time_s, bool closing) {
+Records RunSplitter::take_before(std::int64_t sample, double time_s, bool closing) {
     Records records{.noise = extract_before(held_.noise, time_s, &NoiseRecord::start_s),
                     .hits = extract_before(held_.hits, time_s, &Hit::time),
                     .hits_until = time_s,
@@ -135,7 +135,7 @@ Records Chronicle::take_before(std::int64_t sample, double time_s, bool closing)
     return records;
 }
 
-void Chronicle::settle(std::int64_t sample, bool closing, double time_s) {
+void RunSplitter::settle(std::int64_t sample, bool closing, double time_s) {
     if (!std::exchange(counting_, true)) {
         settled_ = part_start_ = tally_at(part_start_.sample);
         take_before(part_start_.sample, discard_before_s_, true);
@@ -149,14 +149,14 @@ void Chronicle::settle(std::int64_t sample, bool closing, double time_s) {
     part_hits_ += std::ssize(records.hits);
     extent_.first_sample = part_start_.sample;
     extent_.samples = sample - part_start_.sample;
-    archive_.add(Instalment{observation_, extent_, std::move(records), summary(), closing});
+    folder_.add(RunUpdate{observation_, extent_, std::move(records), summary(), closing});
     if (!closing) return;
     part_start_ = settled_;
     part_hits_ = 0;
     part_began_ = Clock::now();
 }
 
-Summary Chronicle::summary() const {
+Summary RunSplitter::summary() const {
     const Header& header = observation_->header;
     const double mhz_s = settled_.mhz_s - part_start_.mhz_s;
     Summary summary;

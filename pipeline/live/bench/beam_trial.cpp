@@ -1,4 +1,4 @@
-#include "pipeline/live/bench/beams.hpp"
+#include "pipeline/live/bench/beam_trial.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -23,7 +23,7 @@ class Telescope {
 public:
     Telescope(int beams, double seconds) : unready_(beams), seconds_(seconds) {}
 
-    /// Waits until `time` s of data have come. False if the rehearsal has failed.
+    /// Waits until `time` s of data have come. False if the trial has failed.
     bool wait_for(double time) {
         thread_local const Telescope* ready_for = nullptr;
         std::unique_lock lock(mutex_);
@@ -39,6 +39,12 @@ public:
         return true;
     }
 
+    /// The seconds of data that have come.
+    double elapsed_s() {
+        const std::scoped_lock lock(mutex_);
+        return unready_ > 0 ? 0 : std::min(now(), seconds_);
+    }
+
     void note_alert(double sweep_end) {
         const std::scoped_lock lock(mutex_);
         result_.latencies.push_back(now() - sweep_end);
@@ -50,7 +56,7 @@ public:
         change_.notify_all();
     }
 
-    Rehearsal result() {
+    BeamTrial result() {
         if (failure_) std::rethrow_exception(failure_);
         std::ranges::sort(result_.latencies);
         return result_;
@@ -65,7 +71,7 @@ private:
     double seconds_;
     Clock::time_point start_;
     std::exception_ptr failure_;
-    Rehearsal result_;
+    BeamTrial result_;
 };
 
 class Beam final : public Source, public Sink {
@@ -87,6 +93,9 @@ public:
         samples = std::min(samples, static_cast<std::int64_t>(seconds_ / header_.tsamp));
         return telescope_.wait_for(std::min(static_cast<double>(samples + 1) * header_.tsamp, seconds_)) ? samples : 0;
     }
+    [[nodiscard]] std::int64_t available() const override {
+        return static_cast<std::int64_t>(telescope_.elapsed_s() / header_.tsamp);
+    }
 
     /// Pulses that either end of the data cuts are left out.
     void alert(const Candidate& pulse) override {
@@ -105,14 +114,14 @@ private:
 
 }  // namespace
 
-double Rehearsal::latency(double share) const {
+double BeamTrial::latency(double share) const {
     if (latencies.empty()) return NAN;
     return latencies[static_cast<std::size_t>(std::ceil(share * static_cast<double>(latencies.size()))) - 1];
 }
 
-bool Rehearsal::holds() const { return most_behind < 1 && (latencies.empty() || latency(0.99) <= 1); }
+bool BeamTrial::holds() const { return most_behind < 1 && (latencies.empty() || latency(0.99) <= 1); }
 
-Rehearsal rehearse(const Loop& loop, Settings settings, int beams, double seconds) {
+BeamTrial run_trial(const Loop& loop, Settings settings, int beams, double seconds) {
     settings.threads = std::max(thread_count(settings) / beams, 1);
     Telescope telescope(beams, seconds);
     {

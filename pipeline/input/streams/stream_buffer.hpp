@@ -8,14 +8,14 @@
 
 #include "hd/settings.hpp"
 #include "pipeline/input/files/flat_source.hpp"
-#include "pipeline/input/streams/inlet.hpp"
+#include "pipeline/input/streams/observation_reader.hpp"
 
 namespace hd::stream {
 
 /// How far the data may run ahead of the search, and what happens then.
-struct Slack {
+struct BufferLimit {
     double seconds = 8;  ///< raised to what the search needs at once
-    bool drop = false;   ///< end the spool and discard what follows, where otherwise the sender would have to wait
+    bool drop = false;   ///< end the buffer and discard what follows, where otherwise the sender would have to wait
 };
 
 /// A stretch of bytes in blocks of one size, which copies share.
@@ -38,10 +38,10 @@ private:
     std::deque<std::shared_ptr<char[]>> blocks_;
 };
 
-/// The spectra of a stream between their arrival and the search. A thread of its own takes them from an inlet, from
+/// The spectra of a stream between their arrival and the search. A thread of its own takes them from a reader, from
 /// its position, which must be that of a multiple of 8 spectra. It holds memory only
 /// for what is still wanted. Any thread may call it.
-class Spool : public input::DescribedSource {
+class StreamBuffer : public input::DescribedSource {
 public:
     struct State {
         std::int64_t received = 0;  ///< the end of the spectra
@@ -51,11 +51,13 @@ public:
         double busy_s = 0;    ///< since the start, less the time for which the search waited for data
     };
 
-    /// Nothing else may use `inlet` while this lives. The spectra end when `stop` is asked.
-    Spool(Inlet& inlet, const Arrival& arrival, const Settings& settings, Slack slack, const std::stop_token& stop);
+    /// Nothing else may use `reader` while this lives. The spectra end when `stop` is asked.
+    StreamBuffer(ObservationReader& reader, const StreamHeader& arrival, const Settings& settings, BufferLimit limit,
+                 const std::stop_token& stop);
 
     void read(std::int64_t first, std::int64_t count, std::byte* out) const override;
     [[nodiscard]] std::int64_t await(std::int64_t samples) const override;
+    [[nodiscard]] std::int64_t available() const override { return state().received; }
     [[nodiscard]] std::int64_t first() const override { return first_; }
     void hold(std::int64_t samples) const override;
     void release(std::int64_t before) const override;
@@ -71,7 +73,7 @@ public:
 private:
     using Clock = std::chrono::steady_clock;
 
-    void pump(Inlet& inlet, const std::stop_token& stop);
+    void receive(ObservationReader& reader, const std::stop_token& stop);
     std::span<char> await_room(const std::stop_token& stop);
     void end();
     void forget() const;
@@ -95,7 +97,7 @@ private:
     mutable int waiters_ = 0, most_waiters_ = 1;
     mutable Clock::time_point counted_ = Clock::now();  ///< up to which busy_s counts
 
-    std::jthread pump_;
+    std::jthread receiver_;
     std::stop_callback<std::function<void()>> on_stop_;
 };
 

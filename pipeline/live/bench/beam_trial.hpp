@@ -8,7 +8,7 @@
 namespace hd::bench {
 
 /// How a machine fared with some beams in real time.
-struct Rehearsal {
+struct BeamTrial {
     std::vector<double> latencies;  ///< s from the end of a sweep to its alert, of the narrow pulses; ascending
     double most_behind = 0;         ///< s by which any pass came late for its data in the second half
 
@@ -19,6 +19,6 @@ struct Rehearsal {
 
 /// Feeds `beams` searches from `loop` for `seconds`, all in step and each from another place in it.
 /// Throws DeviceError if they do not fit.
-Rehearsal rehearse(const Loop& loop, Settings settings, int beams, double seconds);
+BeamTrial run_trial(const Loop& loop, Settings settings, int beams, double seconds);
 
 }  // namespace hd::bench

@@ -1,4 +1,4 @@
-#include "pipeline/live/coincide/sighting.hpp"
+#include "pipeline/live/coincide/detection.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -31,7 +31,7 @@ Beam beam_of(Header header) {
             .top_mhz = freq_mhz.empty() ? 0 : std::ranges::max(freq_mhz)};
 }
 
-Sighting sighting_of(std::shared_ptr<const Beam> beam, Candidate candidate, std::span<const float> dms) {
+Detection detection_of(std::shared_ptr<const Beam> beam, Candidate candidate, std::span<const float> dms) {
     const Candidate& c = candidate;
     const HeimdallRow row = beam->header.tsamp > 0
                                 ? heimdall_row(c, beam->header, dms)
@@ -47,7 +47,7 @@ double RowClock::tsamp(const HeimdallRow& row) {
     return last_ = near != known_.end() && *near <= own * (1 + same_tsamp) ? *near : *known_.insert(own).first;
 }
 
-Sighting RowClock::sighting(std::shared_ptr<const Beam> beam, const HeimdallRow& row) {
+Detection RowClock::detection(std::shared_ptr<const Beam> beam, const HeimdallRow& row) {
     const double sample_s = tsamp(row);
     Candidate c;
     c.time_s = row.time_s;

@@ -1,4 +1,4 @@
-#include "pipeline/input/streams/feed.hpp"
+#include "pipeline/input/streams/byte_stream.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -19,18 +19,18 @@ namespace hd::stream {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using News = Feed::News;
+using Outcome = ByteStream::Outcome;
 
 std::string last_error() { return std::generic_category().message(errno); }
 
-/// The end of the bytes is `parted`, and a failure is `ended`, with errno set.
-Feed::Delivery read_ready(int descriptor, std::span<char> out) {
+/// The end of the bytes is `transfer_ended`, and a failure is `ended`, with errno set.
+ByteStream::Result read_ready(int descriptor, std::span<char> out) {
     pollfd wanted{.fd = descriptor, .events = POLLIN, .revents = 0};
-    if (::poll(&wanted, 1, patience.count()) <= 0) return {News::silence};
+    if (::poll(&wanted, 1, longest_wait.count()) <= 0) return {Outcome::silence};
     const ssize_t got = ::read(descriptor, out.data(), out.size());
-    if (got > 0) return {News::bytes, static_cast<std::size_t>(got)};
-    if (got == 0) return {News::parted};
-    return {errno == EAGAIN || errno == EINTR ? News::silence : News::ended};
+    if (got > 0) return {Outcome::bytes, static_cast<std::size_t>(got)};
+    if (got == 0) return {Outcome::transfer_ended};
+    return {errno == EAGAIN || errno == EINTR ? Outcome::silence : Outcome::ended};
 }
 
 Descriptor open_path(const std::string& path) {
@@ -40,20 +40,20 @@ Descriptor open_path(const std::string& path) {
 }
 
 /// A pipe with a name of its own takes one writer after another.
-class PipeFeed final : public Feed {
+class PipeStream final : public ByteStream {
 public:
-    PipeFeed(std::string name, Descriptor pipe, bool named)
+    PipeStream(std::string name, Descriptor pipe, bool named)
         : name_(std::move(name)), pipe_(std::move(pipe)), named_(named) {
         ::fcntl(pipe_.get(), F_SETPIPE_SZ, 1 << 20);  // fewer calls, where the system allows it
     }
 
-    Delivery read(std::span<char> out) override {
-        const Delivery delivery = read_ready(pipe_.get(), out);
-        if (delivery.news == News::ended) input::refuse(name_, "cannot read it: {}.", last_error());
-        if (delivery.news != News::parted) return delivery;
-        if (!named_) return {News::ended};
+    Result read(std::span<char> out) override {
+        const Result result = read_ready(pipe_.get(), out);
+        if (result.outcome == Outcome::ended) input::refuse(name_, "cannot read it: {}.", last_error());
+        if (result.outcome != Outcome::transfer_ended) return result;
+        if (!named_) return {Outcome::ended};
         pipe_ = open_path(name_);  // before the old one closes, or the next writer could find no reader
-        return delivery;
+        return result;
     }
 
 private:
@@ -78,27 +78,27 @@ bool begin_alike(const Descriptor& one, const Descriptor& other, off_t bytes) {
 
 /// A file is followed until another takes its name, or it is cut short. A later copy of it, as rsync leaves, is the
 /// same transfer.
-class FileFeed final : public Feed {
+class FileStream final : public ByteStream {
 public:
-    FileFeed(std::string name, Descriptor file) : name_(std::move(name)), file_(std::move(file)) {}
+    FileStream(std::string name, Descriptor file) : name_(std::move(name)), file_(std::move(file)) {}
 
-    Delivery read(std::span<char> out) override {
+    Result read(std::span<char> out) override {
         const bool last = replaced();  // asked first, so that its final bytes are still read
         const ssize_t got = ::pread(file_.get(), out.data(), out.size(), position_);
         if (got < 0 && errno != EINTR) input::refuse(name_, "cannot read at byte {}: {}.", position_, last_error());
         if (got > 0) {
             position_ += got;
-            return {News::bytes, static_cast<std::size_t>(got)};
+            return {Outcome::bytes, static_cast<std::size_t>(got)};
         }
         if (got == 0 && last) {
             const Descriptor earlier = std::exchange(file_, open_path(name_));
-            if (begin_alike(earlier, file_, position_)) return {News::silence};
+            if (begin_alike(earlier, file_, position_)) return {Outcome::silence};
             position_ = 0;
-            return {News::parted};
+            return {Outcome::transfer_ended};
         }
         if (!std::exchange(told_, true)) spdlog::info("{}: waiting for it to grow.", name_);
-        std::this_thread::sleep_for(patience / 5);
-        return {News::silence};
+        std::this_thread::sleep_for(longest_wait / 5);
+        return {Outcome::silence};
     }
 
 private:
@@ -115,17 +115,17 @@ private:
     bool told_ = false;
 };
 
-class TcpFeed final : public Feed {
+class TcpStream final : public ByteStream {
 public:
-    explicit TcpFeed(std::string name) : name_(std::move(name)), address_(tcp_address(name_)) {}
+    explicit TcpStream(std::string name) : name_(std::move(name)), address_(tcp_address(name_)) {}
 
-    Delivery read(std::span<char> out) override {
-        if (!socket_ && !connect()) return {failing_ ? News::absent : News::silence};
-        const Delivery delivery = read_ready(socket_.get(), out);
-        if (delivery.news == News::bytes || delivery.news == News::silence) return delivery;
-        if (delivery.news == News::ended) spdlog::warn("{}: the connection broke: {}.", name_, last_error());
+    Result read(std::span<char> out) override {
+        if (!socket_ && !connect()) return {failing_ ? Outcome::absent : Outcome::silence};
+        const Result result = read_ready(socket_.get(), out);
+        if (result.outcome == Outcome::bytes || result.outcome == Outcome::silence) return result;
+        if (result.outcome == Outcome::ended) spdlog::warn("{}: the connection broke: {}.", name_, last_error());
         socket_ = {};
-        return {News::parted};
+        return {Outcome::transfer_ended};
     }
 
 private:
@@ -133,7 +133,7 @@ private:
 
     bool connect() {
         if (Clock::now() < next_attempt_) {
-            std::this_thread::sleep_until(std::min(next_attempt_, Clock::now() + patience));
+            std::this_thread::sleep_until(std::min(next_attempt_, Clock::now() + longest_wait));
             return false;
         }
         std::string why;
@@ -153,19 +153,19 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Feed> open_feed(const std::string& name) {
+std::unique_ptr<ByteStream> open_bytes(const std::string& name) {
     if (input::lower_case(name).starts_with("dada:")) return open_ring(name);
-    if (name.find("://") != std::string::npos) return std::make_unique<TcpFeed>(name);
-    if (name == "-") return std::make_unique<PipeFeed>(name, Descriptor(::dup(STDIN_FILENO)), false);
+    if (name.find("://") != std::string::npos) return std::make_unique<TcpStream>(name);
+    if (name == "-") return std::make_unique<PipeStream>(name, Descriptor(::dup(STDIN_FILENO)), false);
     Descriptor opened = open_path(name);
     struct stat status = {};
     ::fstat(opened.get(), &status);
     if (S_ISDIR(status.st_mode)) input::refuse(name, "this is a folder. Name a pipe or a file in it.");
-    if (S_ISREG(status.st_mode)) return std::make_unique<FileFeed>(name, std::move(opened));
+    if (S_ISREG(status.st_mode)) return std::make_unique<FileStream>(name, std::move(opened));
     // The shell's <(command) and /dev/stdin lead to a pipe that is in no folder.
     std::error_code unnamed;
     const bool named = S_ISFIFO(status.st_mode) && !std::filesystem::canonical(name, unnamed).empty();
-    return std::make_unique<PipeFeed>(name, std::move(opened), named);
+    return std::make_unique<PipeStream>(name, std::move(opened), named);
 }
 
 }  // namespace hd::stream

@@ -9,7 +9,7 @@
 #include "pipeline/input/files/checks.hpp"
 #include "pipeline/input/files/dada.hpp"
 #include "pipeline/input/files/sigproc.hpp"
-#include "pipeline/input/streams/spool.hpp"
+#include "pipeline/input/streams/stream_buffer.hpp"
 
 namespace hd::stream {
 namespace {
@@ -25,21 +25,21 @@ std::string noise(Random& random, std::size_t bytes) {
 }
 
 /// Gives its transfers in pieces of up to `most` bytes, with silences between them.
-class Script final : public Feed {
+class Script final : public ByteStream {
 public:
     Script(std::vector<std::string> transfers, std::size_t most, unsigned seed)
         : transfers_(std::move(transfers)), most_(most), random_(seed) {}
 
-    Delivery read(std::span<char> out) override {
-        if (below(random_, 8) == 0) return {News::silence};
+    Result read(std::span<char> out) override {
+        if (below(random_, 8) == 0) return {Outcome::silence};
         if (at_ == transfers_[transfer_].size()) {
             at_ = 0;
-            return {++transfer_ == transfers_.size() ? News::ended : News::parted};
+            return {++transfer_ == transfers_.size() ? Outcome::ended : Outcome::transfer_ended};
         }
         const std::size_t count =
             transfers_[transfer_].copy(out.data(), std::min(out.size(), 1 + below(random_, most_)), at_);
         at_ += count;
-        return {News::bytes, count};
+        return {Outcome::bytes, count};
     }
 
 private:
@@ -55,18 +55,18 @@ struct Received {
 };
 
 std::vector<Received> receive(std::vector<std::string> transfers, std::size_t most, unsigned seed) {
-    Inlet inlet("test", std::make_unique<Script>(std::move(transfers), most, seed), {});
+    ObservationReader reader("test", std::make_unique<Script>(std::move(transfers), most, seed), {});
     Random random(seed);
     std::vector<Received> all;
     while (true) {
         try {
-            const auto arrival = inlet.next({});
+            const auto arrival = reader.next({});
             if (!arrival) return all;
             Received& one = all.emplace_back();
             const input::Piece piece(arrival->header, arrival->packing);
             one.description = piece.setup + std::to_string(piece.band) + arrival->fingerprint;
             std::string room(1 + below(random, 3000), '\0');
-            while (const std::size_t count = inlet.read(room, {})) one.data.append(room, 0, count);
+            while (const std::size_t count = reader.read(room, {})) one.data.append(room, 0, count);
         } catch (const InputError& error) {
             REQUIRE(std::string_view(error.what()).starts_with("test: "));
             all.emplace_back();
@@ -169,14 +169,14 @@ TEST_CASE("After bytes that are no header, the next SIGPROC header is found") {
     }
 }
 
-TEST_CASE("A spool delivers what was sent, with a channel's products apart, and keeps only what is wanted") {
+TEST_CASE("A buffer delivers what was sent, with a channel's products apart, and keeps only what is wanted") {
     constexpr std::int64_t channels = 50;
     constexpr std::int64_t samples = 40'000;
     Random random(2);
     const std::string data = noise(random, samples * channels * 2 + 17);
     const std::string header = dada_header(channels, 8, 4096, "NPOL 2\nORDER TFP\n");
-    Inlet inlet("test", std::make_unique<Script>(std::vector{header + data}, 70'000, 3), {});
-    Spool spool(inlet, inlet.next({}).value(), {}, {}, {});
+    ObservationReader reader("test", std::make_unique<Script>(std::vector{header + data}, 70'000, 3), {});
+    StreamBuffer buffer(reader, reader.next({}).value(), {}, {}, {});
     std::string wanted = data.substr(0, samples * channels * 2);
     for (std::size_t i = 0; i < wanted.size(); ++i) {
         const std::size_t value = i % (2 * channels);
@@ -187,18 +187,18 @@ TEST_CASE("A spool delivers what was sent, with a channel's products apart, and 
         source.read(first, end - first, reinterpret_cast<std::byte*>(got.data()));
         return got == wanted.substr(first * channels * 2, got.size());
     };
-    spool.keep(10'000, 20'000);
+    buffer.keep(10'000, 20'000);
     for (std::int64_t first = 0, end = 0; first < samples; first = end) {
-        end = spool.await(first + 8 * static_cast<std::int64_t>(1 + below(random, 100)));
-        REQUIRE(spool.state().received < first + 10'000);
-        REQUIRE(holds(spool, first, end));
-        spool.release(end);
+        end = buffer.await(first + 8 * static_cast<std::int64_t>(1 + below(random, 100)));
+        REQUIRE(buffer.state().received < first + 10'000);
+        REQUIRE(holds(buffer, first, end));
+        buffer.release(end);
     }
-    CHECK(spool.await(samples + 8) == samples);
+    CHECK(buffer.await(samples + 8) == samples);
     std::int64_t first = 0;
     std::int64_t end = endless;
-    const auto excerpt = spool.excerpt(first, end);
-    spool.keep(0, 0);
+    const auto excerpt = buffer.excerpt(first, end);
+    buffer.keep(0, 0);
     CHECK((first > 15'000 && first <= 20'000 && end == samples));
     CHECK(holds(*excerpt, first, end));
 }

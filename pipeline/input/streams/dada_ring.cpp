@@ -14,7 +14,7 @@
 
 #include "pipeline/base/text/refuse.hpp"
 #include "pipeline/input/files/dada.hpp"
-#include "pipeline/input/streams/feed.hpp"
+#include "pipeline/input/streams/byte_stream.hpp"
 #include "pipeline/input/streams/psrdada.hpp"
 
 namespace hd::stream {
@@ -37,9 +37,9 @@ struct Unavailable {
 };
 
 /// A reader's place at one of the two rings.
-class Ring {
+class RingReader {
 public:
-    Ring(const std::string& name, std::uint32_t key) : library_(psrdada::library(name)) {
+    RingReader(const std::string& name, std::uint32_t key) : library_(psrdada::library(name)) {
         if (::shmget(static_cast<key_t>(key), 0, 0) < 0 || library_.connect(&ring_, static_cast<key_t>(key)) < 0) {
             throw Unavailable{"there is no such ring"};
         }
@@ -49,11 +49,11 @@ public:
                           "this PSRDADA lays out its rings otherwise than hodr knows. Use one from 2019 to 2025.");
         }
     }
-    Ring(const Ring&) = delete;
-    Ring& operator=(const Ring&) = delete;
+    RingReader(const RingReader&) = delete;
+    RingReader& operator=(const RingReader&) = delete;
     /// To unlock in the middle of a transfer would send the next reader back to its start. The system frees the lock
     /// when the process ends.
-    ~Ring() {
+    ~RingReader() {
         if (library_.is_reader(&ring_) != 0 && !begun() && !gone_) library_.unlock_read(&ring_);
         library_.disconnect(&ring_);
     }
@@ -93,7 +93,7 @@ public:
     /// Waits a little for a full block, and leaves it there.
     bool ready() {
         std::array<sembuf, 2> take_and_return{{{psrdada::full_semaphore, -1, 0}, {psrdada::full_semaphore, 1, 0}}};
-        const timespec wait{.tv_sec = 0, .tv_nsec = std::chrono::nanoseconds(patience).count()};
+        const timespec wait{.tv_sec = 0, .tv_nsec = std::chrono::nanoseconds(longest_wait).count()};
         if (::semtimedop(ring_.data_semaphores[ring_.reader], take_and_return.data(), 2, &wait) == 0) return true;
         if (errno != EAGAIN && errno != EINTR) lose();
         return false;
@@ -128,29 +128,29 @@ private:
 };
 
 /// Presents each observation as a DADA file would hold it.
-class RingFeed final : public Feed {
+class RingStream final : public ByteStream {
 public:
-    explicit RingFeed(std::string name) : name_(std::move(name)), key_(key_of(name_)) { psrdada::library(name_); }
+    explicit RingStream(std::string name) : name_(std::move(name)), key_(key_of(name_)) { psrdada::library(name_); }
 
-    Delivery read(std::span<char> out) override {
+    Result read(std::span<char> out) override {
         try {
             if (!data_) attach();
             if (spoiled_) return await_destruction();
             if (given_ == block_.size()) {
-                if (const News news = advance(); news != News::bytes) return {news};
+                if (const Outcome outcome = advance(); outcome != Outcome::bytes) return {outcome};
             }
         } catch (const Unavailable& problem) {
             data_.reset();
             headers_.reset();
             spoiled_ = false;
             if (std::exchange(told_, problem.why) != problem.why) spdlog::warn("{}: {}. Waiting.", name_, problem.why);
-            if (std::exchange(observing_, false)) return {News::parted};
-            std::this_thread::sleep_for(patience);
-            return {News::absent};
+            if (std::exchange(observing_, false)) return {Outcome::transfer_ended};
+            std::this_thread::sleep_for(longest_wait);
+            return {Outcome::absent};
         }
         const std::size_t count = block_.copy(out.data(), out.size(), given_);
         given_ += count;
-        return {count > 0 ? News::bytes : News::silence, count};
+        return {count > 0 ? Outcome::bytes : Outcome::silence, count};
     }
 
 private:
@@ -166,15 +166,15 @@ private:
         present_header(data_->position());
     }
 
-    News advance() {
+    Outcome advance() {
         if (observing_ && data_->finished()) {
             data_->await_next_transfer();
             observing_ = false;
-            return News::parted;
+            return Outcome::transfer_ended;
         }
         if (observing_) return next_block();
         // A header is left in the ring until its data have begun, so that it cannot be lost with this process.
-        if (!headers_->ready() || !data_->ready()) return News::silence;
+        if (!headers_->ready() || !data_->ready()) return Outcome::silence;
         headers_->take(block_);
         const bool empty = block_.empty();  // a writer's farewell
         std::string first;
@@ -182,35 +182,35 @@ private:
         if (headers_->finished()) headers_->await_next_transfer();
         if (empty) {
             given_ = 0;
-            return News::silence;
+            return Outcome::silence;
         }
         present_header(0);
         block_ += first;
-        return News::bytes;
+        return Outcome::bytes;
     }
 
     /// A writer that dies marks no end, and leaves its block open. The next one's data would seem to go on from its
     /// own, and would lie a block late for good.
-    News next_block() {
+    Outcome next_block() {
         const bool deserted = !data_->has_writer();  // asked first, since a writer marks the end before it leaves
         const bool ready = data_->ready();
         if (data_->writer_changed() || (deserted && !ready)) return give_up();
-        if (!ready) return News::silence;
+        if (!ready) return Outcome::silence;
         data_->take(block_);
         given_ = 0;
-        return News::bytes;
+        return Outcome::bytes;
     }
 
-    News give_up() {
+    Outcome give_up() {
         spdlog::error("{}: its writer died, which leaves a ring out of step. Destroy it and make it again.", name_);
         spoiled_ = true;
         observing_ = false;
-        return News::parted;
+        return Outcome::transfer_ended;
     }
 
-    Delivery await_destruction() {
-        if (data_->ready()) std::this_thread::sleep_for(patience);
-        return {News::absent};
+    Result await_destruction() {
+        if (data_->ready()) std::this_thread::sleep_for(longest_wait);
+        return {Outcome::absent};
     }
 
     void present_header(std::int64_t skipped) {
@@ -221,7 +221,7 @@ private:
 
     std::string name_;
     std::uint32_t key_;
-    std::optional<Ring> headers_, data_;
+    std::optional<RingReader> headers_, data_;
     std::string block_;
     std::size_t given_ = 0;  ///< of block_
     bool observing_ = false;
@@ -231,6 +231,6 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Feed> open_ring(const std::string& name) { return std::make_unique<RingFeed>(name); }
+std::unique_ptr<ByteStream> open_ring(const std::string& name) { return std::make_unique<RingStream>(name); }
 
 }  // namespace hd::stream

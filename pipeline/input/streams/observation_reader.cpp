@@ -1,4 +1,4 @@
-#include "pipeline/input/streams/inlet.hpp"
+#include "pipeline/input/streams/observation_reader.hpp"
 
 #include <algorithm>
 #include <boost/crc.hpp>
@@ -36,34 +36,35 @@ std::string_view dada_mark(std::string_view header) {
 
 }  // namespace
 
-struct Inlet::Parsed {
-    Arrival arrival;
+struct ObservationReader::Parsed {
+    StreamHeader arrival;
     input::Doubts doubts;
     std::size_t size = 0;  ///< bytes
     std::size_t lead = 0;  ///< bytes of data before the first whole spectrum
 };
 
-Inlet::Inlet(std::string name, std::unique_ptr<Feed> feed, InputOptions options, double idle_s)
-    : name_(std::move(name)), feed_(std::move(feed)), options_(options), idle_s_(idle_s), mark_(sigproc_mark) {}
+ObservationReader::ObservationReader(std::string name, std::unique_ptr<ByteStream> stream, InputOptions options,
+                                     double idle_s)
+    : name_(std::move(name)), stream_(std::move(stream)), options_(options), idle_s_(idle_s), mark_(sigproc_mark) {}
 
-double Inlet::silent_s() const {
+double ObservationReader::silent_s() const {
     const Clock::time_point now = Clock::now();
     return std::chrono::duration<double>(now - std::min(waiting_since_.load(), now)).count();
 }
 
 /// Adds some bytes of the transfer to those held.
-bool Inlet::receive(const std::stop_token& stop) {
-    if (parted_) return false;
+bool ObservationReader::receive(const std::stop_token& stop) {
+    if (transfer_ended_) return false;
     if (begin_ > 0) std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);
     end_ -= std::exchange(begin_, 0);
     buffer_.resize(std::max(buffer_.size(), end_ + read_bytes));
     waiting_since_ = std::min(waiting_since_.load(), Clock::now());
-    while (!parted_ && !stop.stop_requested()) {
-        parted_ = ended_ = true;  // in case it throws
-        const auto [news, bytes] = feed_->read(std::span(buffer_).subspan(end_, read_bytes));
-        reachable_ = news != Feed::News::absent;
-        ended_ = news == Feed::News::ended || (bytes == 0 && idle_s_ > 0 && silent_s() >= idle_s_);
-        parted_ = ended_ || news == Feed::News::parted;
+    while (!transfer_ended_ && !stop.stop_requested()) {
+        transfer_ended_ = ended_ = true;  // in case it throws
+        const auto [outcome, bytes] = stream_->read(std::span(buffer_).subspan(end_, read_bytes));
+        reachable_ = outcome != ByteStream::Outcome::absent;
+        ended_ = outcome == ByteStream::Outcome::ended || (bytes == 0 && idle_s_ > 0 && silent_s() >= idle_s_);
+        transfer_ended_ = ended_ || outcome == ByteStream::Outcome::transfer_ended;
         if (bytes == 0) continue;
         end_ += bytes;
         waiting_since_ = Clock::time_point::max();
@@ -72,7 +73,7 @@ bool Inlet::receive(const std::stop_token& stop) {
     return false;
 }
 
-bool Inlet::hold(std::size_t bytes, const std::stop_token& stop) {
+bool ObservationReader::hold(std::size_t bytes, const std::stop_token& stop) {
     while (held().size() < bytes) {
         if (!receive(stop)) return false;
     }
@@ -80,27 +81,28 @@ bool Inlet::hold(std::size_t bytes, const std::stop_token& stop) {
 }
 
 /// Makes sure of more data.
-bool Inlet::extend(const std::stop_token& stop) {
+bool ObservationReader::extend(const std::stop_token& stop) {
     while (!at_header_) {
         const std::string_view rest = held().substr(sure_);
         const auto* found = static_cast<const char*>(::memmem(rest.data(), rest.size(), mark_.data(), mark_.size()));
         at_header_ = found != nullptr;
-        const std::size_t data = at_header_ ? found - rest.data() : rest.size() - (parted_ ? 0 : begun(rest, mark_));
+        const std::size_t data =
+            at_header_ ? found - rest.data() : rest.size() - (transfer_ended_ ? 0 : begun(rest, mark_));
         sure_ += data;
         if (data > 0) return true;
-        if (at_header_ || parted_ || (!receive(stop) && !parted_)) break;
+        if (at_header_ || transfer_ended_ || (!receive(stop) && !transfer_ended_)) break;
     }
     return false;
 }
 
-std::size_t Inlet::read(std::span<char> out, const std::stop_token& stop) {
+std::size_t ObservationReader::read(std::span<char> out, const std::stop_token& stop) {
     if (sure_ == 0 && !extend(stop)) return 0;
     const std::size_t count = held().copy(out.data(), std::min(out.size(), sure_));
     use(count);
     return count;
 }
 
-bool Inlet::skip_to(std::int64_t position, const std::stop_token& stop) {
+bool ObservationReader::skip_to(std::int64_t position, const std::stop_token& stop) {
     while (sure_ > 0 || extend(stop)) {
         if (position_ >= position) return true;
         use(std::min<std::size_t>(sure_, position - position_));
@@ -108,35 +110,35 @@ bool Inlet::skip_to(std::int64_t position, const std::stop_token& stop) {
     return false;
 }
 
-void Inlet::use(std::size_t bytes) {
+void ObservationReader::use(std::size_t bytes) {
     begin_ += bytes;
     sure_ -= bytes;
     position_ += static_cast<std::int64_t>(bytes);
 }
 
-std::optional<Inlet::Parsed> Inlet::read_sigproc(const std::stop_token& stop) {
+std::optional<ObservationReader::Parsed> ObservationReader::read_sigproc(const std::stop_token& stop) {
     mark_ = sigproc_mark;
     constexpr std::string_view last_key = "HEADER_END";
     // Parsing begins anew each time, so it waits until the header may be whole, or has doubled.
     for (std::size_t tried = 0, seen = 0;;) {
         const std::string_view bytes = held();
-        if (bytes.size() >= 2 * tried || bytes.find(last_key, seen) != std::string_view::npos || parted_) {
+        if (bytes.size() >= 2 * tried || bytes.find(last_key, seen) != std::string_view::npos || transfer_ended_) {
             if (auto parsed = input::parse_sigproc(name_, bytes)) {
                 return Parsed{.arrival = {std::move(parsed->header), parsed->packing, false, {}},
                               .doubts = parsed->doubts,
                               .size = static_cast<std::size_t>(parsed->size)};
             }
-            if (parted_) return {};
+            if (transfer_ended_) return {};
             tried = bytes.size();
         }
         if (bytes.size() > most_header_bytes) refuse(name_, "the SIGPROC header has no end in {} bytes.", bytes.size());
         seen = bytes.size() - last_key.size();
-        if (!receive(stop) && !parted_) return {};
+        if (!receive(stop) && !transfer_ended_) return {};
     }
 }
 
-std::optional<Inlet::Parsed> Inlet::read_dada(const std::stop_token& stop) {
-    if (!hold(input::usual_dada_bytes, stop) && !parted_) return {};
+std::optional<ObservationReader::Parsed> ObservationReader::read_dada(const std::stop_token& stop) {
+    if (!hold(input::usual_dada_bytes, stop) && !transfer_ended_) return {};
     const std::string_view start = held().substr(0, input::usual_dada_bytes);
     if (!input::is_dada(start)) {
         refuse(name_, "the stream begins '{}', which is no SIGPROC or DADA header. Send one before the data.",
@@ -152,7 +154,7 @@ std::optional<Inlet::Parsed> Inlet::read_dada(const std::stop_token& stop) {
                   .lead = static_cast<std::size_t>(parsed.lead)};
 }
 
-std::optional<Arrival> Inlet::read_start(const std::stop_token& stop) {
+std::optional<StreamHeader> ObservationReader::read_start(const std::stop_token& stop) {
     sure_ = 1;  // if it is refused, the next header is looked for from its second byte
     at_header_ = false;
     hold(sigproc_mark.size(), stop);
@@ -165,7 +167,7 @@ std::optional<Arrival> Inlet::read_start(const std::stop_token& stop) {
     position_ = -static_cast<std::int64_t>(parsed->lead);
     sure_ = 0;
 
-    Arrival& arrival = parsed->arrival;
+    StreamHeader& arrival = parsed->arrival;
     Header& header = arrival.header;
     header.samples = endless;
     const std::int64_t octet = arrival.octet();
@@ -193,9 +195,9 @@ std::optional<Arrival> Inlet::read_start(const std::stop_token& stop) {
     return std::move(arrival);
 }
 
-std::optional<Arrival> Inlet::next(const std::stop_token& stop) {
+std::optional<StreamHeader> ObservationReader::next(const std::stop_token& stop) {
     skip_to(std::numeric_limits<std::int64_t>::max() / 2, stop);
-    while (!stop.stop_requested() && !hold(1, stop) && !ended_) parted_ = false;
+    while (!stop.stop_requested() && !hold(1, stop) && !ended_) transfer_ended_ = false;
     if (stop.stop_requested() || held().empty()) return {};
     return read_start(stop);
 }

@@ -13,15 +13,15 @@ namespace hd::ingest {
 
 /// A thread that does the jobs of many others, in order. Once a job has failed it does no more.
 template <class Job>
-class Worker {
+class JobThread {
 public:
     /// `work` is given all the jobs that wait. `failed` is told what it has thrown. Both run on the worker's thread.
-    Worker(std::size_t most_weight, std::function<void(std::vector<Job>&)> work,
-           std::function<void(std::exception_ptr)> failed)
+    JobThread(std::size_t most_weight, std::function<void(std::vector<Job>&)> work,
+              std::function<void(std::exception_ptr)> failed)
         : most_weight_(most_weight), work_(std::move(work)), failed_(std::move(failed)), thread_([this] { run(); }) {}
-    Worker(const Worker&) = delete;
-    Worker& operator=(const Worker&) = delete;
-    ~Worker() { finish(); }
+    JobThread(const JobThread&) = delete;
+    JobThread& operator=(const JobThread&) = delete;
+    ~JobThread() { finish(); }
 
     /// Waits while the jobs that wait weigh too much. Throws what an earlier job threw.
     void post(Job job, std::size_t weight) {

@@ -8,13 +8,13 @@
 namespace hd::stream {
 
 /// Sends observations as a telescope would: to "-", to a named pipe, or to a client of "tcp://HOST:PORT".
-class Outlet {
+class StreamSender {
 public:
     /// Whether `name` is one of those, and no file.
     static bool takes(const std::string& name);
 
     /// Throws ConfigError and OutputError.
-    explicit Outlet(std::string name);
+    explicit StreamSender(std::string name);
 
     /// Waits for a reader.
     void open();

@@ -18,17 +18,17 @@ struct Message {
 
 /// The messages that wait for one receiver, and the thread that delivers them in order. Any thread may call it.
 /// A thread that its receiver holds past the end is left behind.
-class Courier {
+class DeliveryQueue {
 public:
     /// Is told of each message that is given up, and why. It must not wait, and is never called after end().
     using Loss = std::function<void(const Message&, const std::string&)>;
 
     /// A full queue gives up its oldest message. A failure gives up those older than `expiry_s`.
-    Courier(std::string name, std::unique_ptr<Link> link, std::size_t queue, double expiry_s, Loss loss);
-    Courier(const Courier&) = delete;
-    Courier& operator=(const Courier&) = delete;
+    DeliveryQueue(std::string name, std::unique_ptr<Link> link, std::size_t queue, double expiry_s, Loss loss);
+    DeliveryQueue(const DeliveryQueue&) = delete;
+    DeliveryQueue& operator=(const DeliveryQueue&) = delete;
     /// Calls end(), without waiting for the receiver.
-    ~Courier();
+    ~DeliveryQueue();
 
     /// A message without triggers is left out when the queue is half full.
     void post(Message message);

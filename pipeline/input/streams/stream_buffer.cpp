@@ -1,4 +1,4 @@
-#include "pipeline/input/streams/spool.hpp"
+#include "pipeline/input/streams/stream_buffer.hpp"
 
 #include <spdlog/spdlog.h>
 
@@ -41,15 +41,16 @@ private:
     bool interleaved_;
 };
 
-struct OwnInlet {
-    std::unique_ptr<Inlet> inlet;
+struct OwnReader {
+    std::unique_ptr<ObservationReader> reader;
 };
 
-/// A spool whose inlet outlives it.
-class Stream final : OwnInlet, public Spool {
+/// A buffer whose reader outlives it.
+class Stream final : OwnReader, public StreamBuffer {
 public:
-    Stream(std::unique_ptr<Inlet> own, const Arrival& arrival, const Settings& settings, const std::stop_token& stop)
-        : OwnInlet{std::move(own)}, Spool(*inlet, arrival, settings, {}, stop) {}
+    Stream(std::unique_ptr<ObservationReader> own, const StreamHeader& arrival, const Settings& settings,
+           const std::stop_token& stop)
+        : OwnReader{std::move(own)}, StreamBuffer(*reader, arrival, settings, {}, stop) {}
 };
 
 }  // namespace
@@ -81,23 +82,24 @@ void Blocks::copy(std::int64_t from, std::int64_t to, std::byte* out) const {
     }
 }
 
-Spool::Spool(Inlet& inlet, const Arrival& arrival, const Settings& settings, Slack slack, const std::stop_token& stop)
+StreamBuffer::StreamBuffer(ObservationReader& reader, const StreamHeader& arrival, const Settings& settings,
+                           BufferLimit limit, const std::stop_token& stop)
     : DescribedSource(arrival.header, arrival.packing),
       octet_(arrival.octet()),
       interleaved_(arrival.interleaved),
-      drop_(slack.drop),
-      first_(spectra_in(inlet.position())),
+      drop_(limit.drop),
+      first_(spectra_in(reader.position())),
       capacity_(
-          std::max(static_cast<std::int64_t>(slack.seconds / header().tsamp), least_capacity(header(), settings))),
-      blocks_(std::max<std::int64_t>(usual_block_bytes / octet_, 1) * octet_, inlet.position()),
-      received_bytes_(inlet.position()),
+          std::max(static_cast<std::int64_t>(limit.seconds / header().tsamp), least_capacity(header(), settings))),
+      blocks_(std::max<std::int64_t>(usual_block_bytes / octet_, 1) * octet_, reader.position()),
+      received_bytes_(reader.position()),
       state_{.received = first_},
       released_(first_),
-      pump_([this, &inlet](const std::stop_token& own) { pump(inlet, own); }),
-      on_stop_(stop, [this] { pump_.request_stop(); }) {}
+      receiver_([this, &reader](const std::stop_token& own) { receive(reader, own); }),
+      on_stop_(stop, [this] { receiver_.request_stop(); }) {}
 
 /// Empty if there will be none.
-std::span<char> Spool::await_room(const std::stop_token& stop) {
+std::span<char> StreamBuffer::await_room(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     const auto has_room = [&] { return state_.received < released_ + capacity_; };
     state_.full = !has_room();
@@ -105,9 +107,9 @@ std::span<char> Spool::await_room(const std::stop_token& stop) {
     return blocks_.room(received_bytes_);
 }
 
-void Spool::pump(Inlet& inlet, const std::stop_token& stop) try {
+void StreamBuffer::receive(ObservationReader& reader, const std::stop_token& stop) try {
     for (std::span<char> room = await_room(stop); !room.empty(); room = await_room(stop)) {
-        const std::size_t count = inlet.read(room, stop);
+        const std::size_t count = reader.read(room, stop);
         if (count == 0) return end();
         const std::scoped_lock lock(mutex_);
         received_bytes_ += static_cast<std::int64_t>(count);
@@ -117,7 +119,7 @@ void Spool::pump(Inlet& inlet, const std::stop_token& stop) try {
         arrived_.notify_all();
     }
     end();
-    if (drop_) inlet.skip_to(input::max_bytes, stop);
+    if (drop_) reader.skip_to(input::max_bytes, stop);
 } catch (const std::exception& error) {  // what has come is still searched
     spdlog::error("{}", error.what());
     const std::scoped_lock lock(mutex_);
@@ -125,14 +127,14 @@ void Spool::pump(Inlet& inlet, const std::stop_token& stop) try {
     arrived_.notify_all();
 }
 
-void Spool::end() {
+void StreamBuffer::end() {
     const std::scoped_lock lock(mutex_);
     state_.ended = true;
     arrived_.notify_all();
 }
 
 /// A search may have several threads that wait, and is busy unless they all do.
-void Spool::count_waiter(int change) const {
+void StreamBuffer::count_waiter(int change) const {
     const Clock::time_point now = Clock::now();
     const std::chrono::duration<double> passed = now - std::exchange(counted_, now);
     if (waiters_ < most_waiters_) state_.busy_s += passed.count();
@@ -140,7 +142,7 @@ void Spool::count_waiter(int change) const {
     most_waiters_ = std::max(most_waiters_, waiters_);
 }
 
-std::int64_t Spool::await(std::int64_t samples) const {
+std::int64_t StreamBuffer::await(std::int64_t samples) const {
     std::unique_lock lock(mutex_);
     if (state_.received < samples && !state_.ended) {
         capacity_ = std::max(capacity_, samples - released_);
@@ -155,39 +157,39 @@ std::int64_t Spool::await(std::int64_t samples) const {
     return std::min(samples, state_.received);
 }
 
-void Spool::read(std::int64_t first, std::int64_t count, std::byte* out) const {
+void StreamBuffer::read(std::int64_t first, std::int64_t count, std::byte* out) const {
     std::unique_lock lock(mutex_);
     const Blocks blocks = blocks_.part(bytes(first), bytes(first + count));
     lock.unlock();
     copy_spectra(blocks, *this, interleaved_, first, count, out);
 }
 
-void Spool::forget() const {
+void StreamBuffer::forget() const {
     const std::int64_t first =
         std::max(std::min({released_ - held_, std::max(kept_, released_ - most_kept_), state_.received}), first_);
     blocks_.forget(bytes(first / 8 * 8));
 }
 
-void Spool::hold(std::int64_t samples) const {
+void StreamBuffer::hold(std::int64_t samples) const {
     const std::scoped_lock lock(mutex_);
     held_ = samples;
 }
 
-void Spool::release(std::int64_t before) const {
+void StreamBuffer::release(std::int64_t before) const {
     const std::scoped_lock lock(mutex_);
     released_ = std::max(released_, before);
     forget();
     room_.notify_all();
 }
 
-void Spool::keep(std::int64_t first, std::int64_t most) {
+void StreamBuffer::keep(std::int64_t first, std::int64_t most) {
     const std::scoped_lock lock(mutex_);
     kept_ = first;
     most_kept_ = most;
     forget();
 }
 
-std::unique_ptr<Source> Spool::excerpt(std::int64_t& first, std::int64_t& end) const {
+std::unique_ptr<Source> StreamBuffer::excerpt(std::int64_t& first, std::int64_t& end) const {
     const std::scoped_lock lock(mutex_);
     first = std::max({first, first_, spectra_in(blocks_.first())});
     end = std::min(end, state_.received);
@@ -195,7 +197,7 @@ std::unique_ptr<Source> Spool::excerpt(std::int64_t& first, std::int64_t& end) c
     return std::make_unique<Excerpt>(*this, blocks_.part(bytes(first), bytes(end)), interleaved_);
 }
 
-Spool::State Spool::state() const {
+StreamBuffer::State StreamBuffer::state() const {
     const std::scoped_lock lock(mutex_);
     count_waiter(0);
     return state_;
@@ -208,9 +210,9 @@ namespace hd {
 std::unique_ptr<Source> open_stream(const std::string& name, const InputOptions& options,
                                     const std::function<Settings(const Header&)>& settings_for,
                                     const std::stop_token& stop) {
-    auto inlet = std::make_unique<stream::Inlet>(name, stream::open_feed(name), options);
-    const auto arrival = inlet->next(stop);
-    return arrival ? std::make_unique<stream::Stream>(std::move(inlet), *arrival, settings_for(arrival->header), stop)
+    auto reader = std::make_unique<stream::ObservationReader>(name, stream::open_bytes(name), options);
+    const auto arrival = reader->next(stop);
+    return arrival ? std::make_unique<stream::Stream>(std::move(reader), *arrival, settings_for(arrival->header), stop)
                    : nullptr;
 }
 

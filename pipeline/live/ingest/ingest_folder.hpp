@@ -6,8 +6,8 @@
 #include <optional>
 #include <variant>
 
-#include "pipeline/live/ingest/logbook.hpp"
-#include "pipeline/live/ingest/worker.hpp"
+#include "pipeline/live/ingest/ingest_tables.hpp"
+#include "pipeline/live/ingest/job_thread.hpp"
 #include "pipeline/results/sources/catalogue.hpp"
 #include "pipeline/results/store/store.hpp"
 #include "pipeline/results/tables/folder_lock.hpp"
@@ -16,7 +16,7 @@ namespace hd::ingest {
 
 /// The next results of a part: a stretch of an observation that becomes one folder. With them its store holds all
 /// that will ever be found in `extent`, and nothing beyond.
-struct Instalment {
+struct RunUpdate {
     std::shared_ptr<const Observation> observation;
     Extent extent;  ///< of the part so far
     Records records;
@@ -27,7 +27,7 @@ struct Instalment {
 /// Samples that were received and not searched.
 struct Loss {
     std::shared_ptr<const Observation> observation;
-    Account account;
+    LedgerRow entry;
 };
 
 /// An ingest's folder, which two threads write for all the beams.
@@ -35,25 +35,25 @@ struct Loss {
 /// A part is a store in a hidden folder while it grows. Its candidates are listed once they are committed, and it is
 /// entered in the ledger once it is closed. It is then made into a folder of results, and removed. A later process
 /// takes up those steps wherever one was killed, and repeats none.
-class Archive {
+class IngestFolder {
 public:
     /// Throws OutputError, also if the folder is in use or holds a search's results. `failed` is told, on another
     /// thread, of a failure to write; add() then throws it.
-    Archive(const std::filesystem::path& folder, Settings settings, bool report,
-            const std::function<void(std::exception_ptr)>& failed);
+    IngestFolder(const std::filesystem::path& folder, Settings settings, bool report,
+                 const std::function<void(std::exception_ptr)>& failed);
 
     /// Where an earlier process left off, if this observation was among the latest from its source.
-    [[nodiscard]] std::optional<Bookmark> bookmark(const Observation& observation) const;
+    [[nodiscard]] std::optional<ResumePoint> resume_point(const Observation& observation) const;
 
     /// These wait only if the disk is far behind. Any thread may call them.
-    void add(Instalment instalment);
+    void add(RunUpdate update);
     void add(Loss loss);
 
     /// Returns once all is written.
     void finish();
 
 private:
-    using Job = std::variant<Instalment, Loss>;
+    using Job = std::variant<RunUpdate, Loss>;
 
     /// A part's hidden store, whose name says what the store does not.
     struct Draft {
@@ -77,18 +77,18 @@ private:
         Draft draft;
         Summary summary;  ///< only for what a store does not keep
     };
-    /// What the logbook may lack of the parts that were open when a process ended.
+    /// What the tables may lack of the parts that were open when a process ended.
     struct Unentered {
         std::vector<std::string> rows;
-        std::vector<std::pair<Observation, Account>> accounts;
+        std::vector<std::pair<Observation, LedgerRow>> entries;
     };
 
     [[nodiscard]] std::filesystem::path path_of(const Draft& draft) const;
     void recover(const std::vector<Draft>& drafts, const std::set<std::string>& unentered);
     bool salvage(const Draft& draft, Unentered* missing) const;
-    Open open(const Instalment& first) const;
+    Open open(const RunUpdate& first) const;
     void write(std::vector<Job>& jobs);
-    void write(Instalment& instalment);
+    void write(RunUpdate& update);
     void commit(Open& part);
     void complete(const Closed& part) const;
 
@@ -96,11 +96,11 @@ private:
     FolderLock lock_;
     Settings settings_;
     bool report_;
-    std::optional<Logbook> logbook_;
-    std::map<int, Logbook::History> earlier_;  ///< as this process found them
-    std::map<int, Open> open_;                 ///< by source
-    Worker<Closed> finisher_;
-    Worker<Job> scribe_;
+    std::optional<IngestTables> tables_;
+    std::map<int, IngestTables::History> earlier_;  ///< as this process found them
+    std::map<int, Open> open_;                      ///< by source
+    JobThread<Closed> finisher_;
+    JobThread<Job> store_writer_;
 };
 
 }  // namespace hd::ingest

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <semaphore>
 
-#include "pipeline/live/triggers/courier.hpp"
+#include "pipeline/live/triggers/delivery_queue.hpp"
 
 namespace hd {
 namespace {
@@ -34,14 +34,14 @@ private:
 
 struct Held {
     explicit Held(double expiry_s)
-        : courier("held", std::make_unique<HeldLink>(gate), 4, expiry_s,
-                  [this](const Message& message, const std::string& /*reason*/) { lost += message.body; }) {}
+        : queue("held", std::make_unique<HeldLink>(gate), 4, expiry_s,
+                [this](const Message& message, const std::string& /*reason*/) { lost += message.body; }) {}
 
-    void post(const std::string& body) { courier.post({body, {body}}); }
+    void post(const std::string& body) { queue.post({body, {body}}); }
 
     std::shared_ptr<Gate> gate = std::make_shared<Gate>();
     std::string lost;
-    Courier courier;
+    DeliveryQueue queue;
 };
 
 }  // namespace
@@ -51,14 +51,14 @@ TEST_CASE("While a receiver hangs, the newest messages wait and the others are g
     held.post("0");
     held.gate->entered.acquire();
     for (int i = 1; i <= 9; ++i) held.post(std::to_string(i));
-    held.courier.post({"without triggers", {}});
+    held.queue.post({"without triggers", {}});
     CHECK(held.lost == "12345");
-    CHECK(held.courier.counts().failing);
+    CHECK(held.queue.counts().failing);
     held.gate->open.release(5);
-    held.courier.end(after(600));
+    held.queue.end(after(600));
     CHECK(held.gate->received == "06789");
-    CHECK(held.courier.counts().delivered == 5);
-    CHECK(held.courier.counts().undelivered == 5);
+    CHECK(held.queue.counts().delivered == 5);
+    CHECK(held.queue.counts().undelivered == 5);
 }
 
 TEST_CASE("A receiver that hangs for ever is left behind") {
@@ -66,7 +66,7 @@ TEST_CASE("A receiver that hangs for ever is left behind") {
     held.post("0");
     held.gate->entered.acquire();
     held.post("1");
-    held.courier.end(after(0.01));
+    held.queue.end(after(0.01));
     CHECK(held.lost == "01");
 }
 
@@ -74,9 +74,9 @@ TEST_CASE("A message that keeps failing expires, and the next goes on") {
     Held held(0);
     held.gate->open.release(2);
     held.post("bad");
-    while (held.courier.counts().undelivered == 0) std::this_thread::yield();
+    while (held.queue.counts().undelivered == 0) std::this_thread::yield();
     held.post("good");
-    held.courier.end(after(600));
+    held.queue.end(after(600));
     CHECK(held.lost == "bad");
     CHECK(held.gate->received == "good");
 }

@@ -1,4 +1,4 @@
-#include "pipeline/live/ingest/logbook.hpp"
+#include "pipeline/live/ingest/ingest_tables.hpp"
 
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
@@ -80,7 +80,7 @@ void GrowingTable::each_row(const std::function<void(std::string_view, std::int6
     }
 }
 
-Logbook::Logbook(const fs::path& folder, std::set<std::string>& folders)
+IngestTables::IngestTables(const fs::path& folder, std::set<std::string>& folders)
     : ledger_(folder / ledger_name, ledger_columns), candidates_(folder / candidates_name, candidate_columns()) {
     ledger_.each_row([&](std::string_view row, std::int64_t line) {
         std::vector<std::string_view> cells;
@@ -109,19 +109,19 @@ Logbook::Logbook(const fs::path& folder, std::set<std::string>& folders)
     });
 }
 
-void Logbook::note(int source, const Epoch& end, std::string_view fingerprint, const Account& account) {
+void IngestTables::note(int source, const Epoch& end, std::string_view fingerprint, const LedgerRow& entry) {
     constexpr std::size_t remembered = 1000;
     auto& [last_end, latest] = histories_[source];
     last_end = end;
-    if (latest.empty() || latest.back().fingerprint != fingerprint || account.first == 0) {
+    if (latest.empty() || latest.back().fingerprint != fingerprint || entry.first == 0) {
         latest.push_back({std::string(fingerprint), {}});
     }
     if (latest.size() > remembered) latest.pop_front();
-    Bookmark& bookmark = latest.back().bookmark;
-    if (account.why_lost.empty()) bookmark = {account.end, std::max(account.last_id, bookmark.last_id)};
+    ResumePoint& resume_point = latest.back().resume_point;
+    if (entry.why_lost.empty()) resume_point = {entry.end, std::max(entry.last_id, resume_point.last_id)};
 }
 
-void Logbook::enter(const Observation& observation, const Account& account) {
+void IngestTables::enter(const Observation& observation, const LedgerRow& entry) {
     const Header& header = observation.header;
     const auto at = [&](std::int64_t sample) {
         return Epoch{header.start.mjd, header.start.seconds + observation.seconds(sample)};
@@ -130,7 +130,7 @@ void Logbook::enter(const Observation& observation, const Account& account) {
         return fmt::format("{},{},{},{},{:.6f}", observation.source, header.beam, format_mjd(from), format_mjd(to),
                            seconds);
     };
-    const Epoch start = at(account.first);
+    const Epoch start = at(entry.first);
     std::string rows;
     if (const auto last = histories_.find(observation.source); last != histories_.end()) {
         constexpr double blur_s = 2e-6;  // of a header's MJD
@@ -141,18 +141,18 @@ void Logbook::enter(const Observation& observation, const Account& account) {
             spdlog::warn("{}: an observation began {:.6g} s before the last had ended.", header.file, -gap_s);
         }
     }
-    const double seconds = observation.seconds(account.end - account.first);
-    const double lost_s = account.why_lost.empty() ? 0 : seconds;
-    const double searched_s = std::min(account.searched_s, seconds);
-    rows += fmt::format("{},{:.6f},{:.6f},{:.6f},{},{},{},{},{},{},{}\n", times(start, at(account.end), seconds),
-                        searched_s, seconds - searched_s - lost_s, lost_s, account.why_lost,
-                        account.why_lost.empty() ? fmt::format("{:.6f}", account.masked_share) : "",
-                        observation.fingerprint, account.first, account.end, account.last_id, account.folder);
+    const double seconds = observation.seconds(entry.end - entry.first);
+    const double lost_s = entry.why_lost.empty() ? 0 : seconds;
+    const double searched_s = std::min(entry.searched_s, seconds);
+    rows += fmt::format("{},{:.6f},{:.6f},{:.6f},{},{},{},{},{},{},{}\n", times(start, at(entry.end), seconds),
+                        searched_s, seconds - searched_s - lost_s, lost_s, entry.why_lost,
+                        entry.why_lost.empty() ? fmt::format("{:.6f}", entry.masked_share) : "",
+                        observation.fingerprint, entry.first, entry.end, entry.last_id, entry.folder);
     ledger_.append(rows);
-    note(observation.source, at(account.end), observation.fingerprint, account);
+    note(observation.source, at(entry.end), observation.fingerprint, entry);
 }
 
-void Logbook::list(std::span<const std::string> rows, bool unless_listed) {
+void IngestTables::list(std::span<const std::string> rows, bool unless_listed) {
     std::set<std::string_view> missing(rows.begin(), rows.end());
     if (unless_listed && !rows.empty()) {
         candidates_.each_row([&](std::string_view row, std::int64_t) { missing.erase(row); });

@@ -1,4 +1,4 @@
-#include "pipeline/live/ingest/archive.hpp"
+#include "pipeline/live/ingest/ingest_folder.hpp"
 
 #include <spdlog/fmt/chrono.h>
 #include <spdlog/spdlog.h>
@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view live_name = ".live";
 constexpr std::size_t most_queued_bytes = 64 << 20;
 constexpr std::size_t most_queued_parts = 4096;
-/// Lets instalments gather, so that input much faster than real time does not cost a commit for each.
+/// Lets updates gather, so that input much faster than real time does not cost a commit for each.
 constexpr std::chrono::milliseconds between_commits(100);
 
 bool present(const fs::path& path) {
@@ -50,7 +50,7 @@ void add_rows(std::span<const Candidate> candidates, const Header& header, const
     }
 }
 
-Account account_of(const Store& store, const Summary& summary, std::int64_t last_id, const std::string& folder) {
+LedgerRow entry_of(const Store& store, const Summary& summary, std::int64_t last_id, const std::string& folder) {
     const Extent& extent = store.origin().extent;
     return {.first = extent.first_sample,
             .end = extent.first_sample + extent.samples,
@@ -62,19 +62,19 @@ Account account_of(const Store& store, const Summary& summary, std::int64_t last
 
 }  // namespace
 
-std::optional<Archive::Draft> Archive::Draft::named(const std::string& name) {
+std::optional<IngestFolder::Draft> IngestFolder::Draft::named(const std::string& name) {
     const auto parts = input::words(name, ".");
     const double source = parts.size() == 4 && parts[3] == "sqlite" ? input::to_number(parts[1]).value_or(0) : 0;
     if (source < 1 || source > 1e9) return {};
     return Draft{static_cast<int>(source), std::string(parts[2]), std::string(parts[0])};
 }
 
-std::string Archive::Draft::name() const { return fmt::format("{}.{}.{}.sqlite", folder, source, fingerprint); }
+std::string IngestFolder::Draft::name() const { return fmt::format("{}.{}.{}.sqlite", folder, source, fingerprint); }
 
-fs::path Archive::path_of(const Draft& draft) const { return folder_ / live_name / draft.name(); }
+fs::path IngestFolder::path_of(const Draft& draft) const { return folder_ / live_name / draft.name(); }
 
-Archive::Archive(const fs::path& folder, Settings settings, bool report,
-                 const std::function<void(std::exception_ptr)>& failed)
+IngestFolder::IngestFolder(const fs::path& folder, Settings settings, bool report,
+                           const std::function<void(std::exception_ptr)>& failed)
     : folder_(folder),
       lock_(folder),
       settings_(std::move(settings)),
@@ -88,7 +88,7 @@ Archive::Archive(const fs::path& folder, Settings settings, bool report,
               });
           },
           failed),
-      scribe_(most_queued_bytes, [this](std::vector<Job>& jobs) { write(jobs); }, failed) {
+      store_writer_(most_queued_bytes, [this](std::vector<Job>& jobs) { write(jobs); }, failed) {
     if (!present(folder / ledger_name) && has_results(folder)) {
         throw OutputError(folder.string() + " already holds the results of a search. Choose another folder.");
     }
@@ -101,25 +101,25 @@ Archive::Archive(const fs::path& folder, Settings settings, bool report,
             unentered.insert(draft->folder);
         }
     }
-    logbook_.emplace(folder, unentered);
+    tables_.emplace(folder, unentered);
     recover(drafts, unentered);
-    earlier_ = logbook_->histories();
+    earlier_ = tables_->histories();
 }
 
 /// The table of candidates may have grown for months, so it is read only once for all the beams.
-void Archive::recover(const std::vector<Draft>& drafts, const std::set<std::string>& unentered) {
+void IngestFolder::recover(const std::vector<Draft>& drafts, const std::set<std::string>& unentered) {
     Unentered missing;
     std::vector<Draft> sound;
     for (const Draft& draft : drafts) {
         if (salvage(draft, unentered.contains(draft.folder) ? &missing : nullptr)) sound.push_back(draft);
     }
-    logbook_->list(missing.rows, true);
-    for (const auto& [observation, account] : missing.accounts) logbook_->enter(observation, account);
+    tables_->list(missing.rows, true);
+    for (const auto& [observation, entry] : missing.entries) tables_->enter(observation, entry);
     for (Draft& draft : sound) finisher_.post({std::move(draft), {}}, 1);
 }
 
 /// Removes the store, and returns false, if it holds nothing or cannot be read.
-bool Archive::salvage(const Draft& draft, Unentered* missing) const {
+bool IngestFolder::salvage(const Draft& draft, Unentered* missing) const {
     const fs::path path = path_of(draft);
     try {
         const Store store(path);
@@ -130,9 +130,9 @@ bool Archive::salvage(const Draft& draft, Unentered* missing) const {
             const Header& header = store.origin().header;
             const std::vector<Candidate> candidates = store.candidates();
             add_rows(candidates, header, KnownSources(header, store.settings()), missing->rows);
-            missing->accounts.emplace_back(
+            missing->entries.emplace_back(
                 Observation{draft.source, draft.fingerprint, header},
-                account_of(store, summary, candidates.empty() ? 0 : candidates.back().id, draft.folder));
+                entry_of(store, summary, candidates.empty() ? 0 : candidates.back().id, draft.folder));
             return true;
         }
     } catch (const InputError& error) {
@@ -144,25 +144,25 @@ bool Archive::salvage(const Draft& draft, Unentered* missing) const {
     return false;
 }
 
-std::optional<Bookmark> Archive::bookmark(const Observation& observation) const {
-    std::optional<Bookmark> furthest;
+std::optional<ResumePoint> IngestFolder::resume_point(const Observation& observation) const {
+    std::optional<ResumePoint> furthest;
     const auto history = earlier_.find(observation.source);
     if (history == earlier_.end()) return furthest;
-    for (const auto& [fingerprint, bookmark] : history->second.latest) {
-        if (fingerprint == observation.fingerprint && (!furthest || bookmark.sample > furthest->sample))
-            furthest = bookmark;
+    for (const auto& [fingerprint, resume_point] : history->second.latest) {
+        if (fingerprint == observation.fingerprint && (!furthest || resume_point.sample > furthest->sample))
+            furthest = resume_point;
     }
     return furthest;
 }
 
-void Archive::add(Instalment instalment) {
-    const std::size_t bytes = bytes_of(instalment.records) + instalment.summary.bandpass.size() * sizeof(float);
-    scribe_.post(std::move(instalment), bytes);
+void IngestFolder::add(RunUpdate update) {
+    const std::size_t bytes = bytes_of(update.records) + update.summary.bandpass.size() * sizeof(float);
+    store_writer_.post(std::move(update), bytes);
 }
 
-void Archive::add(Loss loss) { scribe_.post(std::move(loss), sizeof(Loss)); }
+void IngestFolder::add(Loss loss) { store_writer_.post(std::move(loss), sizeof(Loss)); }
 
-Archive::Open Archive::open(const Instalment& first) const {
+IngestFolder::Open IngestFolder::open(const RunUpdate& first) const {
     const Observation& observation = *first.observation;
     const Instant start = instant_of(observation.header.start, observation.seconds(first.extent.first_sample));
     const std::string stem =
@@ -175,45 +175,45 @@ Archive::Open Archive::open(const Instalment& first) const {
             KnownSources(observation.header, settings_)};
 }
 
-void Archive::commit(Open& part) {
+void IngestFolder::commit(Open& part) {
     if (!std::exchange(part.changed, false)) return;
     part.store->commit(part.summary, false);
-    logbook_->list(std::exchange(part.uncommitted, {}));
+    tables_->list(std::exchange(part.uncommitted, {}));
 }
 
-void Archive::write(Instalment& instalment) {
-    const int source = instalment.observation->source;
-    if (!open_.contains(source)) open_.emplace(source, open(instalment));
+void IngestFolder::write(RunUpdate& update) {
+    const int source = update.observation->source;
+    if (!open_.contains(source)) open_.emplace(source, open(update));
     Open& part = open_.at(source);
-    part.store->add(instalment.records);
-    part.store->set_length(instalment.extent.samples);
-    part.summary = std::move(instalment.summary);
+    part.store->add(update.records);
+    part.store->set_length(update.extent.samples);
+    part.summary = std::move(update.summary);
     part.changed = true;
-    const std::vector<Candidate>& candidates = instalment.records.candidates;
+    const std::vector<Candidate>& candidates = update.records.candidates;
     if (!candidates.empty()) part.last_id = candidates.back().id;
     add_rows(candidates, part.observation->header, part.known, part.uncommitted);
-    if (!instalment.last) return;
+    if (!update.last) return;
     commit(part);
-    logbook_->enter(*part.observation, account_of(*part.store, part.summary, part.last_id, part.draft.folder));
+    tables_->enter(*part.observation, entry_of(*part.store, part.summary, part.last_id, part.draft.folder));
     Closed closed{std::move(part.draft), std::move(part.summary)};
     open_.erase(source);
     finisher_.post(std::move(closed), 1);
 }
 
-void Archive::write(std::vector<Job>& jobs) {
+void IngestFolder::write(std::vector<Job>& jobs) {
     const auto next = std::chrono::steady_clock::now() + between_commits;
     for (Job& job : jobs) {
         if (const Loss* loss = std::get_if<Loss>(&job)) {
-            logbook_->enter(*loss->observation, loss->account);
+            tables_->enter(*loss->observation, loss->entry);
         } else {
-            write(std::get<Instalment>(job));
+            write(std::get<RunUpdate>(job));
         }
     }
     for (auto& [source, part] : open_) commit(part);
     if (!open_.empty()) std::this_thread::sleep_until(next);
 }
 
-void Archive::complete(const Closed& part) const try {
+void IngestFolder::complete(const Closed& part) const try {
     const fs::path folder = folder_ / part.draft.folder;
     if (!present(folder / summary_name)) {
         Store from(path_of(part.draft));
@@ -235,8 +235,8 @@ void Archive::complete(const Closed& part) const try {
     set_aside(path_of(part.draft), error);
 }
 
-void Archive::finish() {
-    scribe_.finish();
+void IngestFolder::finish() {
+    store_writer_.finish();
     open_.clear();
     finisher_.finish();
 }

@@ -4,7 +4,7 @@
 #include <deque>
 #include <memory>
 
-#include "pipeline/live/ingest/archive.hpp"
+#include "pipeline/live/ingest/ingest_folder.hpp"
 #include "pipeline/search/totals.hpp"
 
 namespace hd::ingest {
@@ -13,24 +13,24 @@ namespace hd::ingest {
 ///
 /// A pulse's hits, its measurement and its candidate come seconds apart. All are held back until everything about
 /// their time is final, so that they land in one part, and a store that is cut off holds a whole stretch of the search.
-class Chronicle final : public Sink {
+class RunSplitter final : public Sink {
 public:
     struct Totals {
         double searched_s = 0, masked_s = 0;
     };
 
     /// The search begins at sample `first`. What lies before `earlier` is discarded.
-    Chronicle(Archive& archive, std::shared_ptr<const Observation> observation, std::int64_t first, Bookmark earlier,
-              double part_s);
+    RunSplitter(IngestFolder& folder, std::shared_ptr<const Observation> observation, std::int64_t first,
+                ResumePoint earlier, double part_s);
 
     void begin(const Extent& extent) override;
     void take(const Records& records) override;
     /// Closes the last part, once the search has ended or failed.
-    Bookmark close();
+    ResumePoint close();
 
     [[nodiscard]] const Summary& so_far() const { return search_->summary(); }
     [[nodiscard]] bool begun() const { return begun_; }
-    /// Of all that the archive has been given.
+    /// Of all that the folder has been given.
     [[nodiscard]] Totals totals() const { return totals_; }
 
 private:
@@ -52,7 +52,7 @@ private:
     void rotate_before(std::int64_t sample);
     [[nodiscard]] Summary summary() const;
 
-    Archive& archive_;
+    IngestFolder& folder_;
     std::shared_ptr<const Observation> observation_;
     std::int64_t part_samples_;
     double discard_before_s_;

@@ -1,4 +1,4 @@
-#include "pipeline/input/streams/outlet.hpp"
+#include "pipeline/input/streams/stream_sender.hpp"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -25,12 +25,12 @@ bool is_address(const std::string& name) { return name.find("://") != std::strin
 
 }  // namespace
 
-bool Outlet::takes(const std::string& name) {
+bool StreamSender::takes(const std::string& name) {
     std::error_code unknown;
     return name == "-" || is_address(name) || std::filesystem::is_fifo(name, unknown);
 }
 
-Outlet::Outlet(std::string name) : name_(std::move(name)) {
+StreamSender::StreamSender(std::string name) : name_(std::move(name)) {
     if (name_ == "-" && ::isatty(STDOUT_FILENO) != 0) {
         throw ConfigError("Standard output is a terminal. Send the spectra to a pipe, as in | hodr ingest -.");
     }
@@ -40,7 +40,7 @@ Outlet::Outlet(std::string name) : name_(std::move(name)) {
     spdlog::info("Serving {}.", name_);
 }
 
-void Outlet::open() {
+void StreamSender::open() {
     if (listener_) {
         reader_ = Descriptor(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     } else {
@@ -51,7 +51,7 @@ void Outlet::open() {
     if (listener_) ::setsockopt(reader_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
 }
 
-bool Outlet::write(std::string_view bytes) const {
+bool StreamSender::write(std::string_view bytes) const {
     while (!bytes.empty()) {
         const ssize_t count = ::write(reader_.get(), bytes.data(), bytes.size());
         if (count < 0 && (errno == EPIPE || errno == ECONNRESET)) return false;
@@ -61,7 +61,7 @@ bool Outlet::write(std::string_view bytes) const {
     return true;
 }
 
-bool Outlet::send(const Source& source, bool real_time) {
+bool StreamSender::send(const Source& source, bool real_time) {
     const Header& header = source.header();
     const Packing& packing = source.packing();
     std::int64_t octets = piece_bytes / packing.bytes(8, header.channels());

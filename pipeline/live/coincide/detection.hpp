@@ -29,7 +29,7 @@ struct Beam {
     [[nodiscard]] Header whole_header() const;
 };
 
-/// What became of a sighting: the last four fields but one of its row in _all.cand.
+/// What became of a detection: the last four fields but one of its row in _all.cand.
 struct Verdict {
     int beams = 1;
     std::uint32_t mask = 0;
@@ -38,7 +38,7 @@ struct Verdict {
 };
 
 /// A candidate of one beam.
-struct Sighting {
+struct Detection {
     std::shared_ptr<const Beam> beam;
     Candidate candidate;
     HeimdallRow row;
@@ -56,9 +56,9 @@ double on_clock(const Beam& beam, double time_s);
 Beam beam_of(Header header);
 
 /// `dms` are Heimdall's trials. Without a sample time, the row has only the time, S/N and DM.
-Sighting sighting_of(std::shared_ptr<const Beam> beam, Candidate candidate, std::span<const float> dms);
+Detection detection_of(std::shared_ptr<const Beam> beam, Candidate candidate, std::span<const float> dms);
 
-/// Makes sightings of Heimdall's rows, whose times have too few digits to be compared. It finds the sample time from
+/// Makes detections of Heimdall's rows, whose times have too few digits to be compared. It finds the sample time from
 /// them, and gives all rows that agree on it the same.
 class RowClock {
 public:
@@ -67,7 +67,7 @@ public:
 
     /// Learns from a row. The later it is, the more it tells.
     double tsamp(const HeimdallRow& row);
-    Sighting sighting(std::shared_ptr<const Beam> beam, const HeimdallRow& row);
+    Detection detection(std::shared_ptr<const Beam> beam, const HeimdallRow& row);
 
 private:
     std::pair<double, double> band_mhz_;
