@@ -25,6 +25,7 @@ dependencies:
   - nlohmann_json=3.12.0
   - nanoflann=1.6.1
   - eigen=5.0.1
+  - cminpack=1.3.11
   - cairo=1.18.6
   - freetype=2.14.3
   - libpng=1.6.59

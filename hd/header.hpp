@@ -39,6 +39,7 @@ struct Header {
     std::int64_t samples = 0;      ///< whole spectra, gaps included; or `endless`
     double removed_dm = 0;         ///< already taken out between the channels, as SIGPROC's refdm says
     double coherent_dm = 0;        ///< already taken out within each channel, as PSRFITS's CHAN_DM says
+    bool barycentric = false;      ///< the samples were moved to the barycentre, and `start` is in TDB
 
     [[nodiscard]] int channels() const { return static_cast<int>(freq_mhz.size()); }
     /// The DM by which the channels of a pulse of `dm` still lag each other in these data.

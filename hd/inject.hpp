@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -9,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "hd/radiometer.hpp"
 #include "hd/run.hpp"
 #include "hd/simulate.hpp"
 
@@ -30,6 +32,7 @@ struct Population {
     std::uint64_t seed = 1;
     double spacing_s = 0;  ///< the least time between the pulses of one search; 0 is automatic
     std::optional<Range> snr{}, dm{}, fwhm_s{}, band_fwhm_mhz{}, band_centre_mhz{}, scattering_s{}, drift_mhz_per_s{};
+    std::optional<Radiometer> radiometer{};  ///< if set, the pulses and the completeness are also given in Jy ms
 };
 
 /// What became of one pulse.
@@ -45,7 +48,8 @@ struct Injection {
     int pass = 0;  ///< the search of that observation in which it was, from 1
     Pulse pulse;
     Fate fate = Fate::missed;
-    Candidate candidate{};  ///< if it was found or rejected; without its cut-out
+    Candidate candidate{};       ///< if it was found or rejected; without its cut-out
+    double fluence_jy_ms = NAN;  ///< a mean over the whole band
 };
 
 /// A value with its 95 % confidence interval. What the pulses cannot tell is NaN.
@@ -61,6 +65,7 @@ struct Completeness {
     Estimate share_found;
     Estimate snr_50, snr_90;  ///< the S/N at which 50 and 90 % are found
     Estimate recovered;       ///< mean measured over injected S/N, of those found that had twice the threshold or more
+    Estimate fluence_50{NAN, NAN, NAN}, fluence_90{NAN, NAN, NAN};  ///< Jy ms; likewise, if there is a radiometer
 };
 
 /// How far measure_completeness() has come. Pass 0 searches an observation as it is.

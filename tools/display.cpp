@@ -5,7 +5,12 @@
 #include <algorithm>
 #include <optional>
 
+#include "pipeline/base/text/refuse.hpp"
 #include "pipeline/input/files/find_data.hpp"
+#include "pipeline/results/astrometry/galaxy.hpp"
+#include "pipeline/results/sources/linker.hpp"
+#include "pipeline/results/store/store.hpp"
+#include "pipeline/results/tables/folder.hpp"
 #include "tools/process.hpp"
 #include "tools/progress.hpp"
 
@@ -17,6 +22,7 @@ class Display final : public Watcher {
 public:
     void started(const Header& header, std::size_t index, std::size_t count) override {
         file_ = header.file;
+        dm_galaxy_ = pointing_of(header) ? galactic_of(*header.ra_deg, *header.dec_deg).dm : NAN;
         index_ = index;
         count_ = count;
         found_ = 0;
@@ -30,7 +36,7 @@ public:
         const auto place = std::ranges::upper_bound(pending_, candidate.snr, std::greater{},
                                                     [](const Row& row) { return row.candidate.snr; });
         if (place - pending_.begin() >= table_rows) return;
-        pending_.insert(place, {candidate, file_});
+        pending_.insert(place, {candidate, file_, dm_galaxy_});
         if (std::ssize(pending_) > table_rows) pending_.pop_back();
     }
 
@@ -53,17 +59,28 @@ public:
                      100 * summary.masked_share);
     }
 
-    void print_table() {
+    void print_table(const Destination& destination, std::span<const Outcome> outcomes) {
         bar_.reset();
         if (best_.empty()) return;
+        name_best(destination, outcomes);
+        const bool placed = std::ranges::any_of(best_, [](const Row& row) { return !std::isnan(row.dm_galaxy); });
+        std::size_t name_width = 0;
+        for (const Row& row : best_) name_width = std::max(name_width, row.known.size());
+        const auto ending = [&](std::string_view over, std::string_view known, std::string_view file) {
+            std::string text = placed ? fmt::format(" {:>12}", over) : "";
+            if (name_width > 0) text += fmt::format("  {:<{}}", known, std::max<std::size_t>(name_width, 5));
+            return count_ > 1 ? fmt::format("{}  {}", text, file) : text;
+        };
         if (accepted_ > table_rows) fmt::print("The best {} of {} candidates:\n", table_rows, accepted_);
         fmt::print("{:>6} {:>8} {:>12} {:>10} {:>10} {:>17}{}\n", "id", "S/N", "time (s)", "DM", "width (ms)",
-                   "band (MHz)", count_ > 1 ? "  file" : "");
-        for (const auto& [c, file] : best_) {
+                   "band (MHz)", ending("over Galaxy", "known", "file"));
+        for (const auto& [c, file, dm_galaxy, known] : best_) {
+            const double excess = c.dm - dm_galaxy;
+            const std::string over = excess > 0 ? fmt::format("{:+.1f}", excess) : excess <= 0 ? "no" : "unknown";
             fmt::print("{:>6} {:>8.1f} {:>12.5f} {:>10.2f} {:>10.3f} {:>17}{}\n", c.id, c.snr, c.time_s, c.dm,
                        1e3 * c.width_s,
                        c.freq_high_mhz > 0 ? fmt::format("{:.1f}-{:.1f}", c.freq_low_mhz, c.freq_high_mhz) : "unknown",
-                       count_ > 1 ? "  " + file : "");
+                       ending(over, known, file));
         }
     }
 
@@ -72,10 +89,29 @@ private:
     struct Row {
         Candidate candidate;
         std::string file;
+        double dm_galaxy = NAN;
+        std::string known{};
     };
+
+    /// From the stores, which hold what each observation's own settings made of its catalogues.
+    void name_best(const Destination& destination, std::span<const Outcome> outcomes) {
+        // The outcomes of a replay are named after its inputs, and not after the data.
+        const bool named_alike = std::ranges::count(outcomes, best_.front().file, &Outcome::file) > 0;
+        for (const Outcome& outcome : outcomes) {
+            if (!outcome.error.empty() || (named_alike && std::ranges::count(best_, outcome.file, &Row::file) == 0))
+                continue;
+            const Store store(destination.folder / outcome.folder / store_name);
+            const std::vector<Identity> identities = store.identities();
+            for (Row& row : best_) {
+                if (row.file == store.origin().header.file && row.known.empty())
+                    row.known = input::printable(identity_of(identities, row.candidate.id).known);
+            }
+        }
+    }
 
     std::optional<Progress> bar_{std::in_place};
     std::string file_;
+    double dm_galaxy_ = NAN;
     std::size_t index_ = 0, count_ = 1;
     std::int64_t found_ = 0;     // in this observation
     std::int64_t accepted_ = 0;  // in those that are finished
@@ -113,7 +149,7 @@ int show_run(const Destination& destination, const std::function<std::vector<Out
     catch_stop_signals();
     Display display;
     const std::vector<Outcome> outcomes = run(display);
-    display.print_table();
+    display.print_table(destination, outcomes);
     spdlog::info("The results are in {}", destination.folder.string());
     const auto failed = std::ranges::count_if(outcomes, [](const Outcome& outcome) { return !outcome.error.empty(); });
     if (failed > 0)

@@ -7,7 +7,7 @@
 
 #include "hd/error.hpp"
 #include "pipeline/analysis/completeness/population.hpp"
-#include "pipeline/base/settings/words.hpp"
+#include "tools/analysis_options.hpp"
 #include "tools/command.hpp"
 #include "tools/display.hpp"
 #include "tools/process.hpp"
@@ -16,18 +16,8 @@
 namespace hd::cli {
 namespace {
 
-Range parse_range(const std::string& flag, std::string_view text) {
-    const std::size_t colon = text.find(':');
-    try {
-        const double low = parse_number(flag, text.substr(0, colon));
-        return {low, colon == std::string_view::npos ? low : parse_number(flag, text.substr(colon + 1))};
-    } catch (const ConfigError&) {
-        throw ConfigError(fmt::format("--{} {} cannot be read. Give a number, or a range such as 5:20.", flag, text));
-    }
-}
-
 Population population_of(const Arguments& arguments) {
-    Population population;
+    Population population{.radiometer = radiometer_of(arguments)};
     population.count = arguments.whole("count", population.count);
     population.seed = static_cast<std::uint64_t>(arguments.whole("seed", static_cast<std::int64_t>(population.seed)));
     population.spacing_s = arguments.number("spacing", population.spacing_s);
@@ -61,6 +51,11 @@ void print_result(const Completeness& completeness, double threshold) {
     line("per cent found", interval(completeness.share_found, 1, 100));
     line("S/N of 50 % completeness", interval(completeness.snr_50, 2));
     line("S/N of 90 % completeness", interval(completeness.snr_90, 2));
+    if (completeness.population.radiometer) {
+        const int decimals = completeness.fluence_50.value < 0.1 ? 4 : completeness.fluence_50.value < 10 ? 3 : 1;
+        line("Jy ms of 50 % completeness", interval(completeness.fluence_50, decimals));
+        line("Jy ms of 90 % completeness", interval(completeness.fluence_90, decimals));
+    }
     line(fmt::format("S/N recovered, from {:g} up", 2 * threshold), interval(completeness.recovered, 3));
 }
 
@@ -100,6 +95,7 @@ Command inject_command() {
     }
     options.push_back({"spacing", "s", "least time between the pulses of one search (default: 1 s, or 30 widths)"});
     options.push_back({"seed", "number", fmt::format("of the pulses (default: {})", usual.seed)});
+    options.insert(options.end(), {sefd_option("completeness in Jy ms"), polarisations_option()});
     return {.name = "inject",
             .usage = "FILE|FOLDER... -o DIR [options]",
             .summary = "add pulses to your own data, and measure how many a search finds",

@@ -1,8 +1,8 @@
 #include <spdlog/spdlog.h>
 
 #include "hd/report.hpp"
-#include "pipeline/base/settings/words.hpp"
 #include "pipeline/base/text/text.hpp"
+#include "tools/analysis_options.hpp"
 #include "tools/command.hpp"
 #include "tools/runs.hpp"
 
@@ -15,10 +15,8 @@ int plot(const Arguments& arguments) {
     options.dpi = arguments.number("dpi", options.dpi);
     options.best = arguments.whole("best", options.best);
     options.rejected = arguments.has("rejected");
-    for (const std::string& list : arguments.list("id")) {
-        for (const std::string_view id : input::words(list, ", ")) options.ids.push_back(parse_whole("--id", id));
-    }
-    if (arguments.has("id") && (options.ids.empty() || options.rejected || arguments.has("best")))
+    options.ids = ids_of(arguments);
+    if (arguments.has("id") && (options.rejected || arguments.has("best")))
         throw ConfigError("--id takes numbers of candidates, and goes with neither --best nor --rejected.");
 
     const auto stores = stores_of(arguments);

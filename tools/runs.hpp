@@ -1,12 +1,11 @@
 #pragma once
 
 #include <filesystem>
-#include <set>
 #include <string_view>
 #include <vector>
 
 #include "hd/error.hpp"
-#include "hd/replay.hpp"
+#include "pipeline/results/tables/runs.hpp"
 #include "tools/command.hpp"
 
 namespace hd::cli {
@@ -14,14 +13,7 @@ namespace hd::cli {
 /// The stores of all the runs that the operands name, each once.
 inline std::vector<std::filesystem::path> stores_of(const Arguments& arguments) {
     if (arguments.operands.empty()) throw ConfigError("Name a folder of hodr's results. See --help.");
-    std::vector<std::filesystem::path> stores;
-    std::set<std::filesystem::path> seen;
-    for (const std::filesystem::path& run : arguments.operands) {
-        for (const std::filesystem::path& store : find_stores(run)) {
-            if (seen.insert(std::filesystem::weakly_canonical(store)).second) stores.push_back(store);
-        }
-    }
-    return stores;
+    return distinct_stores(arguments.operands);
 }
 
 /// --output, or else `name` in the folder of the only run that the operands name.

@@ -48,6 +48,7 @@ requirements:
     - nlohmann_json
     - nanoflann 1.6.*
     - eigen
+    - cminpack
     - cairo
     - freetype
     - libpng
@@ -63,6 +64,7 @@ requirements:
     - pugixml
     - prometheus-cpp
     - python
+    - pip # fetches the source of ERFA
     - nanobind >=2.12,<3
   run:
     - python

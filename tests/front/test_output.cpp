@@ -263,7 +263,7 @@ TEST_CASE("Results with names of their own leave a search's files alone") {
     CHECK_THROWS_AS(ResultFolder({.folder = "out"}, names), OutputError);
 }
 
-std::vector<Kinship> families_of(const std::vector<Candidate>& candidates, const Settings& settings) {
+std::vector<FamilyMember> families_of(const std::vector<Candidate>& candidates, const Settings& settings) {
     Families families;
     for (const Candidate& candidate : candidates) families.add(candidate);
     return families.find(settings);
@@ -288,14 +288,14 @@ TEST_CASE("Two sources and interference make three families, apart on the map, h
     Settings settings;
     settings.families = GENERATE("dbscan", "kmeans");
     settings.family_count = 3;
-    const std::vector<Kinship> found = families_of(candidates, settings);
+    const std::vector<FamilyMember> found = families_of(candidates, settings);
     REQUIRE(found.size() == count);
-    const auto distance = [](const Kinship& a, const Kinship& b) {
+    const auto distance = [](const FamilyMember& a, const FamilyMember& b) {
         return std::hypot(a.map_x - b.map_x, a.map_y - b.map_y);
     };
     std::size_t misplaced = 0;
     for (std::size_t i = 0; i < count; ++i) {
-        const auto nearest = std::ranges::min(std::span(found).first(90), {}, [&](const Kinship& other) {
+        const auto nearest = std::ranges::min(std::span(found).first(90), {}, [&](const FamilyMember& other) {
             return other.id == found[i].id ? HUGE_VALF : distance(found[i], other);
         });
         misplaced += found[i].id != candidates[i].id || found[i].family != static_cast<int>(i % 3) ||
@@ -304,7 +304,7 @@ TEST_CASE("Two sources and interference make three families, apart on the map, h
     CHECK(misplaced == 0);
     settings.threads = 1;
     CHECK(std::ranges::equal(found, families_of(candidates, settings),
-                             [&](const Kinship& a, const Kinship& b) { return distance(a, b) == 0; }));
+                             [&](const FamilyMember& a, const FamilyMember& b) { return distance(a, b) == 0; }));
 }
 
 TEST_CASE("Families of no, one or three equal candidates are finite") {
@@ -312,9 +312,9 @@ TEST_CASE("Families of no, one or three equal candidates are finite") {
     settings.families = GENERATE("dbscan", "kmeans");
     settings.family_count = GENERATE(0, 5);
     const std::size_t count = GENERATE(0, 1, 3);
-    const std::vector<Kinship> found = families_of(std::vector(count, at(1)), settings);
+    const std::vector<FamilyMember> found = families_of(std::vector(count, at(1)), settings);
     CHECK(found.size() == count);
-    for (const Kinship& kin : found) CHECK(std::isfinite(kin.map_x + kin.map_y));
+    for (const FamilyMember& member : found) CHECK(std::isfinite(member.map_x + member.map_y));
 }
 
 TEST_CASE("A folder takes one run at a time, and the refused one disturbs nothing") {

@@ -7,7 +7,7 @@
 
 #include "hd/inject.hpp"
 #include "pipeline/analysis/completeness/estimates.hpp"
-#include "pipeline/analysis/completeness/findings.hpp"
+#include "pipeline/analysis/completeness/matching.hpp"
 #include "pipeline/input/files/flat_source.hpp"
 #include "tests/support/unpack.hpp"
 
@@ -169,21 +169,21 @@ TEST_CASE("The pulses of one pass keep their distance, and lie inside the data")
     settings.start = 1;
     Simulation simulation = small;
     simulation.seconds = 20;
-    const inject::Field field(simulate(simulation)->header(), settings);
-    const auto drawn = inject::draw(inject::with_defaults({}, field, settings), field, 500, 1);
+    const inject::SearchedData searched(simulate(simulation)->header(), settings);
+    const auto drawn = inject::draw(inject::with_defaults({}, searched, settings), searched, 500, 1);
     REQUIRE(drawn.size() == 500);
     CHECK(drawn.back().pass < 2 * 500 / 19);  // under twice the fewest possible
     for (std::size_t i = 0; i < drawn.size(); ++i) {
-        const Range passage = field.passage(drawn[i].pulse);
-        CHECK((passage.low > 1 && passage.high < 20));
+        const Range crossing = searched.crossing(drawn[i].pulse);
+        CHECK((crossing.low > 1 && crossing.high < 20));
         if (i == 0 || drawn[i - 1].pass != drawn[i].pass) continue;
-        const Range before = field.passage(drawn[i - 1].pulse);
-        CHECK((passage.low + passage.high - before.low - before.high) / 2 >= 1);
+        const Range before = searched.crossing(drawn[i - 1].pulse);
+        CHECK((crossing.low + crossing.high - before.low - before.high) / 2 >= 1);
     }
 }
 
 TEST_CASE("A candidate counts for a pulse only if it follows its sweep and is new") {
-    const inject::Field field(simulate(small)->header(), {});
+    const inject::SearchedData searched(simulate(small)->header(), {});
     const auto at = [](double time_s, double dm, float snr, const std::string& reason = {}) {
         Candidate candidate;
         candidate.time_s = time_s;
@@ -196,7 +196,7 @@ TEST_CASE("A candidate counts for a pulse only if it follows its sweep and is ne
     };
     const auto fate = [&](const std::vector<Candidate>& with, const std::vector<Candidate>& without) {
         Injection injection{.pulse = {.time_s = 1, .dm = 100, .fwhm_s = 0.004}};
-        inject::Findings(field, with).judge(injection, inject::Findings(field, without));
+        inject::PulseMatcher(searched, with).judge(injection, inject::PulseMatcher(searched, without));
         return injection.fate;
     };
     CHECK(fate({at(1, 100, 9)}, {at(2, 100, 9)}) == Fate::found);
@@ -233,7 +233,7 @@ TEST_CASE("The intervals hold the truth about 95 times in 100") {
         const auto injections = pretend(count, 0, random);
         held[0] += holds(inject::snr_at(0.5, injections), 7);
         held[1] += holds(inject::snr_at(0.9, injections), 8.2816);
-        inject::Score bright;
+        inject::Tally bright;
         for (const Injection& injection : pretend(count, 0.5, random)) {
             if (inject::is_bright(injection, 7)) bright.add(injection);
         }

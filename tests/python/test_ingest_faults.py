@@ -225,3 +225,17 @@ def test_no_client_upsets_the_monitor(ingest, tmp_path):
         assert running.get("/health") == (200, "ok\n")
         assert running.get("/other")[0] == 404
     running.stop()
+
+
+def test_a_table_of_the_first_release_gets_the_new_columns_and_goes_on(ingest, telescope, other_sky, tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    old = "id,snr,snr_boxcar,time_s,mjd,sample,dm,dm_error,width_s,freq_low_mhz,freq_high_mhz,members,beam,file,measured,"
+    old += "zero_dm_ratio,peak_share,masked_share,noise,scatter_s,shadow_snr,known,repeater"
+    (out / "candidates.csv").write_text(f"{old}\n{'7,' * 22}\n")
+    running = ingest(telescope.name, "-o", out, "--observations", 1)
+    telescope.send(other_sky.data)
+    running.ends()
+    first, *others = table(out / "candidates.csv")
+    assert (first["snr"], first["known"], first["dm_galaxy"]) == ("7", "7", "")
+    assert len(others) == len(other_sky.times)

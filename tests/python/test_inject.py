@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -110,3 +111,18 @@ def test_a_real_recording(command, recording, tmp_path, name):
     summary, _, _ = inject(command, tmp_path, recording(name), "--count", 30, "--snr", "15:30", "--duration", 6.4)
     assert summary["found"] >= 28
     assert 0.85 < summary["recovered"]["value"] < 1.05
+
+
+def test_completeness_in_jy_ms_follows_the_radiometer_equation(command, noise, tmp_path):
+    summary, pulses, done = inject(command, tmp_path, noise, "--count", 300, "--sefd", 30, "--width", "0.004:0.016")
+    # A Gaussian's matched S/N is its area over the noise in 1.505 FWHM, which sampling widens a little.
+    per_snr = 1e3 * 30 * np.sqrt(1.505 * np.hypot(pulses.fwhm_s, 0.0009) / (2 * 128e6))
+    assert pulses.fluence_jy_ms.to_numpy() == pytest.approx(pulses.snr * per_snr, rel=0.04)
+    half, most = summary["fluence_50"], summary["fluence_90"]
+    assert half["value"] == pytest.approx(summary["snr_50"]["value"] * per_snr.median(), rel=0.1)
+    assert most["value"] == pytest.approx(summary["snr_50"]["value"] * per_snr.quantile(0.9), rel=0.2)
+    assert half["low"] < half["value"] < half["high"] < most["low"] < most["value"] < most["high"]
+    assert "Jy ms of 90 %" in done.stdout
+    curve = pd.read_csv(tmp_path / "fluence.csv")
+    assert curve.share.is_monotonic_increasing
+    assert np.interp(most["value"], curve.fluence_jy_ms, curve.share) == pytest.approx(0.9, abs=0.03)

@@ -101,7 +101,7 @@ def test_a_reader_sorts_filters_selects_labels_and_saves(browser, folder):
     browser.open(folder / "run/report.html")
     assert listed(browser) == [2, 1, 3]
     assert current(browser) == 2
-    assert len(browser.each("#portrait .hm image")) == 2
+    assert len(browser.each("#images .hm image")) == 2
 
     browser.click("th", 3)  # DM
     assert listed(browser) == [1, 2, 3]
@@ -168,7 +168,7 @@ def test_names_stay_text_among_many_runs(browser, command, folder):
     browser.open(folder / "all.html")
     assert browser.text("#title") == "3 observations"
     assert listed(browser) == [1, 2, 1, 3]
-    assert "not measured" in browser.text("#no-portrait")
+    assert "not measured" in browser.text("#no-images")
     browser.pick("[name=text]", "<IMG")
     assert listed(browser) == [2, 1, 3]
     assert {FILE, KNOWN} <= set(browser.each("td"))
@@ -182,7 +182,7 @@ def test_names_stay_text_among_many_runs(browser, command, folder):
 def test_an_empty_run_shows_what_was_searched(browser, folder):
     browser.open(folder / "empty/report.html")
     browser.press("j", "r", "s")
-    assert browser.text("#no-portrait") == "Nothing reached S/N 9."
+    assert browser.text("#no-images") == "Nothing reached S/N 9."
     assert "2 s of 2 s" in browser.each("#set-up dd")
     browser.value("scrollTo(0, 1000)")
     browser.wait(lambda: browser.each("#band .hm image") and browser.each("#band .js-line"))
@@ -213,7 +213,7 @@ def test_a_hundred_thousand_candidates(browser, command, folder, tmp_path):
     browser.value("document.getElementById('scroller').scrollTop = 1e9")
     browser.wait(lambda: listed(browser)[-1] == 1)
     browser.pick("[name=text]", "105")
-    assert "hodr plot --id 105" in browser.text("#no-portrait")
+    assert "hodr plot --id 105" in browser.text("#no-images")
 
 
 def test_the_pictures_show_each_pulse_where_it_is(folder):
@@ -221,7 +221,7 @@ def test_the_pictures_show_each_pulse_where_it_is(folder):
     rows = block(page, "rows")
     assert len(rows["id"]) == 4
     for row, width_ms in enumerate(1e3 * np.array(rows["width_s"])):
-        portrait = block(page, f"portrait-{row}")
+        portrait = block(page, f"images-{row}")
         spectrum, plane = portrait["spectrum"], portrait["dm_time"]
         assert abs(times(spectrum)[np.argmax(portrait["profile"])]) <= width_ms / 2
         trial, column = np.unravel_index(np.argmax(values(plane)), values(plane).shape)
@@ -235,7 +235,7 @@ def test_the_pictures_show_each_pulse_where_it_is(folder):
         assert middles(spectrum["edges"])[blank].tolist() == [1452]  # the zapped channels
 
     # The brightest fills only part of the band.
-    spectrum = block(page, "portrait-0")["spectrum"]
+    spectrum = block(page, "images-0")["spectrum"]
     signal = np.nan_to_num(values(spectrum)[:, abs(times(spectrum)) < 4].sum(axis=1))
     assert np.average(middles(spectrum["edges"]), weights=signal.clip(0) ** 2) == pytest.approx(1310, abs=8)
 
@@ -244,7 +244,7 @@ def test_zapped_channels_within_a_band_of_the_picture_are_blank(command, folder,
     options = ["--zap", "9-20", "--dm-max", 600, "--threshold", 9, "--device", "cpu"]
     command("search", folder / FILE, "-o", tmp_path / "run", *options)
     for row in range(len(PULSES)):
-        spectrum = block(tmp_path / "run/report.html", f"portrait-{row}")["spectrum"]
+        spectrum = block(tmp_path / "run/report.html", f"images-{row}")["spectrum"]
         (blank,) = np.flatnonzero(np.isnan(values(spectrum)).all(axis=1))
         assert spectrum["edges"][blank : blank + 2] == [1416, 1464]
         assert (np.diff(spectrum["edges"]) > 0).all()
@@ -266,13 +266,13 @@ def test_a_pulse_leans_the_right_way_at_a_wrong_dm(command, folder, tmp_path):
     command("report", tmp_path)
     rows = block(tmp_path / "report.html", "rows")
     row = rows["id"].index(1)
-    plane = block(tmp_path / "report.html", f"portrait-{row}")["dm_time"]
+    plane = block(tmp_path / "report.html", f"images-{row}")["dm_time"]
     best = middles(plane["edges"])[values(plane).max(axis=1).argmax()]
     assert best == pytest.approx(rows["dm"][row] + 30, abs=np.diff(plane["edges"])[0])
 
 
 def test_the_mask_and_the_bandpass(folder):
-    conditions = block(folder / "searched/report.html", "conditions-0")
+    conditions = block(folder / "searched/report.html", "band-0")
     mask = conditions["mask"]
     assert (mask["left"], mask["right"]) == pytest.approx((1, 8))
     zapped = abs(middles(mask["edges"]) - 1452) < 16

@@ -126,7 +126,7 @@ def test_errors_become_exceptions(spectra, tmp_path):
     with pytest.raises(hodr.OutputError, match="overwrite"):
         hodr.search(spectra, tmp_path, **AXES, **QUICK)
     with closing(sqlite3.connect(tmp_path / "run.sqlite")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     with pytest.raises(hodr.InputError, match="newer hodr"):
         hodr.open_run(tmp_path)
 

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import bursts
 from surveys import QUICK, observe, rows
 
 HERE = {"raj": 53432, "dej": -3000}
@@ -140,3 +141,23 @@ def test_a_pulsar_with_poorly_measured_dms_is_one_repeater(command, recording):
     command("search", recording("sigpyproc3/tutorial.fil"), "-o", "out", "--device", "cpu", "--dm-max", "300")
     assert len(rows("out")) > 30
     assert set(column("out", "repeater")) == {"1"}
+
+
+def test_drift_raises_the_dm_but_neither_hides_the_name_nor_splits_the_repeater(command):
+    rng, band = np.random.default_rng(3), bursts.Band(64, step=6.0, tsamp=512e-6)
+    drawn = [bursts.draw(rng, 0.5 * (i + 1), band, dm=219.46, snr=10 * 4 ** rng.uniform()) for i in range(50)]
+    for component in (c for burst in drawn for c in burst.components):
+        component["slope"] = -rng.uniform(0, 1.5) * component["fwhm_s"] / component["band_mhz"]
+    bursts.observe("a.fil", drawn, band, 26)
+    Path("known.csv").write_text("name,ra,dec,dm\nR,82.99,33.15,219.46\nabove,82.99,33.15,290\n")
+    done = command("search", "a.fil", "-o", "out", "--dm-max", 400, "--width-max", 0.05, "--catalogue", "known.csv")
+    assert max(map(float, column("out", "dm"))) > 232
+    assert column("out", "known").count("R") >= 0.98 * len(rows("out")) >= 45
+    command("replay", "out", "-o", "unnamed", "--source-radius", 0.001)
+    assert set(column("unnamed", "known")) == {""}
+    assert set(column("unnamed", "repeater")) - {""} == {"1"}
+    assert column("unnamed", "repeater").count("1") >= 0.98 * len(rows("out"))
+    heading, brightest = (line.split() for line in done.stdout.splitlines()[1:3])
+    assert heading[-3:] == ["over", "Galaxy", "known"]
+    assert brightest[-1] == "R"
+    assert brightest[-2] == "no"  # the Galaxy gives 287 there

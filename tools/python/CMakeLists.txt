@@ -5,7 +5,8 @@ find_package(nanobind 2.12 REQUIRED CONFIG)
 
 # The whole package is put together in the build folder, where PYTHONPATH=build/python finds it.
 set(package ${PROJECT_BINARY_DIR}/python/hodr)
-nanobind_add_module(hodr_python NB_SUPPRESS_WARNINGS core.cpp)
+nanobind_add_module(hodr_python NB_SUPPRESS_WARNINGS core.cpp analysis.cpp)
+set_target_properties(hodr_python PROPERTIES UNITY_BUILD ON)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(hodr_python PRIVATE hodr_library)
 # Another extension in the process may hold its own CUDA runtime.

@@ -1,12 +1,5 @@
 // hodr._core: the library's calls, with the GIL released. The package around it checks shapes and names things.
 
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 #include <spdlog/sinks/callback_sink.h>
 #include <spdlog/spdlog.h>
 
@@ -22,62 +15,21 @@
 #include "hd/tsne.hpp"
 #include "hd/version.hpp"
 #include "pipeline/base/time/utc.hpp"
-#include "pipeline/results/sources/sightings.hpp"
+#include "pipeline/results/astrometry/astrometry.hpp"
+#include "pipeline/results/sources/linker.hpp"
 #include "pipeline/results/store/store.hpp"
+#include "tools/python/bindings.hpp"
 
 namespace hd::python {
 namespace {
 
-namespace nb = nanobind;
-namespace fs = std::filesystem;
-
 template <class T>
 using Table = nb::ndarray<const T, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 using Spectra = nb::ndarray<nb::ro, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
-/// Settings by name, each as Setting::assign takes it.
-using Changes = std::map<std::string, std::vector<std::string>>;
 
 /// Messages hold file names, which may be any bytes.
 nb::object text_of(std::string_view text) {
     return nb::steal(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
-}
-
-template <class T>
-nb::object array_of(std::vector<T> values) {
-    auto* owned = new std::vector<T>(std::move(values));
-    const nb::capsule owner(owned, [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
-    owned->reserve(1);  // NumPy wants an address
-    return nb::ndarray<nb::numpy, T, nb::ndim<1>>(owned->data(), {owned->size()}, owner).cast();
-}
-
-auto without_gil(const auto& work) {
-    const nb::gil_scoped_release released;
-    return work();
-}
-
-/// Runs `work` on a thread of its own, so that this one can heed Ctrl-C.
-void run_interruptibly(const std::function<void(Watcher&)>& work) {
-    struct Stopper final : Watcher {
-        std::atomic<bool> stop = false;
-        void progress(std::int64_t /*done*/, std::int64_t /*total*/) override {
-            if (stop) throw std::runtime_error("stopped");
-        }
-    } stopper;
-    std::future<void> done = std::async(std::launch::async, [&] { work(stopper); });
-    const auto wait = [&] { return done.wait_for(std::chrono::milliseconds(50)) == std::future_status::ready; };
-    while (!without_gil(wait)) {
-        if (PyErr_CheckSignals() == 0) continue;
-        stopper.stop = true;
-        without_gil([&] { done.wait(); });
-        throw nb::python_error();
-    }
-    done.get();
-}
-
-Settings changed(const Settings& base, const std::optional<fs::path>& config, const Changes& changes) {
-    Settings settings = config ? load_settings(*config, base) : base;
-    for (const auto& [name, items] : changes) find_setting(name).assign(settings, items);
-    return settings;
 }
 
 nb::dict default_settings() {
@@ -124,17 +76,32 @@ void replay_inputs(const std::vector<fs::path>& inputs, const fs::path& data, do
 
 /// For each store, the repeaters' numbers by the candidates' ids, as in the table of all.
 std::vector<std::map<std::int64_t, std::int64_t>> link_repeaters(const std::vector<fs::path>& stores) {
-    Sightings sightings;
+    SourceLinker linker;
     for (const fs::path& path : stores) {
         const Store store(path);
-        sightings.add(store, store.candidates());
+        linker.add(store, store.candidates());
     }
     std::vector<std::map<std::int64_t, std::int64_t>> numbers;
-    for (const std::vector<Identity>& identities : sightings.identify()) {
+    for (const std::vector<Identity>& identities : linker.identify()) {
         auto& own = numbers.emplace_back();
         for (const Identity& identity : identities) own[identity.id] = identity.repeater;
     }
     return numbers;
+}
+
+/// The columns that follow from a store's header and settings: mjd_bary for each of its candidates, and then gl_deg,
+/// gb_deg and dm_galaxy. What is not known is NaN.
+std::vector<double> astrometry_of(const fs::path& path) {
+    const Store store(path);
+    const Astrometry astrometry(store.origin().header, store.settings());
+    std::vector<double> values;
+    for (const Candidate& candidate : store.candidates()) {
+        const auto arrival = astrometry.barycentric(candidate.time_s, candidate.dm);
+        values.push_back(arrival ? mjd_of(*arrival) : NAN);
+    }
+    const Galactic galactic = astrometry.galactic().value_or(Galactic{NAN, NAN, NAN});
+    values.insert(values.end(), {galactic.longitude_deg, galactic.latitude_deg, galactic.dm});
+    return values;
 }
 
 Points points_of(const Table<float>& table) { return {{table.data(), table.size()}, static_cast<int>(table.shape(1))}; }
@@ -203,6 +170,31 @@ void log_to_python(const spdlog::details::log_msg& message) {
 }
 
 }  // namespace
+
+void run_interruptibly(const std::function<void(Watcher&)>& work) {
+    struct Stopper final : Watcher {
+        std::atomic<bool> stop = false;
+        void progress(std::int64_t /*done*/, std::int64_t /*total*/) override {
+            if (stop) throw std::runtime_error("stopped");
+        }
+    } stopper;
+    std::future<void> done = std::async(std::launch::async, [&] { work(stopper); });
+    const auto wait = [&] { return done.wait_for(std::chrono::milliseconds(50)) == std::future_status::ready; };
+    while (!without_gil(wait)) {
+        if (PyErr_CheckSignals() == 0) continue;
+        stopper.stop = true;
+        without_gil([&] { done.wait(); });
+        throw nb::python_error();
+    }
+    done.get();
+}
+
+Settings changed(const Settings& base, const std::optional<fs::path>& config, const Changes& changes) {
+    Settings settings = config ? load_settings(*config, base) : base;
+    for (const auto& [name, items] : changes) find_setting(name).assign(settings, items);
+    return settings;
+}
+
 }  // namespace hd::python
 
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nanobind's signature
@@ -214,14 +206,19 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
     const nb::arg any;
     module.attr("version") = text_of(hd::version);
     module.attr("dispersion_constant") = hd::dispersion_constant;
+    std::vector<std::string> features;
+    for (const auto& field : hd::Features::fields()) features.emplace_back(field.name);
+    module.attr("features") = features;
     module.def("default_settings", default_settings);
     module.def("search_files", search_files, any, any, any, nb::arg().none(), any);
     module.def("search_array", search_array, any, any, any, any, any, any, nb::arg().none(), any);
     module.def("replay", replay_inputs, any, any, any, any, any, any, any, nb::arg().none(), any);
     module.def("find_stores", hd::find_stores, nb::call_guard<nb::gil_scoped_release>());
     module.def("link_repeaters", link_repeaters, nb::call_guard<nb::gil_scoped_release>());
+    module.def("astrometry", astrometry_of, nb::call_guard<nb::gil_scoped_release>());
     module.def("label", label_hits);
     module.def("dbscan", cluster_by_density);
     module.def("kmeans", cluster_by_centres);
     module.def("tsne", embed);
+    bind_analysis(module);
 }

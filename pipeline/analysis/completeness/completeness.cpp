@@ -6,7 +6,8 @@
 #include "hd/error.hpp"
 #include "hd/inject.hpp"
 #include "pipeline/analysis/completeness/estimates.hpp"
-#include "pipeline/analysis/completeness/findings.hpp"
+#include "pipeline/analysis/completeness/fluence.hpp"
+#include "pipeline/analysis/completeness/matching.hpp"
 #include "pipeline/analysis/completeness/results.hpp"
 #include "pipeline/input/files/find_data.hpp"
 #include "pipeline/input/simulate/noise.hpp"
@@ -18,8 +19,8 @@ namespace hd {
 namespace {
 
 namespace fs = std::filesystem;
-using inject::Field;
-using inject::Findings;
+using inject::PulseMatcher;
+using inject::SearchedData;
 
 class Collector final : public Sink {
 public:
@@ -40,17 +41,17 @@ private:
 };
 
 /// Shares a population's pulses among observations by their lengths, and searches for them.
-class Campaign {
+class InjectionRunner {
 public:
-    Campaign(std::span<const fs::path> files, const Settings& settings,
-             const std::function<void(const InjectionProgress&)>& progress)
+    InjectionRunner(std::span<const fs::path> files, const Settings& settings,
+                    const std::function<void(const InjectionProgress&)>& progress)
         : settings_(settings),
           progress_(progress),
           searcher_(settings),
           groups_(group_observations(files, input_options(settings))) {}
 
     Completeness run(const Population& population) {
-        const std::vector<double> ends_s = survey(population);
+        const std::vector<double> ends_s = measure_lengths(population);
         // A random start gives an observation that is due less than one pulse its fair chance of one.
         const double start = uniform_noise(population.seed, -1);
         for (std::size_t i = 0; i < groups_.size(); ++i) {
@@ -87,16 +88,16 @@ private:
     }
 
     /// Fits the population to the longest observation. Returns the seconds in each and all before it.
-    std::vector<double> survey(const Population& population) {
-        std::optional<Field> longest;
+    std::vector<double> measure_lengths(const Population& population) {
+        std::optional<SearchedData> longest;
         std::vector<double> ends_s;
         double total_s = 0;
         for (std::size_t i = 0; i < groups_.size(); ++i) {
             result_.observations.push_back({.file = groups_[i].front().string(), .folder = {}, .error = {}});
             attempt(i, [&] {
-                const Field field(open(i)->header(), settings_);
-                total_s += field.seconds;
-                if (!longest || field.seconds > longest->seconds) longest = field;
+                const SearchedData searched(open(i)->header(), settings_);
+                total_s += searched.seconds;
+                if (!longest || searched.seconds > longest->seconds) longest = searched;
             });
             ends_s.push_back(total_s);
         }
@@ -107,10 +108,10 @@ private:
 
     void try_pulses(std::size_t observation, std::int64_t count) {
         const auto data = open(observation);
-        const Field field(data->header(), settings_);
+        const SearchedData searched(data->header(), settings_);
         const std::uint64_t seed = random_word(result_.population.seed, static_cast<std::int64_t>(observation));
-        std::vector<Injection> injections = inject::draw(result_.population, field, count, seed);
-        warn_of_long_sweeps(data->header(), field, injections);
+        std::vector<Injection> injections = inject::draw(result_.population, searched, count, seed);
+        warn_of_long_sweeps(data->header(), searched, injections);
 
         const int passes = injections.back().pass;
         const auto search = [&](const Source& source, int pass) {
@@ -122,34 +123,39 @@ private:
             collector.progress(0, 1);
             searcher_.search(source, collector);
             collector.progress(1, 1);
-            return Findings(field, std::move(collector.candidates));
+            return PulseMatcher(searched, std::move(collector.candidates));
         };
-        const Findings without = search(*data, 0);
+        const PulseMatcher without = search(*data, 0);
         for (int pass = 1; pass <= passes; ++pass) {
             const auto own = std::ranges::equal_range(injections, pass, {}, &Injection::pass);
             std::vector<Pulse> pulses;
             std::ranges::transform(own, std::back_inserter(pulses), &Injection::pulse);
             std::unique_ptr<Source> source;
             with_threads(settings_, [&] { source = with_pulses(*data, pulses, random_word(seed, -pass)); });
-            const Findings with = search(*source, pass);
+            const PulseMatcher with = search(*source, pass);
             for (Injection& injection : own) {
                 injection.observation = observation;
                 with.judge(injection, without);
             }
         }
+        if (const auto& radiometer = result_.population.radiometer) {
+            for (Injection& injection : injections)
+                injection.fluence_jy_ms = inject::fluence_jy_ms(injection.pulse, data->header(), *radiometer);
+        }
         std::ranges::stable_sort(injections, {}, [](const Injection& injection) { return injection.pulse.time_s; });
         std::ranges::move(injections, std::back_inserter(result_.injections));
     }
 
-    static void warn_of_long_sweeps(const Header& header, const Field& field, std::span<const Injection> injections) {
+    static void warn_of_long_sweeps(const Header& header, const SearchedData& searched,
+                                    std::span<const Injection> injections) {
         const auto too_long = std::ranges::count_if(injections, [&](const Injection& injection) {
-            const Range passage = field.passage(injection.pulse);
-            return passage.high - passage.low > field.seconds;
+            const Range crossing = searched.crossing(injection.pulse);
+            return crossing.high - crossing.low > searched.seconds;
         });
         if (too_long == 0) return;
         spdlog::warn(
             "{}: {} of {} pulses take longer than its {:.4g} s to cross the band, so part of their S/N is outside.",
-            header.file, too_long, injections.size(), field.seconds);
+            header.file, too_long, injections.size(), searched.seconds);
     }
 
     const Settings& settings_;
@@ -167,11 +173,13 @@ Completeness measure_completeness(std::span<const fs::path> files, const Setting
                                   const std::function<void(const InjectionProgress&)>& progress) {
     if (files.empty()) throw ConfigError("There is nothing to add pulses to. Name at least one file.");
     inject::validate(population);
+    if (population.radiometer) population.radiometer->validate();
     check_named(destination);
-    inject::Results results(destination);
-    Completeness completeness = Campaign(find_data(files, destination.folder), settings, progress).run(population);
+    inject::ResultFiles results(destination);
+    Completeness completeness =
+        InjectionRunner(find_data(files, destination.folder), settings, progress).run(population);
 
-    inject::Score all, bright;
+    inject::Tally all, bright;
     for (const Injection& injection : completeness.injections) {
         all.add(injection);
         if (inject::is_bright(injection, settings.threshold)) bright.add(injection);
@@ -180,6 +188,12 @@ Completeness measure_completeness(std::span<const fs::path> files, const Setting
     completeness.recovered = bright.recovered();
     completeness.snr_50 = inject::snr_at(0.5, completeness.injections);
     completeness.snr_90 = inject::snr_at(0.9, completeness.injections);
+    // A share at a fluence rests on the shares at all S/Ns, so those that were tried must span the change.
+    if (population.radiometer && !std::isnan(completeness.snr_50.value)) {
+        const inject::FluenceCompleteness shares(completeness);
+        completeness.fluence_50 = shares.fluence_at(0.5);
+        if (!std::isnan(completeness.snr_90.value)) completeness.fluence_90 = shares.fluence_at(0.9);
+    }
     results.commit(completeness, settings);
     return completeness;
 }

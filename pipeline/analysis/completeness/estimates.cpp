@@ -43,7 +43,7 @@ std::vector<double> best_under(double cap, std::span<const Trials> groups) {
 
 }  // namespace
 
-void Score::add(const Injection& injection) {
+void Tally::add(const Injection& injection) {
     injected += injection.fate != Injection::Fate::confused;
     if (injection.fate != Injection::Fate::found) return;
     const double ratio = injection.candidate.snr / injection.pulse.snr;
@@ -52,7 +52,7 @@ void Score::add(const Injection& injection) {
     squared_ratios += ratio * ratio;
 }
 
-Estimate Score::share_found() const {
+Estimate Tally::share_found() const {
     if (injected == 0) return {unknown, unknown, unknown};
     const auto n = static_cast<double>(injected), k = static_cast<double>(found);
     constexpr double z2 = sigmas_95 * sigmas_95;
@@ -61,7 +61,7 @@ Estimate Score::share_found() const {
     return {k / n, found == 0 ? 0 : centre - reach, found == injected ? 1 : centre + reach};
 }
 
-Estimate Score::recovered() const {
+Estimate Tally::recovered() const {
     const auto n = static_cast<double>(found);
     if (found < 2) return {found == 1 ? ratios : unknown, unknown, unknown};
     const double mean = ratios / n;

@@ -8,7 +8,7 @@
 namespace hd::inject {
 
 /// What became of some pulses. Those that were confused are in none of these figures.
-struct Score {
+struct Tally {
     std::int64_t injected = 0, found = 0;
     double ratios = 0, squared_ratios = 0;  ///< sums of measured over injected S/N, of those found
 
@@ -21,8 +21,8 @@ struct Score {
 struct Bin {
     Range range;
     double centre = 0;
-    Score all;
-    Score measured;  ///< those whose S/N recovered is reported: all in a bin of S/N, and elsewhere the bright ones
+    Tally all;
+    Tally measured;  ///< those whose S/N recovered is reported: all in a bin of S/N, and elsewhere the bright ones
 };
 
 /// Whether a pulse is so far above the threshold that being found says nothing of its noise.

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "pipeline/analysis/completeness/estimates.hpp"
+#include "pipeline/analysis/completeness/fluence.hpp"
 #include "pipeline/results/plot/axes.hpp"
 
 namespace hd::inject {
@@ -40,13 +41,13 @@ void draw_estimate(Axes& axes, double x, const Estimate& y) {
     axes.points(std::array{Point{x, y.value}}, 1.8, main_colour);
 }
 
-void mark_90(Axes& axes, const plot::Axis& x, const Estimate& snr) {
+void mark_90(Axes& axes, const plot::Axis& x, const Estimate& at, std::string_view value, std::string_view limits) {
     draw_level(axes, x, 0.9);
-    if (std::isnan(snr.value)) return;
-    axes.shade({snr.low, -1}, {snr.high, 2}, accent, 0.15);
-    axes.line(std::array{Point{snr.value, -1}, Point{snr.value, 2}}, {.colour = accent});
-    axes.note({0.97, 0.16}, fmt::format("90 % at S/N {:.1f}", snr.value), {.across = 1, .colour = accent});
-    axes.note({0.97, 0.06}, fmt::format("({:.1f} to {:.1f})", snr.low, snr.high), {.across = 1, .colour = accent});
+    if (std::isnan(at.value + at.high)) return;
+    axes.shade({at.low, -1}, {at.high, 2}, accent, 0.15);
+    axes.line(std::array{Point{at.value, -1}, Point{at.value, 2}}, {.colour = accent});
+    axes.note({0.97, 0.16}, "90 % at " + fmt::format(fmt::runtime(value), at.value), {.across = 1, .colour = accent});
+    axes.note({0.97, 0.06}, fmt::format(fmt::runtime(limits), at.low, at.high), {.across = 1, .colour = accent});
 }
 
 void draw_row(plot::Figure& figure, int row, const Property& property, const Completeness& completeness,
@@ -56,7 +57,7 @@ void draw_row(plot::Figure& figure, int row, const Property& property, const Com
     const std::vector<Bin> bins = bins_of(property, completeness, threshold);
 
     Axes share(figure, box_at(row, 0), x, {.low = -0.04, .high = 1.04, .label = "Share found"});
-    if (by_snr) mark_90(share, x, completeness.snr_90);
+    if (by_snr) mark_90(share, x, completeness.snr_90, "S/N {:.1f}", "({:.1f} to {:.1f})");
     for (const Bin& bin : bins) draw_estimate(share, bin.centre, bin.all.share_found());
     share.finish(by_snr ? fmt::format("{} pulses; 95 % intervals", completeness.injections.size()) : "At any S/N");
 
@@ -74,15 +75,29 @@ void draw_row(plot::Figure& figure, int row, const Property& property, const Com
     recovered.finish(by_snr ? "Those found" : fmt::format("Those found, from S/N {:g} up", 2 * threshold));
 }
 
+void draw_fluences(plot::Figure& figure, int row, std::span<const FluenceShare> curve, const Estimate& fluence_90) {
+    const plot::Axis x{.low = curve.front().fluence_jy_ms,
+                       .high = curve.back().fluence_jy_ms,
+                       .label = "Fluence (Jy ms)",
+                       .log = true};
+    Axes share(figure, box_at(row, 0), x, {.low = -0.04, .high = 1.04, .label = "Share found"});
+    mark_90(share, x, fluence_90, "{:.3g} Jy ms", "({:.3g} to {:.3g})");
+    for (const FluenceShare& point : curve) draw_estimate(share, point.fluence_jy_ms, point.share);
+    share.finish("Of all the shapes tried");
+}
+
 }  // namespace
 
-void draw_picture(const Completeness& completeness, double threshold, const std::filesystem::path& path) {
+void draw_picture(const Completeness& completeness, std::span<const FluenceShare> curve, double threshold,
+                  const std::filesystem::path& path) {
     std::vector<Property> shown;
     std::ranges::copy_if(properties, std::back_inserter(shown),
                          [&](const Property& property) { return property.varies_in(completeness.population); });
     if (shown.empty()) shown.push_back(properties.front());
-    plot::Figure figure(path, 2 * column_width, static_cast<double>(shown.size()) * row_height);
+    plot::Figure figure(path, 2 * column_width,
+                        static_cast<double>(shown.size() + (curve.empty() ? 0 : 1)) * row_height);
     for (int row = 0; row < std::ssize(shown); ++row) draw_row(figure, row, shown[row], completeness, threshold);
+    if (!curve.empty()) draw_fluences(figure, static_cast<int>(shown.size()), curve, completeness.fluence_90);
     figure.save();
 }
 

@@ -28,7 +28,7 @@ double Property::at(Range over, double share) const {
                                 : std::lerp(over.low, over.high, share);
 }
 
-Field::Field(const Header& header, const Settings& settings)
+SearchedData::SearchedData(const Header& header, const Settings& settings)
     : bottom_mhz(std::ranges::min(header.freq_mhz)),
       top_mhz(std::ranges::max(header.freq_mhz)),
       channel_mhz(header.channel_mhz),
@@ -40,24 +40,24 @@ Field::Field(const Header& header, const Settings& settings)
                                  header.seconds()));
 }
 
-Range Field::band(const Pulse& pulse) const {
+Range SearchedData::band(const Pulse& pulse) const {
     if (pulse.band_fwhm_mhz == 0) return {bottom_mhz, top_mhz};
     const double centre = std::clamp(pulse.band_centre_mhz, bottom_mhz, top_mhz);
     return {std::max(centre - pulse.band_fwhm_mhz, bottom_mhz), std::min(centre + pulse.band_fwhm_mhz, top_mhz)};
 }
 
-double Field::width_s(const Pulse& pulse) const {
+double SearchedData::width_s(const Pulse& pulse) const {
     const Range own = band(pulse);
     const double scattering = pulse.scattering_s * std::pow(middle({bottom_mhz, top_mhz}) / middle(own), 4);
     const double drift = pulse.drift_mhz_per_s == 0 ? 0 : (own.high - own.low) / 2 / pulse.drift_mhz_per_s;
     return std::hypot(std::hypot(pulse.fwhm_s, tsamp, smear_s(pulse.dm, middle(own), channel_mhz)), scattering, drift);
 }
 
-double Field::arrival_s(const Pulse& pulse, double freq_mhz) const {
+double SearchedData::arrival_s(const Pulse& pulse, double freq_mhz) const {
     return hd::arrival_s(pulse, freq_mhz, bottom_mhz, top_mhz);
 }
 
-Range Field::passage(const Pulse& pulse) const {
+Range SearchedData::crossing(const Pulse& pulse) const {
     const Range own = band(pulse);
     const double high = arrival_s(pulse, own.high), low = arrival_s(pulse, own.low);
     return {std::min(high, low), std::max(high, low)};
@@ -85,22 +85,23 @@ void validate(const Population& population) {
     }
 }
 
-Population with_defaults(Population population, const Field& field, const Settings& settings) {
+Population with_defaults(Population population, const SearchedData& searched, const Settings& settings) {
     Population& p = population;
     if (!p.snr) p.snr = {0.6 * settings.threshold, 4 * settings.threshold};
     if (!p.dm) {
-        const double fitting = field.seconds / 2 / delay_per_dm(field.bottom_mhz, field.top_mhz);
+        const double fitting = searched.seconds / 2 / delay_per_dm(searched.bottom_mhz, searched.top_mhz);
         const double high = std::clamp(fitting, settings.dm_min, settings.dm_max);
         p.dm = {std::max(settings.dm_min, std::min(least_default_dm, high / 2)), high};
     }
     if (!p.fwhm_s)
-        p.fwhm_s = {field.tsamp,
-                    std::max(field.tsamp, settings.width_max > 0 ? std::min(0.02, settings.width_max / 2) : 0.02)};
-    if (p.band_fwhm_mhz && !p.band_centre_mhz) p.band_centre_mhz = {field.bottom_mhz, field.top_mhz};
+        p.fwhm_s = {searched.tsamp,
+                    std::max(searched.tsamp, settings.width_max > 0 ? std::min(0.02, settings.width_max / 2) : 0.02)};
+    if (p.band_fwhm_mhz && !p.band_centre_mhz) p.band_centre_mhz = {searched.bottom_mhz, searched.top_mhz};
     return population;
 }
 
-std::vector<Injection> draw(const Population& population, const Field& field, std::int64_t count, std::uint64_t seed) {
+std::vector<Injection> draw(const Population& population, const SearchedData& searched, std::int64_t count,
+                            std::uint64_t seed) {
     std::vector<Injection> drawn(count);
     for (std::int64_t i = 0; i < count; ++i) {
         Pulse& pulse = drawn[i].pulse;
@@ -110,15 +111,16 @@ std::vector<Injection> draw(const Population& population, const Field& field, st
             pulse.*property.value = property.at(property.range_in(population), uniform_noise(own_seed, index++));
         }
         // Each pulse has its own share of the times at which it lies wholly inside. One too long for that is centred.
-        const Range passage = field.passage(pulse);
-        const double room = std::max(field.seconds - (passage.high - passage.low) - 4 * field.width_s(pulse), 0.0);
+        const Range crossing = searched.crossing(pulse);
+        const double room =
+            std::max(searched.seconds - (crossing.high - crossing.low) - 4 * searched.width_s(pulse), 0.0);
         const double share = (static_cast<double>(i) + uniform_noise(own_seed, index)) / static_cast<double>(count);
-        pulse.time_s = field.start_s + field.seconds / 2 + (share - 0.5) * room - middle(passage);
+        pulse.time_s = searched.start_s + searched.seconds / 2 + (share - 0.5) * room - middle(crossing);
     }
 
-    const auto time_of = [&](const Injection& injection) { return middle(field.passage(injection.pulse)); };
+    const auto time_of = [&](const Injection& injection) { return middle(searched.crossing(injection.pulse)); };
     const auto reach_of = [&](const Injection& injection) {
-        const double automatic = std::max(1.0, widths_apart * field.width_s(injection.pulse));
+        const double automatic = std::max(1.0, widths_apart * searched.width_s(injection.pulse));
         return (population.spacing_s > 0 ? population.spacing_s : automatic) / 2;
     };
     std::ranges::stable_sort(drawn, {}, [&](const Injection& one) { return time_of(one) - reach_of(one); });

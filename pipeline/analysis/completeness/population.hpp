@@ -45,8 +45,8 @@ inline constexpr auto properties = std::to_array<Property>({
 });
 
 /// An observation's frequencies, and the stretch of it that is searched.
-struct Field {
-    Field(const Header& header, const Settings& settings);
+struct SearchedData {
+    SearchedData(const Header& header, const Settings& settings);
 
     double bottom_mhz, top_mhz, channel_mhz, tsamp;
     double start_s, seconds;
@@ -57,17 +57,18 @@ struct Field {
     [[nodiscard]] double width_s(const Pulse& pulse) const;
     [[nodiscard]] double arrival_s(const Pulse& pulse, double freq_mhz) const;
     /// When its sweep enters and leaves its band.
-    [[nodiscard]] Range passage(const Pulse& pulse) const;
+    [[nodiscard]] Range crossing(const Pulse& pulse) const;
 };
 
 /// Throws ConfigError for a population that cannot be drawn.
 void validate(const Population& population);
 
 /// `population`, with the ranges that it leaves open set to suit an observation.
-Population with_defaults(Population population, const Field& field, const Settings& settings);
+Population with_defaults(Population population, const SearchedData& searched, const Settings& settings);
 
-/// Draws `count` pulses of a complete population, spread over the field, and deals them into as few passes as their
+/// Draws `count` pulses of a complete population, spread over the data, and deals them into as few passes as their
 /// spacing allows. They come in the order of their passes.
-std::vector<Injection> draw(const Population& population, const Field& field, std::int64_t count, std::uint64_t seed);
+std::vector<Injection> draw(const Population& population, const SearchedData& searched, std::int64_t count,
+                            std::uint64_t seed);
 
 }  // namespace hd::inject

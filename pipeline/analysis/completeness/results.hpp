@@ -6,10 +6,10 @@
 namespace hd::inject {
 
 /// The folder of a measurement of completeness. Its files have names of their own, so a search's may be beside them.
-class Results {
+class ResultFiles {
 public:
     /// Claims the folder. Throws OutputError if it is not free.
-    explicit Results(const Destination& destination);
+    explicit ResultFiles(const Destination& destination);
 
     void commit(const Completeness& completeness, const Settings& settings);
 

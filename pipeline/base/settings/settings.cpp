@@ -9,6 +9,7 @@
 
 #include "hd/error.hpp"
 #include "pipeline/base/settings/words.hpp"
+#include "pipeline/base/sites/sites.hpp"
 #include "pipeline/base/text/text.hpp"
 
 namespace hd {
@@ -123,6 +124,7 @@ void validate(const Settings& settings) {
             check_number(setting, static_cast<double>(settings.**whole));
         }
     }
+    if (!settings.telescope.empty()) parse_site(settings.telescope);
     if (settings.dm_min > settings.dm_max) {
         throw ConfigError(fmt::format("dm_min = {} is above dm_max = {}. Lower the one or raise the other.",
                                       settings.dm_min, settings.dm_max));

@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 /// An observation that has accepted candidates.
 struct WithCandidates {
     const Outcome* outcome;
-    std::size_t number;  ///< among the sightings' observations
+    std::size_t number;  ///< among the linker's observations
 };
 
 /// Those that differ from the defaults and bear on the results, as name=value.
@@ -37,30 +37,32 @@ bool is_accepted(const Candidate& candidate) { return candidate.reason.empty(); 
 void merge(const Destination& destination, std::span<const Outcome> outcomes, const ResultFolder& top) {
     std::vector<fs::path> stores;
     std::vector<WithCandidates> with_candidates;
-    Sightings sightings;
+    SourceLinker linker;
     for (const Outcome& outcome : outcomes) {
         if (!outcome.error.empty()) continue;
         const fs::path& path = stores.emplace_back(destination.folder / outcome.folder / store_name);
         try {
             const Store store(path);
             const std::vector<Candidate> candidates = store.candidates();
-            sightings.add(store, candidates);
+            linker.add(store, candidates);
             if (std::ranges::any_of(candidates, is_accepted)) with_candidates.push_back({&outcome, stores.size() - 1});
         } catch (const InputError& error) {
             throw InputError(std::string(error.what()) + " Remove the folder " + path.parent_path().string() +
                              ", and the same command makes only that again.");
         }
     }
-    const auto identities = sightings.identify();
+    const auto identities = linker.identify();
     TextFile table(top.draft(candidates_name));
     table.write(candidate_columns() + ",folder,version,settings\n");
     for (const auto& [outcome, number] : with_candidates) {
         const Store store(stores[number]);
         const std::string origin = "," + path_cell(outcome->folder) + "," + std::string(version) + "," +
                                    text_cell(changed_settings(store.settings())) + "\n";
+        const Header& header = store.origin().header;
+        const Astrometry astrometry(header, store.settings());
         for (const Candidate& c : store.candidates()) {
             if (is_accepted(c))
-                table.write(candidate_row(c, store.origin().header, identity_of(identities[number], c.id)) + origin);
+                table.write(candidate_row(c, header, astrometry, identity_of(identities[number], c.id)) + origin);
         }
     }
     table.close();

@@ -323,7 +323,7 @@ std::unique_ptr<Source> open_hdf5(const File& file, const InputOptions& options)
     const auto opened = std::make_shared<const Hdf5Filterbank>(describe_hdf5(file.name()));
     const SigprocHeader& described = opened->described;
     const Header& header = described.header;
-    if (described.barycentric) warn_of_barycentring(header.file);
+    if (header.barycentric) warn_of_barycentring(header.file);
     constexpr std::int64_t sample_bytes = 128 << 10;
     const std::int64_t middle = header.samples / 16 * 8;
     const std::int64_t count =

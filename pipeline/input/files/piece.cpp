@@ -19,10 +19,10 @@ double slack_between(const Piece& a, const Piece& b) {
 }  // namespace
 
 Piece::Piece(const Header& header, const Packing& packing)
-    : setup(fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} {}", header.format, header.source_name, header.telescope,
-                        header.beam, header.tsamp, header.removed_dm, header.coherent_dm, packing.bits,
-                        static_cast<int>(packing.kind), packing.big_endian, packing.products, packing.summed,
-                        packing.row_samples)),
+    : setup(fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} {} {}", header.format, header.source_name,
+                        header.telescope, header.beam, header.tsamp, header.removed_dm, header.coherent_dm,
+                        header.barycentric, packing.bits, static_cast<int>(packing.kind), packing.big_endian,
+                        packing.products, packing.summed, packing.row_samples)),
       pointing(fmt::format("{} {}", header.ra_deg.value_or(0), header.dec_deg.value_or(0))),
       band(std::hash<std::string_view>{}(
           {reinterpret_cast<const char*>(header.freq_mhz.data()), header.freq_mhz.size() * sizeof(double)})),

@@ -77,6 +77,7 @@ Header describe_series(const File& file, const InfFile& inf) {
     header.ra_deg = right_ascension_deg(inf.text("J2000 Right Ascension"));
     header.dec_deg = declination_deg(inf.text("J2000 Declination"));
     header.start = inf.required("Epoch of observation", parse_mjd);
+    header.barycentric = inf.text("Barycentered") == "1";
     header.tsamp = inf.number("Width of each time series bin");
     header.removed_dm = stated_dm(file.name(), inf.number("Dispersion measure"));
     header.channel_mhz = std::abs(inf.number("Channel bandwidth"));
@@ -101,7 +102,7 @@ Piece presto_piece(const File& file) {
 std::unique_ptr<Source> open_presto_series(File file) {
     const InfFile inf((File(inf_beside(file.name()))));
     Header header = describe_series(file, inf);
-    if (inf.text("Barycentered") == "1") warn_of_barycentring(file.name());
+    if (header.barycentric) warn_of_barycentring(file.name());
     const std::int64_t held = file.size() / 4;
     if (const double stated = inf.number("Number of bins"); stated != static_cast<double>(held))
         spdlog::warn("{}: it holds {} samples, but its .inf says {}.", file.name(), held, stated);

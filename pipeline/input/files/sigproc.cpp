@@ -238,7 +238,7 @@ SigprocHeader interpret_sigproc(std::string_view name, const SigprocFields& fiel
     if (series && header.channel_mhz == 0) header.channel_mhz = 1e-6;
     check_axes(header);
 
-    parsed.barycentric = fields.integer("barycentric", 0) == 1;
+    header.barycentric = fields.integer("barycentric", 0) == 1;
     header.removed_dm = stated_dm(name, fields.find("refdm"));
     return parsed;
 }
@@ -247,7 +247,7 @@ bool is_sigproc(std::string_view bytes) { return bytes.size() > 4 && bytes.subst
 
 std::optional<SigprocHeader> parse_sigproc(std::string_view name, std::string_view bytes) {
     auto parsed = read_sigproc(name, bytes);
-    if (parsed && parsed->barycentric) warn_of_barycentring(name);
+    if (parsed && parsed->header.barycentric) warn_of_barycentring(name);
     return parsed;
 }
 
@@ -284,6 +284,7 @@ std::string format_sigproc(const Header& header, const Packing& packing) {
     field("ibeam", header.beam);
     field("tstart", mjd_of(header.start));
     field("tsamp", header.tsamp);
+    if (header.barycentric) field("barycentric", 1);
     if (header.removed_dm != 0) field("refdm", header.removed_dm);
     field("nbits", packing.bits);
     field("nifs", packing.products);
@@ -305,7 +306,7 @@ std::string format_sigproc(const Header& header, const Packing& packing) {
 
 std::unique_ptr<Source> open_sigproc(File file, const InputOptions& options) {
     SigprocHeader parsed = read_sigproc(file);
-    if (parsed.barycentric) warn_of_barycentring(file.name());
+    if (parsed.header.barycentric) warn_of_barycentring(file.name());
     parsed.header.samples = whole_spectra(parsed.header, parsed.packing, file.size() - parsed.size);
     const auto spectra = sample_spectra(file, parsed.size, file.size(), parsed.header, parsed.packing);
     const Packing packing = settle_packing(parsed.header, parsed.packing, parsed.doubts, spectra, options);

@@ -19,7 +19,6 @@ struct SigprocHeader {
     Packing packing;  ///< before settle_packing
     Doubts doubts;
     std::int64_t size = 0;  ///< bytes; the data follow at once
-    bool barycentric = false;
 };
 
 /// A header's keys and values.

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "pipeline/results/sources/sky.hpp"
+#include "pipeline/results/astrometry/sky.hpp"
 
 namespace hd::beams {
 

@@ -43,10 +43,10 @@ void set_aside(const fs::path& path, const Error& error) {
 }
 
 void add_rows(std::span<const Candidate> candidates, const Header& header, const KnownSources& known,
-              std::vector<std::string>& rows) {
+              const Astrometry& astrometry, std::vector<std::string>& rows) {
     for (const Candidate& candidate : candidates) {
         if (candidate.reason.empty())
-            rows.push_back(candidate_row(candidate, header, {.known = known.name(candidate)}));
+            rows.push_back(candidate_row(candidate, header, astrometry, {.known = known.name(candidate)}));
     }
 }
 
@@ -129,7 +129,8 @@ bool IngestFolder::salvage(const Draft& draft, Unentered* missing) const {
             if (missing == nullptr) return true;
             const Header& header = store.origin().header;
             const std::vector<Candidate> candidates = store.candidates();
-            add_rows(candidates, header, KnownSources(header, store.settings()), missing->rows);
+            add_rows(candidates, header, KnownSources(header, store.settings()), Astrometry(header, store.settings()),
+                     missing->rows);
             missing->entries.emplace_back(
                 Observation{draft.source, draft.fingerprint, header},
                 entry_of(store, summary, candidates.empty() ? 0 : candidates.back().id, draft.folder));
@@ -172,7 +173,7 @@ IngestFolder::Open IngestFolder::open(const RunUpdate& first) const {
     Origin origin{.header = observation.header, .files = {}, .searched = settings_, .extent = first.extent};
     origin.header.samples = first.extent.first_sample + first.extent.samples;
     return {draft, first.observation, std::make_unique<Store>(path_of(draft), std::move(origin)),
-            KnownSources(observation.header, settings_)};
+            KnownSources(observation.header, settings_), Astrometry(observation.header, settings_)};
 }
 
 void IngestFolder::commit(Open& part) {
@@ -191,7 +192,7 @@ void IngestFolder::write(RunUpdate& update) {
     part.changed = true;
     const std::vector<Candidate>& candidates = update.records.candidates;
     if (!candidates.empty()) part.last_id = candidates.back().id;
-    add_rows(candidates, part.observation->header, part.known, part.uncommitted);
+    add_rows(candidates, part.observation->header, part.known, part.astrometry, part.uncommitted);
     if (!update.last) return;
     commit(part);
     tables_->enter(*part.observation, entry_of(*part.store, part.summary, part.last_id, part.draft.folder));

@@ -8,6 +8,7 @@
 
 #include "pipeline/live/ingest/ingest_tables.hpp"
 #include "pipeline/live/ingest/job_thread.hpp"
+#include "pipeline/results/astrometry/astrometry.hpp"
 #include "pipeline/results/sources/catalogue.hpp"
 #include "pipeline/results/store/store.hpp"
 #include "pipeline/results/tables/folder_lock.hpp"
@@ -68,6 +69,7 @@ private:
         std::shared_ptr<const Observation> observation;
         std::unique_ptr<Store> store;
         KnownSources known;
+        Astrometry astrometry;
         Summary summary{};
         std::int64_t last_id = 0;
         std::vector<std::string> uncommitted{};  ///< rows of candidates

@@ -39,6 +39,22 @@ off_t whole_lines(int file) {
     return size;
 }
 
+/// Gives a table of release 0.1 the columns that have since been added at the end, and leaves them empty.
+fs::path with_added_columns(fs::path path) {
+    const std::string columns = candidate_columns();
+    std::ifstream in(path);
+    std::string line;
+    if (!std::getline(in, line) || !line.ends_with(",repeater") || !columns.starts_with(line + ",")) return path;
+    const std::string added(std::ranges::count(columns.substr(line.size()), ','), ',');
+    const fs::path draft = path.string() + ".widened";
+    TextFile out(draft);
+    out.write(columns + "\n");
+    while (std::getline(in, line) && !in.eof()) out.write(line + added + "\n");
+    out.close();
+    if (::rename(draft.c_str(), path.c_str()) != 0) cannot_write(path);
+    return path;
+}
+
 }  // namespace
 
 GrowingTable::GrowingTable(fs::path path, const std::string& columns)
@@ -81,7 +97,8 @@ void GrowingTable::each_row(const std::function<void(std::string_view, std::int6
 }
 
 IngestTables::IngestTables(const fs::path& folder, std::set<std::string>& folders)
-    : ledger_(folder / ledger_name, ledger_columns), candidates_(folder / candidates_name, candidate_columns()) {
+    : ledger_(folder / ledger_name, ledger_columns),
+      candidates_(with_added_columns(folder / candidates_name), candidate_columns()) {
     ledger_.each_row([&](std::string_view row, std::int64_t line) {
         std::vector<std::string_view> cells;
         for (const auto cell : std::views::split(row, ',')) cells.emplace_back(cell.begin(), cell.end());
@@ -155,7 +172,12 @@ void IngestTables::enter(const Observation& observation, const LedgerRow& entry)
 void IngestTables::list(std::span<const std::string> rows, bool unless_listed) {
     std::set<std::string_view> missing(rows.begin(), rows.end());
     if (unless_listed && !rows.empty()) {
-        candidates_.each_row([&](std::string_view row, std::int64_t) { missing.erase(row); });
+        candidates_.each_row([&](std::string_view row, std::int64_t) {
+            const std::string_view filled =
+                row.substr(0, row.find_last_not_of(',') + 1);  // columns may have been added
+            if (const auto same = missing.lower_bound(filled); same != missing.end() && same->starts_with(filled))
+                missing.erase(same);
+        });
     }
     std::string lines;
     for (const std::string& row : rows) {

@@ -9,7 +9,7 @@
 #include "pipeline/live/triggers/delivery_queue.hpp"
 #include "pipeline/live/triggers/json.hpp"
 #include "pipeline/results/export/voevent.hpp"
-#include "pipeline/results/sources/sky.hpp"
+#include "pipeline/results/sources/dm_match.hpp"
 
 namespace hd {
 namespace {

@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "hd/settings.hpp"
-#include "pipeline/results/sources/sky.hpp"
+#include "pipeline/results/astrometry/sky.hpp"
 #include "pipeline/results/tables/tables.hpp"
 
 namespace hd {

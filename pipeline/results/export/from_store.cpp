@@ -63,7 +63,7 @@ std::string presto_info(const ExportJob& job, const std::string& base, const std
     line("J2000 Declination     (dd:mm:ss.ssss)", sexagesimal(header.dec_deg.value_or(0)));
     line("Data observed by", "Unknown");
     line("Epoch of observation (MJD)", long_mjd(header.start));
-    line("Barycentered?           (1 yes, 0 no)", 0);
+    line("Barycentered?           (1 yes, 0 no)", static_cast<int>(header.barycentric));
     line("Number of bins in the time series", presto_length(job));
     line("Width of each time series bin (sec)", header.tsamp);
     line("Any breaks in the data? (1 yes, 0 no)", 0);

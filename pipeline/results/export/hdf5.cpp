@@ -15,7 +15,7 @@
 #include "kernels/images.hpp"
 #include "pipeline/base/io/text_file.hpp"
 #include "pipeline/input/files/hdf5_filterbank.hpp"
-#include "pipeline/results/sources/sky.hpp"
+#include "pipeline/results/astrometry/galaxy.hpp"
 #endif
 
 namespace hd {
@@ -97,12 +97,12 @@ void add_attributes(HighFive::File& file, const Candidate& candidate, const Sour
     file.createAttribute("poln_order",
                          std::string(packing.summed == 2 ? powers : (packing.products > 2 ? "IQUV" : "I")));
 
-    const auto [gl, gb] = header.ra_deg && header.dec_deg ? galactic(*header.ra_deg, *header.dec_deg)
-                                                          : std::pair<double, double>(NAN, NAN);
+    const Galactic place =
+        header.ra_deg && header.dec_deg ? galactic_of(*header.ra_deg, *header.dec_deg) : Galactic{NAN, NAN, NAN};
     real("ra_deg", header.ra_deg.value_or(NAN));
     real("dec_deg", header.dec_deg.value_or(NAN));
-    real("gl", gl);
-    real("gb", gb);
+    real("gl", place.longitude_deg);
+    real("gb", place.latitude_deg);
 
     std::vector<HighFive::details::Boolean> mask;
     for (const int channel : descending_channels(header)) {

@@ -13,7 +13,8 @@
 #include "hd/version.hpp"
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/base/time/utc.hpp"
-#include "pipeline/results/sources/sky.hpp"
+#include "pipeline/results/astrometry/galaxy.hpp"
+#include "pipeline/results/astrometry/sky.hpp"
 #include "pipeline/results/tables/tables.hpp"
 
 namespace hd {
@@ -154,9 +155,9 @@ void add_event(Node group, const Candidate& candidate, const Header& header, con
     add_number(group, "snr", candidate.snr, "", "stat.snr");
     add_number(group, "flux", flux(candidate, options), "Jy", "phot.flux");
     if (!pointing_of(header)) return;
-    const auto [longitude, latitude] = galactic(*header.ra_deg, *header.dec_deg);
-    add_number(group, "gl", longitude, "deg", "pos.galactic.lon");
-    add_number(group, "gb", latitude, "deg", "pos.galactic.lat");
+    const Galactic place = galactic_of(*header.ra_deg, *header.dec_deg);
+    add_number(group, "gl", place.longitude_deg, "deg", "pos.galactic.lon");
+    add_number(group, "gb", place.latitude_deg, "deg", "pos.galactic.lat");
 }
 
 void add_search(Node group, const Candidate& candidate, const Header& header) {

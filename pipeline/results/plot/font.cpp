@@ -1,6 +1,6 @@
 #include "pipeline/results/plot/font.hpp"
 
-#include "pipeline/results/report/embed.hpp"
+#include "pipeline/base/io/embed.hpp"
 
 #ifdef HODR_FONT
 namespace hd::plot {

@@ -1,6 +1,6 @@
 #include "pipeline/results/report/assets.hpp"
 
-#include "pipeline/results/report/embed.hpp"
+#include "pipeline/base/io/embed.hpp"
 
 namespace hd::report::assets {
 

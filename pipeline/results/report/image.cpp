@@ -1,6 +1,7 @@
 #include "pipeline/results/report/image.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace hd::report {
 
@@ -15,7 +16,7 @@ void Image::add_row(double bottom, double top, std::span<const float> values, do
     const float scale = (top_level - 1) / (high - low);
     std::ranges::transform(values, levels.end() - columns, [scale, zero = low](float value) {
         const float level = (value - zero) * scale + 1.5F;
-        return static_cast<std::uint8_t>(level > 1 ? std::min<float>(level, top_level) : 1);
+        return static_cast<std::uint8_t>(std::isnan(value) ? 0 : level > 1 ? std::min<float>(level, top_level) : 1);
     });
 }
 

@@ -20,6 +20,7 @@ struct Image {
 
     /// Puts a row on top. The first has `bottom` for its lower edge, and the others stand on the row below, unless
     /// the gap is more than `least_gap` and is left blank. `values` has one for each column, or none for a blank.
+    /// NaN is blank too.
     void add_row(double bottom, double top, std::span<const float> values, double least_gap = 1e30);
 };
 

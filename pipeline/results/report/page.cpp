@@ -14,9 +14,9 @@
 #include "hd/report.hpp"
 #include "hd/version.hpp"
 #include "pipeline/results/report/assets.hpp"
-#include "pipeline/results/report/conditions.hpp"
+#include "pipeline/results/report/band_images.hpp"
+#include "pipeline/results/report/candidate_images.hpp"
 #include "pipeline/results/report/palette.hpp"
-#include "pipeline/results/report/portrait.hpp"
 #include "pipeline/results/tables/tables.hpp"
 #include "pipeline/results/tables/threads.hpp"
 
@@ -25,10 +25,10 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// With Digest::usual_rows, these keep a page under 50 MB.
-constexpr std::size_t most_portraits = 1000;
-constexpr std::size_t least_rejected_portraits = 200;
-constexpr std::size_t most_conditions = 64;
+/// With ShownRuns::usual_rows, these keep a page under 50 MB.
+constexpr std::size_t most_pictured = 1000;
+constexpr std::size_t least_rejected_pictured = 200;
+constexpr std::size_t most_band_images = 64;
 
 /// JSON that cannot end its script element, whatever bytes a file's name or header has.
 std::string inert(const Json& json) {
@@ -83,12 +83,16 @@ std::string to_json(const Image& image) {
 Json to_json(const Observation& observation) {
     const Header& header = observation.header;
     const Summary& summary = observation.summary;
+    const Galactic galactic = observation.astrometry.galactic().value_or(Galactic{NAN, NAN, NAN});
     return {{"file", header.file},
             {"file_cell", path_cell(header.file)},
             {"source_name", header.source_name},
             {"telescope", header.telescope},
             {"ra_deg", header.ra_deg.value_or(NAN)},
             {"dec_deg", header.dec_deg.value_or(NAN)},
+            {"gl_deg", galactic.longitude_deg},
+            {"gb_deg", galactic.latitude_deg},
+            {"dm_galaxy", galactic.dm},
             {"beam", header.beam},
             {"start_mjd", format_mjd(header.start)},
             {"tsamp", header.tsamp},
@@ -106,15 +110,15 @@ Json to_json(const Observation& observation) {
             {"rejected", summary.rejected}};
 }
 
-void write_run(TextFile& out, const Digest& digest) {
+void write_run(TextFile& out, const ShownRuns& runs) {
     const Json colours = {{"ink", ink},     {"muted", muted},           {"blank", blank},
                           {"shade", shade}, {"brightness", brightness}, {"categories", categories}};
     std::string observations;
-    for (const Observation& observation : digest.observations) observations += inert(to_json(observation)) + ",";
-    const Limits limits = digest.limits();
+    for (const Observation& observation : runs.observations) observations += inert(to_json(observation)) + ",";
+    const Limits limits = runs.limits();
     const Json run = {{"version", version},
                       {"colours", colours},
-                      {"main_families", digest.main_families()},
+                      {"main_families", runs.main_families()},
                       {"times", {limits.first_s, limits.end_s}},
                       {"dms", {limits.dm_low, limits.dm_high}},
                       {"log_dm", limits.log_dm}};
@@ -123,11 +127,11 @@ void write_run(TextFile& out, const Digest& digest) {
 }
 
 /// An array for each column.
-void write_rows(TextFile& out, const Digest& digest) {
+void write_rows(TextFile& out, const ShownRuns& runs) {
     std::vector<std::string> columns;
     const auto add = [&](std::string_view name, int decimals, const auto& value) {
         std::string items;
-        for (const Row& row : digest.rows) append(items, static_cast<double>(value(row)), decimals);
+        for (const Row& row : runs.rows) append(items, static_cast<double>(value(row)), decimals);
         columns.push_back(fmt::format(R"("{}":{})", name, as_array(std::move(items))));
     };
     const auto add_field = [&](std::string_view name, int decimals, auto Candidate::* field) {
@@ -135,7 +139,7 @@ void write_rows(TextFile& out, const Digest& digest) {
     };
     const auto add_text = [&](std::string_view name, const auto& value) {
         Json items = Json::array();
-        for (const Row& row : digest.rows) items.push_back(value(row));
+        for (const Row& row : runs.rows) items.push_back(value(row));
         columns.push_back(fmt::format(R"("{}":{})", name, inert(items)));
     };
     add_field("id", 0, &Candidate::id);
@@ -153,51 +157,54 @@ void write_rows(TextFile& out, const Digest& digest) {
             [&](const Row& row) { return row.candidate.event > 0 ? row.candidate.features.*field.value : NAN; });
     }
     add("observation", 0, [](const Row& row) { return row.observation; });
-    add("family", 0, [](const Row& row) { return row.kinship.family; });
-    add("map_x", 2, [](const Row& row) { return row.kinship.map_x; });
-    add("map_y", 2, [](const Row& row) { return row.kinship.map_y; });
+    add("family", 0, [](const Row& row) { return row.member.family; });
+    add("map_x", 2, [](const Row& row) { return row.member.map_x; });
+    add("map_y", 2, [](const Row& row) { return row.member.map_y; });
     add_text("reason", [](const Row& row) { return row.candidate.reason; });
-    add_text("source", [](const Row& row) { return row.source(); });
+    add_text("source", [](const Row& row) { return row.identity.source(); });
     add_text("mjd", [&](const Row& row) {
-        return format_mjd(digest.observations[row.observation].header.start, row.candidate.time_s);
+        return format_mjd(runs.observations[row.observation].header.start, row.candidate.time_s);
+    });
+    add_text("mjd_bary", [&](const Row& row) {
+        return mjd_cell(
+            runs.observations[row.observation].astrometry.barycentric(row.candidate.time_s, row.candidate.dm));
     });
     write_block(out, "rows", fmt::format("{{{}}}", fmt::join(columns, ",")));
 }
 
-void write_portraits(TextFile& out, const Digest& digest) {
-    std::vector<std::size_t> rejected = digest.best(false, most_portraits);
-    std::vector<std::size_t> rows =
-        digest.best(true, most_portraits - std::min(rejected.size(), least_rejected_portraits));
-    rejected.resize(std::min(rejected.size(), most_portraits - rows.size()));
+void write_candidate_images(TextFile& out, const ShownRuns& runs) {
+    std::vector<std::size_t> rejected = runs.best(false, most_pictured);
+    std::vector<std::size_t> rows = runs.best(true, most_pictured - std::min(rejected.size(), least_rejected_pictured));
+    rejected.resize(std::min(rejected.size(), most_pictured - rows.size()));
     rows.insert(rows.end(), rejected.begin(), rejected.end());
-    const std::vector<Portrait> portraits = portray(digest, rows);
+    const std::vector<CandidateImages> all_images = candidate_images(runs, rows);
     std::vector<std::string> blocks(rows.size());
     tbb::parallel_for(std::size_t{0}, rows.size(), [&](std::size_t i) {
-        const Portrait& portrait = portraits[i];
-        if (portrait.spectrum.levels.empty()) return;
-        blocks[i] = fmt::format(R"({{"spectrum":{},"profile":{},"dm_time":{}}})", to_json(portrait.spectrum),
-                                to_json(portrait.profile, 2), to_json(portrait.dm_time));
+        const CandidateImages& images = all_images[i];
+        if (images.spectrum.levels.empty()) return;
+        blocks[i] = fmt::format(R"({{"spectrum":{},"profile":{},"dm_time":{}}})", to_json(images.spectrum),
+                                to_json(images.profile, 2), to_json(images.dm_time));
     });
     for (std::size_t i = 0; i < rows.size(); ++i) {
-        if (!blocks[i].empty()) write_block(out, fmt::format("portrait-{}", rows[i]), blocks[i]);
+        if (!blocks[i].empty()) write_block(out, fmt::format("images-{}", rows[i]), blocks[i]);
     }
 }
 
 /// Of the observations with the best candidates, and then of the first.
-void write_conditions(TextFile& out, const Digest& digest) {
+void write_band_images(TextFile& out, const ShownRuns& runs) {
     std::set<std::size_t> chosen;
-    for (std::size_t i = 0; i < digest.rows.size() && chosen.size() < most_conditions; ++i)
-        chosen.insert(digest.rows[i].observation);
-    for (std::size_t i = 0; i < digest.observations.size() && chosen.size() < most_conditions; ++i) chosen.insert(i);
+    for (std::size_t i = 0; i < runs.rows.size() && chosen.size() < most_band_images; ++i)
+        chosen.insert(runs.rows[i].observation);
+    for (std::size_t i = 0; i < runs.observations.size() && chosen.size() < most_band_images; ++i) chosen.insert(i);
     for (const std::size_t index : chosen) {
-        const Conditions conditions(digest.observations[index]);
-        write_block(out, fmt::format("conditions-{}", index),
-                    fmt::format(R"({{"mask":{},"freq_mhz":{},"level":{}}})", to_json(conditions.mask),
-                                to_json(conditions.freq_mhz, 4), Json(conditions.level).dump()));
+        const BandImages band_images(runs.observations[index]);
+        write_block(out, fmt::format("band-{}", index),
+                    fmt::format(R"({{"mask":{},"freq_mhz":{},"level":{}}})", to_json(band_images.mask),
+                                to_json(band_images.freq_mhz, 4), Json(band_images.level).dump()));
     }
 }
 
-void write_page(const Digest& digest, TextFile& out) {
+void write_page(const ShownRuns& runs, TextFile& out) {
     std::string_view markup = assets::markup();
     const auto copy_until = [&](std::string_view mark) {
         const std::size_t place = markup.find(mark);
@@ -207,10 +214,10 @@ void write_page(const Digest& digest, TextFile& out) {
     copy_until("/* style */");
     out.write(assets::style());
     copy_until("<!-- data -->");
-    write_run(out, digest);
-    write_rows(out, digest);
-    write_portraits(out, digest);
-    write_conditions(out, digest);
+    write_run(out, runs);
+    write_rows(out, runs);
+    write_candidate_images(out, runs);
+    write_band_images(out, runs);
     copy_until("/* plotly */");
     out.write(assets::plotly());
     copy_until("/* scripts */");
@@ -225,8 +232,8 @@ void write_page(const Digest& digest, TextFile& out) {
 }  // namespace hd::report
 
 void hd::write_report(std::span<const std::filesystem::path> stores, const std::filesystem::path& page) {
-    const report::Digest digest(stores);
+    const report::ShownRuns runs(stores);
     TextFile out(page);
-    within_threads(digest.first_settings, [&] { report::write_page(digest, out); });
+    within_threads(runs.first_settings, [&] { report::write_page(runs, out); });
     out.close();
 }

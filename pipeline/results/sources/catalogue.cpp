@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "pipeline/results/sources/dm_match.hpp"
 #include "pipeline/results/store/store.hpp"
 
 namespace hd {
@@ -23,7 +24,7 @@ std::shared_ptr<const std::vector<KnownSource>> load_catalogue(std::span<const s
     return kept;
 }
 
-KnownSources::KnownSources(const Header& header, const Settings& settings) {
+KnownSources::KnownSources(const Header& header, const Settings& settings) : span_mhz_(span_mhz(header)) {
     if (settings.catalogue.empty()) return;
     const auto catalogue = load_catalogue(settings.catalogue);
     const std::optional<Direction> pointing = pointing_of(header);
@@ -42,7 +43,7 @@ std::string KnownSources::name(const Candidate& candidate) const {
     const Nearby* best = nullptr;
     double least = HUGE_VAL;
     for (const Nearby& source : nearby_) {
-        const double dm_offset = std::abs(candidate.dm - source.dm) / dm_tolerance(source.dm, candidate.dm_error);
+        const double dm_offset = dm_mismatch(candidate, source.dm, span_mhz_);
         const double distance = std::hypot(dm_offset, source.offset);
         if (dm_offset <= 1 && distance < least) {
             best = &source;

@@ -8,7 +8,7 @@
 
 #include "hd/candidate.hpp"
 #include "hd/settings.hpp"
-#include "pipeline/results/sources/sky.hpp"
+#include "pipeline/results/astrometry/sky.hpp"
 
 namespace hd {
 
@@ -39,6 +39,7 @@ private:
         double dm;
         double offset;  ///< from the pointing, as a share of its radius
     };
+    double span_mhz_;
     std::vector<Nearby> nearby_;
 };
 

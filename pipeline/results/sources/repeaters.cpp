@@ -9,6 +9,8 @@
 #include <numeric>
 #include <set>
 
+#include "pipeline/results/sources/dm_match.hpp"
+
 namespace hd {
 namespace {
 
@@ -26,9 +28,9 @@ constexpr double most_by_chance = 0.1;
 constexpr double most_by_chance_in_crowd = 0.01;
 
 /// Tells which places are within a radius of each other.
-class Sky {
+class SkyGrid {
 public:
-    Sky(std::span<const Place> places, double radius_deg) : places_(places), radius_deg_(radius_deg) {}
+    SkyGrid(std::span<const Place> places, double radius_deg) : places_(places), radius_deg_(radius_deg) {}
 
     /// A cube of the space around the unit sphere.
     using Cell = std::array<std::int64_t, 3>;
@@ -63,17 +65,17 @@ private:
 };
 
 /// Bursts by position and DM.
-class Chart {
+class DetectionIndex {
 public:
-    Chart(const Sky& sky, std::span<const Burst> bursts) : sky_(sky), bursts_(bursts) {}
+    DetectionIndex(const SkyGrid& sky, std::span<const Detection> bursts) : sky_(sky), bursts_(bursts) {}
 
     void add(std::size_t i) { cell_of(i).emplace(bursts_[i].dm, i); }
     void remove(std::size_t i) { cell_of(i).erase({bursts_[i].dm, i}); }
 
     /// Those near the place of `centre`, and within `reach` of its DM.
-    [[nodiscard]] Members around(const Burst& centre, double reach) const {
+    [[nodiscard]] Members around(const Detection& centre, double reach) const {
         Members near;
-        for (const Sky::Cell& cell : sky_.cells_around(centre.place)) {
+        for (const SkyGrid::Cell& cell : sky_.cells_around(centre.place)) {
             const auto found = cells_.find(cell);
             if (found == cells_.end()) continue;
             auto next = found->second.lower_bound({centre.dm - reach, 0});
@@ -89,28 +91,33 @@ private:
 
     ByDm& cell_of(std::size_t i) { return cells_[sky_.cells_around(bursts_[i].place).front()]; }
 
-    const Sky& sky_;
-    std::span<const Burst> bursts_;
-    std::map<Sky::Cell, ByDm> cells_;
+    const SkyGrid& sky_;
+    std::span<const Detection> bursts_;
+    std::map<SkyGrid::Cell, ByDm> cells_;
 };
+
+bool agree_in_dm(const Detection& one, const Detection& other) {
+    const double drift = (one.dm > other.dm ? one : other).dm_drift;
+    return std::abs(one.dm - other.dm) <= dm_tolerance(one.dm, std::hypot(one.dm_error, other.dm_error)) + drift;
+}
 
 /// In their order, each burst joins the earlier leader that matches it best, or becomes one. Only leaders are joined,
 /// so no chain of faint events can tie two DMs or two places together. A named burst joins only its namesakes.
-std::vector<Members> gather(const Sky& sky, std::span<const Burst> bursts, const Members& order) {
+std::vector<Members> gather(const SkyGrid& sky, std::span<const Detection> bursts, const Members& order) {
     std::vector<Members> groups;
     std::map<std::size_t, std::size_t> group_of_leader, group_of_name;
-    Chart leaders(sky, bursts);
+    DetectionIndex leaders(sky, bursts);
     for (const std::size_t i : order) {
-        const Burst& own = bursts[i];
+        const Detection& own = bursts[i];
         std::size_t group = groups.size();
         if (own.name > 0) {
             group = group_of_name.try_emplace(own.name, group).first->second;
         } else {
             double least = HUGE_VAL;
-            for (const std::size_t leader : leaders.around(own, dm_tolerance(own.dm, HUGE_VAL))) {
+            const double reach = dm_tolerance(own.dm, HUGE_VAL) + most_dm_drift(own.dm);
+            for (const std::size_t leader : leaders.around(own, reach)) {
                 const double apart = std::abs(own.dm - bursts[leader].dm);
-                if (apart >= least || apart > dm_tolerance(own.dm, std::hypot(own.dm_error, bursts[leader].dm_error)))
-                    continue;
+                if (apart >= least || !agree_in_dm(own, bursts[leader])) continue;
                 least = apart;
                 group = group_of_leader.at(leader);
             }
@@ -125,11 +132,11 @@ std::vector<Members> gather(const Sky& sky, std::span<const Burst> bursts, const
     return groups;
 }
 
-/// The first member, with the median DM and error of all.
-Burst typical(std::span<const Burst> bursts, Members members) {
-    Burst burst = bursts[members.front()];
+/// The first member, with the median DM, error and drift of all.
+Detection typical(std::span<const Detection> bursts, Members members) {
+    Detection burst = bursts[members.front()];
     const auto middle = members.begin() + std::ssize(members) / 2;
-    for (const auto field : {&Burst::dm, &Burst::dm_error}) {
+    for (const auto field : {&Detection::dm, &Detection::dm_error, &Detection::dm_drift}) {
         std::ranges::nth_element(members, middle, {}, [&](std::size_t i) { return bursts[i].*field; });
         burst.*field = bursts[*middle].*field;
     }
@@ -137,7 +144,7 @@ Burst typical(std::span<const Burst> bursts, Members members) {
 }
 
 /// The indices of the bursts: the named first, and then from the greatest `weight` down.
-Members in_order(std::span<const Burst> bursts, const auto& weight) {
+Members in_order(std::span<const Detection> bursts, const auto& weight) {
     Members order(bursts.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater{},
@@ -145,11 +152,14 @@ Members in_order(std::span<const Burst> bursts, const auto& weight) {
     return order;
 }
 
-/// The brightest burst has the surest DM, but may still be so far off that a second leader gets part of its source.
+/// The bursts with the surest DMs lead, but one may still be so far off that a second leader gets part of its source.
 /// So the groups are gathered in their turn. The largest sources come first.
-std::vector<Members> find_sources(const Sky& sky, std::span<const Burst> bursts) {
-    const auto groups = gather(sky, bursts, in_order(bursts, [&](std::size_t i) { return bursts[i].snr; }));
-    std::vector<Burst> centres;
+std::vector<Members> find_sources(const SkyGrid& sky, std::span<const Detection> bursts) {
+    const auto sureness = [&](std::size_t i) {
+        return std::pair(-(dm_tolerance(0, bursts[i].dm_error) + bursts[i].dm_drift), bursts[i].snr);
+    };
+    const auto groups = gather(sky, bursts, in_order(bursts, sureness));
+    std::vector<Detection> centres;
     centres.reserve(groups.size());
     for (const Members& group : groups) centres.push_back(typical(bursts, group));
     std::vector<Members> sources;
@@ -163,10 +173,10 @@ std::vector<Members> find_sources(const Sky& sky, std::span<const Burst> bursts)
 }
 
 /// How far in DM each separate burst is from the centre, in rising order. None is taken to be nearer than can be told.
-std::vector<double> offsets_of(std::span<const Burst> bursts, const Members& source, const Burst& centre) {
+std::vector<double> offsets_of(std::span<const Detection> bursts, const Members& source, const Detection& centre) {
     std::vector<std::pair<double, double>> offsets_and_times;
     for (const std::size_t i : source) {
-        const Burst& own = bursts[i];
+        const Detection& own = bursts[i];
         const double resolution = own.dm_error > 0 ? own.dm_error : dm_tolerance(own.dm, 0) / 2;
         offsets_and_times.emplace_back(std::max(std::abs(own.dm - centre.dm), resolution), own.time_s);
     }
@@ -184,7 +194,8 @@ std::vector<double> offsets_of(std::span<const Burst> bursts, const Members& sou
 
 // One burst marks the centre. If the n others in a range of DM around it were spread evenly, the chance that k or more
 // lie in a share f of that range would be I_f(k, n - k + 1). Each k is a try, and so is each burst nearby.
-bool is_beyond_chance(const Burst& centre, std::span<const double> offsets, std::vector<double> others, double reach) {
+bool is_beyond_chance(const Detection& centre, std::span<const double> offsets, std::vector<double> others,
+                      double reach) {
     const auto tries = static_cast<double>(offsets.size() - 1) * static_cast<double>(others.size() + 1);
     const bool crowded = others.size() > nearest_others;
     if (crowded) {
@@ -205,14 +216,14 @@ bool is_beyond_chance(const Burst& centre, std::span<const double> offsets, std:
 
 }  // namespace
 
-std::vector<std::int64_t> find_repeaters(std::span<const Place> places, std::span<const Burst> bursts,
+std::vector<std::int64_t> find_repeaters(std::span<const Place> places, std::span<const Detection> bursts,
                                          double radius_deg) {
-    const Sky sky(places, radius_deg);
-    Chart unexplained(sky, bursts);
+    const SkyGrid sky(places, radius_deg);
+    DetectionIndex unexplained(sky, bursts);
     for (std::size_t i = 0; i < bursts.size(); ++i) unexplained.add(i);
     std::map<std::size_t, Members> repeaters;  // by their first bursts
     for (const Members& source : find_sources(sky, bursts)) {
-        const Burst centre = typical(bursts, source);
+        const Detection centre = typical(bursts, source);
         const std::vector<double> offsets = offsets_of(bursts, source, centre);
         if (offsets.size() < 2) continue;
         for (const std::size_t i : source) unexplained.remove(i);

@@ -23,7 +23,8 @@ static_assert(sizeof(PackedHit) == 28 && sizeof(MaskedRegion) == 24 && sizeof(Fo
 
 auto columns(auto& h, const Header& /*type*/) {
     return std::tie(h.file, h.format, h.source_name, h.telescope, h.ra_deg, h.dec_deg, h.beam, h.start.mjd,
-                    h.start.seconds, h.tsamp, h.samples, h.channel_mhz, h.freq_mhz, h.removed_dm, h.coherent_dm);
+                    h.start.seconds, h.tsamp, h.samples, h.channel_mhz, h.freq_mhz, h.removed_dm, h.coherent_dm,
+                    h.barycentric);
 }
 
 auto columns(auto& e, const Extent& /*type*/) { return std::tie(e.first_sample, e.samples, e.trigger, e.user_mask); }

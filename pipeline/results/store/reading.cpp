@@ -217,11 +217,11 @@ std::vector<NoiseRecord> Store::noise() const {
     return records;
 }
 
-std::vector<Kinship> Store::families() const {
-    std::vector<Kinship> families;
+std::vector<FamilyMember> Store::families() const {
+    std::vector<FamilyMember> families;
     database_->each("SELECT * FROM families ORDER BY id", [&](Row& row) {
-        Kinship& kin = families.emplace_back();
-        row.read(kin.id, kin.family, kin.map_x, kin.map_y);
+        FamilyMember& member = families.emplace_back();
+        row.read(member.id, member.family, member.map_x, member.map_y);
     });
     return families;
 }

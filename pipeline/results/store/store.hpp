@@ -69,7 +69,7 @@ public:
 
     void add(const Records& records);
     void add(const Candidate& candidate);
-    void add(std::span<const Kinship> families);
+    void add(std::span<const FamilyMember> families);
     void add(std::span<const Identity> identities);
     void set(const Settings& settings);
     /// Says that a stream has been searched for this many samples from the first, and has no more so far.
@@ -99,7 +99,7 @@ public:
     /// The provisional candidates that were neither confirmed nor withdrawn, in the order in which they came.
     [[nodiscard]] std::vector<Candidate> open_triggers() const;
     [[nodiscard]] std::vector<NoiseRecord> noise() const;
-    [[nodiscard]] std::vector<Kinship> families() const;
+    [[nodiscard]] std::vector<FamilyMember> families() const;
     /// Of the candidates that are named or repeat, in the order of their ids.
     [[nodiscard]] std::vector<Identity> identities() const;
 

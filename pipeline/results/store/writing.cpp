@@ -33,7 +33,7 @@ std::vector<std::pair<std::string, std::string>> schema() {
          "file TEXT, format TEXT, source_name TEXT, telescope TEXT, ra_deg REAL, dec_deg REAL, beam INTEGER, start_mjd "
          "INTEGER, "
          "start_s REAL, tsamp REAL, samples INTEGER, channel_mhz REAL, freq_mhz BLOB, removed_dm REAL, coherent_dm "
-         "REAL"},
+         "REAL, barycentric INTEGER"},
         {"files", "path TEXT, bytes INTEGER, modified_ns INTEGER"},
         {"search", "version TEXT, first_sample INTEGER, samples INTEGER, trigger_snr REAL, user_mask BLOB"},
         {"settings", "stage TEXT, name TEXT, value TEXT"},
@@ -212,8 +212,9 @@ void Store::add(std::span<const Identity> identities) {
     for (const auto& [id, known, repeater] : identities) database_->insert("sources", id, known, repeater);
 }
 
-void Store::add(std::span<const Kinship> families) {
-    for (const Kinship& kin : families) database_->insert("families", kin.id, kin.family, kin.map_x, kin.map_y);
+void Store::add(std::span<const FamilyMember> families) {
+    for (const FamilyMember& member : families)
+        database_->insert("families", member.id, member.family, member.map_x, member.map_y);
 }
 
 void Store::set(const Settings& settings) { write_settings(*database_, "run", settings); }

@@ -62,7 +62,7 @@ struct Landmarks {
 };
 
 /// A point that is no landmark goes to the weighted mean of the nearest three that are.
-void draw_map(std::span<const float> values, const std::vector<std::size_t>& chosen, std::vector<Kinship>& out) {
+void draw_map(std::span<const float> values, const std::vector<std::size_t>& chosen, std::vector<FamilyMember>& out) {
     Landmarks landmarks;
     for (const std::size_t i : chosen) {
         std::ranges::copy(values.subspan(i * dimensions, dimensions), std::back_inserter(landmarks.values));
@@ -110,14 +110,14 @@ void Families::add(const Candidate& c) {
     accepted_.push_back(c.reason.empty());
 }
 
-std::vector<Kinship> Families::find(const Settings& settings) const {
+std::vector<FamilyMember> Families::find(const Settings& settings) const {
     if (ids_.empty()) return {};
     std::vector<float> values = values_;
     const float half_band = std::max(highest_mhz_ - lowest_mhz_, 1e-3F) / 2;
     for (std::size_t end = dimensions; end <= values.size(); end += dimensions) {
         for (float& edge : std::span(values).subspan(end - 2, 2)) edge = (edge - lowest_mhz_) / half_band;
     }
-    std::vector<Kinship> out;
+    std::vector<FamilyMember> out;
     // Waking other threads would cost more than a small run's whole map.
     Settings limited = settings;
     if (ids_.size() <= least_landmarks * candidates_per_landmark) limited.threads = 1;

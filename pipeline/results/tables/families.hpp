@@ -14,7 +14,7 @@ namespace hd {
 class Families {
 public:
     void add(const Candidate& candidate);
-    [[nodiscard]] std::vector<Kinship> find(const Settings& settings) const;
+    [[nodiscard]] std::vector<FamilyMember> find(const Settings& settings) const;
 
 private:
     std::vector<std::int64_t> ids_;

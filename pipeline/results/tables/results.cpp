@@ -67,9 +67,9 @@ void Results::conclude(Summary summary) {
     double seconds = 0;
     {
         const Stopwatch stopwatch(seconds);
-        kinships_ = families_.find(provenance_.settings);
+        members_ = families_.find(provenance_.settings);
         std::string text = "id,family,map_x,map_y\n";
-        for (const auto& [id, family, x, y] : kinships_) text += fmt::format("{},{},{:.4f},{:.4f}\n", id, family, x, y);
+        for (const auto& [id, family, x, y] : members_) text += fmt::format("{},{},{:.4f},{:.4f}\n", id, family, x, y);
         write_file(folder_.draft(families_name), text);
     }
     count_time("families", seconds);
@@ -79,7 +79,7 @@ void Results::commit(std::unique_ptr<Store> store, bool complete) {
     double seconds = 0;
     {
         const Stopwatch stopwatch(seconds);
-        store->add(kinships_);
+        store->add(members_);
         store->add(tables_.identities());
         store->commit(summary_, complete);
         store.reset();

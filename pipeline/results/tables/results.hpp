@@ -58,7 +58,7 @@ private:
     ResultFolder folder_;
     Tables tables_;
     Families families_;
-    std::vector<Kinship> kinships_;
+    std::vector<FamilyMember> members_;
     Summary summary_;
 };
 

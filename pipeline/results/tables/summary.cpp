@@ -56,7 +56,8 @@ Json to_json(const Header& header) {
                  {"channels", header.channels()},
                  {"channel_mhz", header.channel_mhz},
                  {"removed_dm", header.removed_dm},
-                 {"coherent_dm", header.coherent_dm}};
+                 {"coherent_dm", header.coherent_dm},
+                 {"barycentric", header.barycentric}};
     if (header.freq_mhz.empty()) return json;
     json["first_channel_mhz"] = header.freq_mhz.front();
     json["lowest_channel_mhz"] = std::ranges::min(header.freq_mhz);

@@ -22,19 +22,25 @@ double as_printed(double time_s) { return std::round(time_s * 1e9) / 1e9; }
 
 }  // namespace
 
-
 std::string path_cell(std::string_view path) { return in_quotes(path, "./"); }
 
 std::string text_cell(std::string_view text) { return text.empty() ? "" : in_quotes(text, "'"); }
+
+std::string number_cell(double value, int digits) {
+    return std::isfinite(value) ? fmt::format("{:.{}g}", value, digits) : "";
+}
+
+std::string mjd_cell(const std::optional<Epoch>& epoch) { return epoch ? format_mjd(*epoch) : ""; }
 
 std::string candidate_columns() {
     std::string columns =
         "id,snr,snr_boxcar,time_s,mjd,sample,dm,dm_error,width_s,freq_low_mhz,freq_high_mhz,members,beam,file,measured";
     for (const auto& field : Features::fields()) columns.append(",").append(field.name);
-    return columns + ",known,repeater";
+    return columns + ",known,repeater,mjd_bary,gl_deg,gb_deg,dm_galaxy";
 }
 
-std::string candidate_row(const Candidate& candidate, const Header& header, const Identity& identity) {
+std::string candidate_row(const Candidate& candidate, const Header& header, const Astrometry& astrometry,
+                          const Identity& identity) {
     const Candidate& c = candidate;
     const double time_s = as_printed(c.time_s);
     const auto sample = sample_of(c, header);
@@ -44,17 +50,22 @@ std::string candidate_row(const Candidate& candidate, const Header& header, cons
                                   c.freq_high_mhz, c.members, header.beam, path_cell(header.file), c.event > 0);
     for (const auto& field : Features::fields())
         fmt::format_to(std::back_inserter(row), ",{:.4g}", c.features.*field.value);
-    return row + "," + text_cell(identity.known) + "," +
-           (identity.repeater > 0 ? std::to_string(identity.repeater) : "");
+    row += fmt::format(",{},{},{},", text_cell(identity.known),
+                       identity.repeater > 0 ? std::to_string(identity.repeater) : "",
+                       mjd_cell(astrometry.barycentric(time_s, c.dm)));
+    const auto& place = astrometry.galactic();
+    return row +
+           (place ? fmt::format("{:.5f},{:.5f},{:.1f}", place->longitude_deg, place->latitude_deg, place->dm) : ",,");
 }
 
 Tables::Tables(const ResultFolder& folder, const Header& header, const Settings& settings)
     : header_(header),
+      astrometry_(header, settings),
       known_(header, settings),
       accepted_(folder.draft(candidates_name)),
       rejected_(folder.draft(rejected_name)),
       masks_(folder.draft(masks_name)) {
-    sightings_.begin(header, settings.source_radius);
+    linker_.begin(header, settings.source_radius);
     accepted_.write(candidate_columns() + "\n");
     rejected_.write(candidate_columns() + ",reason\n");
     masks_.write("start_s,end_s,first_sample,last_sample,first_channel,last_channel,freq_low_mhz,freq_high_mhz\n");
@@ -62,11 +73,12 @@ Tables::Tables(const ResultFolder& folder, const Header& header, const Settings&
 
 void Tables::candidate(const Candidate& candidate) {
     const std::string known = known_.name(candidate);
-    sightings_.add(candidate, known);
+    linker_.add(candidate, known);
     if (candidate.reason.empty()) {
         waiting_.emplace_back(candidate).cutout = {};
     } else {
-        rejected_.write(candidate_row(candidate, header_, {.known = known}) + "," + candidate.reason + "\n");
+        rejected_.write(candidate_row(candidate, header_, astrometry_, {.known = known}) + "," + candidate.reason +
+                        "\n");
     }
 }
 
@@ -87,9 +99,9 @@ void Tables::masked(std::span<const MaskedRegion> regions) {
 }
 
 void Tables::close() {
-    identities_ = std::move(sightings_.identify().front());
+    identities_ = std::move(linker_.identify().front());
     for (const Candidate& candidate : std::exchange(waiting_, {}))
-        accepted_.write(candidate_row(candidate, header_, identity_of(identities_, candidate.id)) + "\n");
+        accepted_.write(candidate_row(candidate, header_, astrometry_, identity_of(identities_, candidate.id)) + "\n");
     accepted_.close();
     rejected_.close();
     masks_.close();

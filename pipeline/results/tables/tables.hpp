@@ -7,8 +7,9 @@
 #include "hd/search.hpp"
 #include "pipeline/base/io/text_file.hpp"
 #include "pipeline/base/time/utc.hpp"
+#include "pipeline/results/astrometry/astrometry.hpp"
 #include "pipeline/results/sources/catalogue.hpp"
-#include "pipeline/results/sources/sightings.hpp"
+#include "pipeline/results/sources/linker.hpp"
 #include "pipeline/results/store/store.hpp"
 #include "pipeline/results/tables/folder.hpp"
 
@@ -18,11 +19,18 @@ namespace hd {
 std::string path_cell(std::string_view path);
 std::string text_cell(std::string_view text);
 
+/// To so many significant digits; empty unless it is finite.
+std::string number_cell(double value, int digits);
+
+/// An MJD; empty if there is none.
+std::string mjd_cell(const std::optional<Epoch>& epoch);
+
 /// The first line of candidates.csv, without its line end.
 std::string candidate_columns();
 
 /// One of its other lines, without its line end.
-std::string candidate_row(const Candidate& candidate, const Header& header, const Identity& identity = {});
+std::string candidate_row(const Candidate& candidate, const Header& header, const Astrometry& astrometry,
+                          const Identity& identity = {});
 
 /// Writes an observation's candidates.csv, rejected.csv and masks.csv into a folder's drafts.
 class Tables final : public Sink {
@@ -39,8 +47,9 @@ public:
 
 private:
     const Header& header_;
+    Astrometry astrometry_;
     KnownSources known_;
-    Sightings sightings_;
+    SourceLinker linker_;
     std::vector<Candidate> waiting_;  ///< the accepted, of which any may yet prove to repeat
     std::vector<Identity> identities_;
     TextFile accepted_, rejected_, masks_;

@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import sqlite3
 import weakref
@@ -6,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias, overload
+from typing import Any, Self, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,11 @@ _MASK = np.dtype([("first_sample", "<i8"), ("end_sample", "<i8"), ("first_channe
 _WHOLE = ("id", "members", "sample", "beam", "repeater", "family", "observation")
 _TEXT = ("file", "reason", "known")
 _TYPES: dict[str, Any] = dict.fromkeys(_WHOLE, np.int64) | dict.fromkeys(_TEXT, object) | {"measured": bool}
+_COLUMNS = (
+    *("id", "reason", "members", "mjd", "sample", "time_s", "snr", "snr_boxcar", "dm", "dm_error", "width_s"),
+    *("freq_low_mhz", "freq_high_mhz", *_core.features, "measured", "beam", "file", "known", "repeater"),
+    *("family", "map_x", "map_y", "observation", "mjd_bary", "gl_deg", "gb_deg", "dm_galaxy"),
+)
 
 _CANDIDATES = """
     SELECT candidates.*, event IS NOT NULL AS measured, beam, file, coalesce(known, '') AS known,
@@ -38,6 +44,26 @@ class Cutout:
     bin_s: float
 
 
+@dataclass(frozen=True)
+class Waterfall:
+    """A dedispersed stretch of the raw data."""
+
+    values: NDArray[np.float32]  #: [row, bin], the highest frequency first; NaN where masked or outside the data
+    freq_mhz: NDArray[np.float64]  #: of each row
+    first_s: float  #: when the first bin begins, in the highest channel
+    bin_s: float
+
+    @classmethod
+    def of(cls, values: NDArray[np.float32], freq_mhz: NDArray[np.float64], first_s: float, bin_s: float) -> Self:
+        """From values that are not yet in rows."""
+        return cls(values.reshape(len(freq_mhz), -1), freq_mhz, first_s, bin_s)
+
+    @property
+    def time_s(self) -> NDArray[np.float64]:
+        """The middle of each bin."""
+        return self.first_s + self.bin_s * (np.arange(self.values.shape[1]) + 0.5)
+
+
 def _query(store: Path, sql: str, *values: object) -> tuple[list[str], list[tuple[Any, ...]]]:
     """The column names and the rows. The library has already found the store at rest, so this takes no lock."""
     try:
@@ -49,14 +75,19 @@ def _query(store: Path, sql: str, *values: object) -> tuple[list[str], list[tupl
         raise InputError(f"Cannot read {store}: {error}. Search again.") from error
 
 
-def _read_candidates(stores: Sequence[Path]) -> Table:
-    results = [_query(store, _CANDIDATES, number) for number, store in enumerate(stores)]
-    names = results[0][0]
-    rows = [row for _, own in results for row in own]
-    table = np.empty(len(rows), [(name, _TYPES.get(name, np.float64)) for name in names if name != "event"])
+def _candidates_of(store: Path, observation: int) -> Table:
+    """A feature that an older store lacks is 0, as it is in the tables that are made from that store."""
+    names, rows = _query(store, _CANDIDATES, observation)
+    table = np.zeros(len(rows), [(name, _TYPES.get(name, np.float64)) for name in _COLUMNS])
     for name, column in zip(names, zip(*rows, strict=True), strict=False):
-        if name != "event":
+        if name in _COLUMNS:
             table[name] = [-1 if value is None else value for value in column] if name in _WHOLE else column
+    *table["mjd_bary"], table["gl_deg"], table["gb_deg"], table["dm_galaxy"] = _core.astrometry(store)
+    return table
+
+
+def _read_candidates(stores: Sequence[Path]) -> Table:
+    table = np.concatenate([_candidates_of(store, number) for number, store in enumerate(stores)])
     if len(stores) > 1:
         numbers = _core.link_repeaters(stores)
         table["repeater"] = [
@@ -102,7 +133,9 @@ class Run(Sequence[dict[str, Any]]):
             return self.candidates[key]
         if isinstance(key, slice):
             return [self[row] for row in range(len(self))[key]]
-        return dict(zip(self.candidates.dtype.names or (), self.candidates[key].item(), strict=True))
+        # Rows with empty cells compare equal only if they share one NaN.
+        values = (math.nan if value != value else value for value in self.candidates[key].item())
+        return dict(zip(self.candidates.dtype.names or (), values, strict=True))
 
     def __repr__(self) -> str:
         return f"<hodr.Run {str(self.path)!r}: {len(self)} accepted, {len(self.rejected)} rejected>"
@@ -127,6 +160,43 @@ class Run(Sequence[dict[str, Any]]):
         bands, bins, first_s, bin_s, zero, step, levels = rows[0]
         values = zero + step * np.frombuffer(levels, np.uint8).reshape(bands, bins)
         return Cutout(values.astype(np.float32), first_s + self._start_s(observation), bin_s)
+
+    def waterfall(
+        self,
+        id: int | None = None,
+        observation: int = 0,
+        *,
+        time_s: float | None = None,
+        seconds: float | None = None,
+        dm: float | None = None,
+        samples: int = 1,
+        channels: int = 1,
+        normalise: bool = True,
+        mask: bool = True,
+        data: AnyPath | None = None,
+    ) -> Waterfall:
+        """`seconds` of the raw data about a candidate, or about `time_s`, dedispersed at `dm`.
+
+        By default these are 20 of the candidate's widths, its time and its DM. A cell is the mean of `samples` by
+        `channels`, in units of its noise if `normalise`. `mask` leaves out what the search did, and `data` is the
+        folder of files that were moved.
+        """
+        store = self._stores[observation]
+        if id is not None:
+            columns = "time_s, dm, width_s, (freq_low_mhz + freq_high_mhz) / 2, freq_mhz"
+            _, rows = _query(store, f"SELECT {columns} FROM candidates JOIN header WHERE id = ?", int(id))
+            if not rows:
+                raise ConfigError(f"{store} has no candidate with id = {id}. Take one from the id column.")
+            own_s, own_dm, width_s, middle_mhz, centres = rows[0]
+            dm = own_dm if dm is None else dm
+            if middle_mhz and centres:  # at another DM, the middle of its band stays in the middle
+                own_s += (own_dm - dm) * _core.dispersion_constant * (middle_mhz**-2 - np.frombuffer(centres).max() ** -2)
+            time_s = own_s if time_s is None else time_s
+            seconds = 20 * width_s if seconds is None else seconds
+        if time_s is None or seconds is None:
+            raise ConfigError("A waterfall needs its place. Give a candidate's id, or time_s and seconds.")
+        options = locals() | {"first_s": time_s - seconds / 2, "end_s": time_s + seconds / 2}
+        return Waterfall.of(*_core.waterfall(store, [], options, {}))
 
     def _records(self, observation: int, column: str, dtype: np.dtype[np.void]) -> Table:
         _, rows = _query(self._stores[observation], f"SELECT {column} FROM stretches ORDER BY rowid")

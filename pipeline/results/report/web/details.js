@@ -49,7 +49,7 @@ function backing(xref, yref) {
            fillcolor: css(run.colours.blank), line: { width: 0 } };
 }
 
-function drawPortrait(row, { spectrum, profile, dm_time }) {
+function drawImages(row, { spectrum, profile, dm_time }) {
   const domains = dm_time ? [[0.82, 1], [0.38, 0.8], [0, 0.36]] : [[0.72, 1], [0, 0.7]];
   const picture = (image, panel, title) => {
     const [low, high] = domains[panel];
@@ -67,7 +67,7 @@ function drawPortrait(row, { spectrum, profile, dm_time }) {
                    fillcolor: categories[0], opacity: 0.18, line: { width: 0 } };
   const bestBand = { type: "rect", xref: "x domain", yref: "y2", x0: 0, x1: 0.012, y0: rows.freq_low_mhz[row],
                      y1: rows.freq_high_mhz[row], fillcolor: categories[3], line: { width: 0 } };
-  draw(byId("portrait"), traces, {
+  draw(byId("images"), traces, {
     margin: { l: 62, r: 62, t: 4, b: 40, autoexpand: false },
     xaxis: axis("Time from the centre of the pulse (ms)", { anchor: `y${domains.length}`, showgrid: false, mirror: "all",
                                                             range: [spectrum.left, spectrum.right] }),
@@ -87,6 +87,7 @@ function fittedValues(row) {
     ["S/N", fixed(rows.snr[row], 1)],
     ["Boxcar S/N", fixed(rows.snr_boxcar[row], 1)],
     ["MJD, highest channel", rows.mjd[row], "wide"],
+    rows.mjd_bary[row] && ["MJD, barycentric", rows.mjd_bary[row], "wide"],
     ["Time (s)", fixed(rows.time_s[row], 5)],
     ["Width (ms)", figures(1e3 * rows.width_s[row])],
     ["Band (MHz)", band(rows.freq_low_mhz[row], rows.freq_high_mhz[row])],
@@ -118,20 +119,20 @@ function showCandidate() {
     : ["accepted", rows.source[row]].filter((part) => part).join(": ");
   Object.assign(byId("verdict"), { textContent: none ? "" : verdict, className: reason ? "rejected" : "" });
   listFacts("values", none ? [] : [...fittedValues(row), several && ["File", observationOf(row).file, "whole"]]);
-  if (none) return excuse("portrait", whyNoCandidate());
+  if (none) return excuse("images", whyNoCandidate());
 
   showObservation(rows.observation[row]);
-  const portrait = block(`portrait-${row}`);
-  if (!portrait) {
-    return excuse("portrait", rows.noise[row] === null
+  const images = block(`images-${row}`);
+  if (!images) {
+    return excuse("images", rows.noise[row] === null
       ? "This candidate was not measured, so it has no pictures."
       : `The page has pictures of the best candidates only. “hodr plot --id ${rows.id[row]}” draws this one.`);
   }
-  excuse("portrait", "");
-  drawPortrait(row, portrait);
+  excuse("images", "");
+  drawImages(row, images);
 }
 
-function drawConditions(observation, { mask, freq_mhz, level }) {
+function drawBand(observation, { mask, freq_mhz, level }) {
   const hasBandpass = level.length > 0;
   const traces = [heatmap(mask, run.colours.shade, { hoverinfo: "x+y+z", zhoverformat: ".2f", colorbar: colourBar("Masked share") })];
   if (hasBandpass) {
@@ -167,6 +168,8 @@ function showObservation(index) {
     ["Beam", o.beam],
     ["Start (MJD)", o.start_mjd, "wide"],
     o.ra_deg !== null && ["RA, Dec (degrees)", `${fixed(o.ra_deg, 4)}, ${fixed(o.dec_deg, 4)}`, "wide"],
+    o.dm_galaxy && ["Galactic l, b (degrees)", `${fixed(o.gl_deg, 3)}, ${fixed(o.gb_deg, 3)}`, "wide"],
+    o.dm_galaxy && ["Galaxy's DM", figures(o.dm_galaxy)],
     ...(o.channels > 0 ? [
       ["Time searched", `${figures(o.seconds_searched, 6)} s of ${figures(o.seconds_read, 6)} s`, "wide"],
       ["Masked", percent(o.masked_share)],
@@ -180,12 +183,12 @@ function showObservation(index) {
     ["Accepted", count(o.accepted)],
     ["Rejected", count(o.rejected)],
   ]);
-  const conditions = block(`conditions-${index}`);
+  const conditions = block(`band-${index}`);
   if (o.channels === 0) return excuse("band", "A table of candidates has no bandpass or mask.");
   if (!conditions) return excuse("band", "“hodr report” on this observation alone shows its bandpass and mask.");
   if (!conditions.mask) return excuse("band", "The search ended before it had stored any data.");
   excuse("band", "");
-  waiting = () => drawConditions(o, conditions);
+  waiting = () => drawBand(o, conditions);
   drawIfSeen();
 }
 

@@ -1,0 +1,75 @@
+#pragma once
+
+// A stretch of raw data along a sweep. Its times are those of the highest channel, from the start of the file.
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "hd/candidate.hpp"
+#include "hd/mask.hpp"
+#include "hd/source.hpp"
+
+namespace hd {
+class Store;
+}
+
+namespace hd::bursts {
+
+struct Interval {
+    double first_s = 0, end_s = 0;
+
+    [[nodiscard]] double length_s() const { return end_s - first_s; }
+    [[nodiscard]] double middle_s() const { return (first_s + end_s) / 2; }
+    [[nodiscard]] bool holds(double time_s) const { return time_s >= first_s && time_s <= end_s; }
+    [[nodiscard]] bool holds(const Interval& other) const { return holds(other.first_s) && holds(other.end_s); }
+    [[nodiscard]] Interval widened(double by_s) const { return {first_s - by_s, end_s + by_s}; }
+    [[nodiscard]] Interval with(const Interval& other) const {
+        return {std::min(first_s, other.first_s), std::max(end_s, other.end_s)};
+    }
+};
+
+/// What the user and the cleaning left out of a stored search.
+std::vector<MaskedRegion> masks_of(const Store& store);
+
+class Window {
+public:
+    struct Channel {
+        int number = 0;  ///< in the file
+        double freq_mhz = 0;
+        double delay = 0;  ///< s for each unit of DM
+        std::int64_t first_sample = 0;
+        double offset_s = 0;  ///< by which its bins are late, for being shifted by whole samples
+    };
+
+    /// Reads at least `times`, and averages `bin_samples` at a time. What `masks` cover is missing.
+    /// `source` must outlive the window.
+    Window(const Source& source, double dm, Interval times, std::int64_t bin_samples,
+           std::span<const MaskedRegion> masks);
+
+    /// Makes the sweep of another candidate missing.
+    void blank(const Candidate& other);
+    /// Scales each channel to the noise of one sample, as measured outside `signal`. A channel without noise becomes
+    /// missing, and so do wild values outside `kept`.
+    void normalise(Interval signal, Interval kept);
+
+    [[nodiscard]] std::span<const float> values(std::size_t channel) const {
+        return std::span(values_).subspan(channel * bins, bins);
+    }
+
+    const Header* header;
+    double dm;
+    std::int64_t bin_samples;
+    double first_s, bin_s;
+    int bins;
+    std::vector<Channel> channels;  ///< from the highest frequency down
+
+private:
+    void read(const Source& source);
+    void blank(std::size_t channel, std::int64_t first_sample, std::int64_t end_sample);
+    [[nodiscard]] int bin_at(double time_s) const;
+
+    std::vector<float> values_;  ///< [channel][bin]; NaN where missing
+};
+
+}  // namespace hd::bursts

@@ -1,0 +1,96 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "pipeline/results/plot/axes.hpp"
+#include "pipeline/results/plot/labels.hpp"
+#include "pipeline/results/plot/run_figures.hpp"
+#include "pipeline/results/tables/tables.hpp"
+
+namespace hd::plot {
+namespace {
+
+using report::Image;
+
+constexpr double figure_width = 270, figure_height = 396;
+constexpr double panel_left = 43, panel_width = 182, panel_gap = 5;
+constexpr double panels_top = 60, panels_bottom = figure_height - 29;
+
+void draw_caption(Figure& figure, const report::Observation& observation, const report::Row& row) {
+    const Candidate& c = row.candidate;
+    const std::string file = std::filesystem::path(observation.header.file).filename().string();
+    const std::string verdict = !row.accepted()                 ? ", rejected: " + c.reason
+                                : row.identity.source().empty() ? ""
+                                                                : ", " + row.identity.source();
+    const std::string& source = observation.header.source_name;
+    constexpr double left = 5, room = figure_width - 2 * left;
+    figure.text({left, 13}, fmt::format("{}{}candidate {}{}", file, file.empty() ? "" : ", ", c.id, verdict),
+                {.size = 9, .most_width = room});
+    const std::array lines = {
+        fmt::format("S/N {:.1f},  DM {} pc cm⁻³,  width {:.4g} ms", c.snr, with_error(c.dm, c.dm_error),
+                    1e3 * c.width_s),
+        fmt::format("{:.5f} s,  MJD {} (highest channel)", c.time_s, format_mjd(observation.header.start, c.time_s)),
+        fmt::format("{}{}beam {},  {:.1f}–{:.1f} MHz", source, source.empty() ? "" : ",  ", observation.header.beam,
+                    c.freq_low_mhz, c.freq_high_mhz)};
+    double baseline = 16;
+    for (const std::string& line : lines)
+        figure.text({left, baseline += 11.5}, line, {.size = 7.5, .most_width = room});
+}
+
+void draw_profile(Figure& figure, const Box& box, const Axis& time, const Candidate& candidate,
+                  const std::vector<float>& profile) {
+    const auto [least, greatest] = std::ranges::minmax(profile);
+    const Axis level = around(least, greatest, "S/N");
+    Axes axes(figure, box, time, level);
+    axes.shade({-500 * candidate.width_s, level.low}, {500 * candidate.width_s, level.high}, report::categories[0],
+               0.18);
+    const double step = (time.high - time.low) / static_cast<double>(profile.size());
+    std::vector<Point> steps;
+    for (const float value : profile) {
+        const double start = steps.empty() ? time.low : steps.back().x;
+        steps.insert(steps.end(), {{start, value}, {start + step, value}});
+    }
+    axes.line(steps, {.width = 0.7});
+    axes.finish();
+}
+
+Axes draw_picture(Figure& figure, const Box& box, const Axis& time, const std::string& label, const Image& image,
+                  const std::string& key) {
+    Axes axes(figure, box, time, {image.edges.front(), image.edges.back(), label});
+    axes.image(image, report::brightness);
+    colour_bar(figure, {box.right() + 5, box.top, 6, box.height}, {image.low, image.high, key}, report::brightness);
+    return axes;
+}
+
+}  // namespace
+
+void draw_candidate(const std::filesystem::path& path, double dpi, const report::Observation& observation,
+                    const report::Row& row, const report::CandidateImages& images) {
+    Figure figure(path, figure_width, figure_height, dpi);
+    draw_caption(figure, observation, row);
+    const Image& spectrum = images.spectrum;
+    const Axis inner{.low = spectrum.left, .high = spectrum.right, .numbered = false};
+    const Axis outer{spectrum.left, spectrum.right, "Time from the centre of the pulse (ms)"};
+    const bool has_dms = !images.dm_time.levels.empty();
+
+    const Box top{panel_left, panels_top, panel_width, 56};
+    draw_profile(figure, top, inner, row.candidate, images.profile);
+
+    const double middle_top = top.bottom() + panel_gap;
+    const Box middle{panel_left, middle_top, panel_width, has_dms ? 132 : panels_bottom - middle_top};
+    Axes axes = draw_picture(figure, middle, has_dms ? inner : outer, frequency_label, spectrum, "S/N of a cell");
+    axes.shade({spectrum.left, row.candidate.freq_low_mhz},
+               {std::lerp(spectrum.left, spectrum.right, 0.012), row.candidate.freq_high_mhz}, report::categories[3],
+               1);
+    axes.finish();
+
+    if (has_dms) {
+        const Box bottom{panel_left, middle.bottom() + panel_gap, panel_width,
+                         panels_bottom - middle.bottom() - panel_gap};
+        draw_picture(figure, bottom, outer, dm_label, images.dm_time, "S/N of the boxcar").finish();
+    }
+    figure.save();
+}
+
+}  // namespace hd::plot
