@@ -49,27 +49,45 @@ struct ExportSelection {
     std::vector<std::pair<std::string, std::int64_t>> named_ids{};
 };
 
+/// How many neighbours are averaged into one value.
+struct Averaging {
+    std::int64_t samples = 1, channels = 1;
+
+    friend bool operator==(const Averaging&, const Averaging&) = default;
+};
+
+/// For the formats that hold a whole observation. Their inputs are runs or data files.
+struct WholeOptions {
+    bool wanted = false;        ///< fil: of a run, the whole data in place of cuts
+    bool raw = false;           ///< fil: the values as they were recorded, with no masks, scaling or cleaning
+    std::vector<double> dms{};  ///< series and dat: a file for each
+    Averaging averaging{};
+};
+
 struct ExportOptions {
-    std::string format;  ///< "heimdall", "fetch", "your", "presto", "transientx", "voevent" or "fil"
+    std::string format;  ///< "heimdall", "fetch", "your", "presto", "transientx", "voevent", "fil", "series" or "dat"
     ExportSelection selection{};
     std::filesystem::path data_folder{};  ///< where the data files are now, if they were moved or copied
-    bool mask = true;                     ///< fetch and your: blank the channels that were masked
+    bool mask = true;                     ///< fetch, your and whole data: blank what the run masked
     bool cuts = false;                    ///< your: point to cuts even where it could read the data themselves
     double margin_s = default_cut_margin_s;
     VoeventOptions voevent{};
-    Settings machine{};  ///< only its device and threads count
+    Settings machine{};  ///< its device and threads count; for whole data also how to read, mask and clean them
     /// Is told the share done, by one thread at a time. An exception ends the export, and nothing is written.
     std::function<void(double)> progress = [](double /*share*/) {};
+    WholeOptions whole{};
 };
 
 struct Exported {
     std::size_t candidates = 0;
     std::size_t files = 0;
     std::size_t failed = 0;  ///< observations
+    std::size_t whole = 0;   ///< observations whose whole data were written
 };
 
-/// Writes the candidates of stored runs in another tool's format, as docs/export.md describes. The files appear
-/// together at the end. The failure of the only observation is thrown; one of several is logged, and the rest go on.
+/// Writes the candidates or the data of stored runs in another tool's format, as docs/export.md describes. The files
+/// appear together at the end. The failure of the only observation is thrown; one of several is logged, and the rest go
+/// on.
 Exported export_runs(std::span<const std::filesystem::path> runs, const Destination& destination,
                      const ExportOptions& options);
 

@@ -67,8 +67,8 @@ struct FittedRuns {
     std::vector<FittedBurst> bursts;
 };
 
-/// Fits the accepted candidates of stored runs in the data that were searched, and writes what docs/bursts.md describes.
-/// The failure of the only observation is thrown; one of several is logged, and the rest go on.
+/// Fits the accepted candidates of stored runs in the data that were searched, and writes what docs/bursts.md
+/// describes. The failure of the only observation is thrown; one of several is logged, and the rest go on.
 FittedRuns fit_bursts(std::span<const std::filesystem::path> runs, const Destination& destination,
                       const FitOptions& options);
 

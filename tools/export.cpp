@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "hd/error.hpp"
+#include "pipeline/base/settings/words.hpp"
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/results/export/voevent.hpp"
 #include "tools/command.hpp"
@@ -75,12 +76,22 @@ ExportSelection selection_of(const Arguments& arguments) {
 void check_options_apply(const Arguments& arguments) {
     const std::string format = input::lower_case(arguments.text("to"));
     for (const auto& [option, formats] :
-         {std::pair{"margin", "fil or your"}, {"cuts", "your"}, {"no-mask", "fetch or your"}, {"voevent", "voevent"}}) {
+         {std::pair{"margin", "fil or your"}, {"cuts", "your"}, {"voevent", "voevent"}}) {
         if (arguments.has(option) && std::ranges::count(input::words(formats), format) == 0) {
             throw ConfigError(
                 fmt::format("--{} does nothing for --to {}. Use it with --to {}.", option, format, formats));
         }
     }
+}
+
+WholeOptions whole_options(const Arguments& arguments) {
+    WholeOptions whole{.wanted = arguments.has("whole"),
+                       .raw = arguments.has("raw"),
+                       .averaging = {arguments.whole("samples", 1), arguments.whole("channels", 1)}};
+    for (const std::string& list : arguments.list("dm")) {
+        for (const std::string_view dm : input::words(list, ", ")) whole.dms.push_back(parse_number("--dm", dm));
+    }
+    return whole;
 }
 
 int export_candidates(const Arguments& arguments) {
@@ -96,28 +107,32 @@ int export_candidates(const Arguments& arguments) {
                                 .margin_s = arguments.number("margin", default_cut_margin_s),
                                 .voevent = parse_voevent_options(arguments.list("voevent")),
                                 .machine = arguments.settings(),
-                                .progress = [&](double share) {
-                                    stop_if_asked();
-                                    bar->show(share, "exporting");
-                                }};
+                                .progress =
+                                    [&](double share) {
+                                        stop_if_asked();
+                                        bar->show(share, "exporting");
+                                    },
+                                .whole = whole_options(arguments)};
     catch_stop_signals();
     const Exported done = export_runs(runs, destination, options);
     bar.reset();
     const auto counted = [](std::size_t count, std::string_view noun) {
         return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
     };
-    spdlog::info("Exported {} to {} ({}).", counted(done.candidates, "candidate"), destination.folder.string(),
-                 counted(done.files, "file"));
+    spdlog::info("Exported {} to {} ({}).",
+                 done.whole > 0 ? counted(done.whole, "observation") : counted(done.candidates, "candidate"),
+                 destination.folder.string(), counted(done.files, "file"));
     if (done.failed > 0) spdlog::error("hodr: {} could not be exported.", counted(done.failed, "observation"));
     return leave_quickly(done.failed > 0 ? status_failed : status_done);
 }
 
 Command export_command() {
-    return {
+    Command command{
         .name = "export",
-        .usage = "RUN... --to FORMAT -o OUT [options]",
-        .summary = "write a run's candidates in another tool's format, or cut the data around them",
-        .options = {{"to", "format", "heimdall, fetch, your, presto, transientx, voevent, or fil for cuts (required)"},
+        .usage = "RUN|FILE... --to FORMAT -o OUT [options]",
+        .summary = "write candidates, cuts, dedispersed series or cleaned data for other tools",
+        .options = {{"to", "format",
+                     "heimdall, fetch, your, presto, transientx, voevent, fil, series or dat (required)"},
                     {"output,o", "folder", "where the files go; or one file, with the format's ending (required)"},
                     {"overwrite", "", "replace files of the same names, once the new ones are complete"},
                     {"data", "folder", "where the data files are now, if they were moved or copied"},
@@ -134,12 +149,21 @@ Command export_command() {
                     {"margin", "s",
                      fmt::format("what a cut holds on either side of the sweep (default: {})", default_cut_margin_s)},
                     {"cuts", "", "your: write cuts and name those in the table, even if it can read the data"},
-                    {"no-mask", "", "fetch, your: keep the channels that were masked"},
+                    {"no-mask", "", "fetch, your, whole data: keep what the run masked"},
                     {"voevent", "key=value",
                      "what the data cannot tell, such as role=observation or tsys=28 (may be repeated)", true},
-                    {"device", "auto|cpu|cuda[:N]", "where FETCH's images are computed (default: auto)"},
-                    setting_option(find_setting("threads"))},
+                    {"dm", "pc/cm^3,...", "series, dat: dedisperse at these DMs (may be repeated)", true},
+                    {"whole", "", "fil: all of a run's data in place of cuts, as for a data file"},
+                    {"raw", "", "whole fil: the values as recorded, with no masks, scaling or cleaning"},
+                    {"samples", "count", "whole data: average so many samples into one"},
+                    {"channels", "count", "whole fil: average so many channels into one"},
+                    {"no-clean", "", "whole data: scale and mask the channels, but leave the RFI in"},
+                    {"no-join", "", "take each data file as an observation of its own"},
+                    {"device", "auto|cpu|cuda[:N]", "where FETCH's images are computed (default: auto)"}},
         .run = export_candidates};
+    for (const char* name : {"threads", "start", "duration", "zap", "mask", "signedness", "bit_order", "intensity"})
+        command.options.push_back(setting_option(find_setting(name)));
+    return command;
 }
 
 const Listed export_listed(60, export_command);

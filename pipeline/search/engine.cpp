@@ -88,13 +88,7 @@ public:
         const Pyramid& pyramid = engine_.pyramid_;
         {
             const Stopwatch stopwatch(clean_s_);
-            std::vector<kernels::Rows> fast;
-            for (int level = 0; level < plan_.fast_levels(); ++level) fast.push_back(pyramid[level].channels.from(0));
-            queue.halve(fast, plan_.band.rows(), block.first, block.end);
-            for (int level = 0; block.last && level <= plan_.top(); ++level) {
-                const std::int64_t end = kernels::divide_up(block.end, std::int64_t{1} << level);
-                pyramid[level].channels.zero(queue, end, end + kernels::vector_samples);
-            }
+            halve_pyramid(queue, plan_, pyramid, block.first, block.end, block.last);
             engine_.cleaner_.learn(pyramid, block.end, block.last, block.records.noise);
         }
         const Stopwatch stopwatch(dedisperse_s_);

@@ -23,20 +23,6 @@ void check_length(const Header& header, std::int64_t samples) {
         fmt::format("{}: {} spectra are too few to search. Give it at least {}.", header.file, samples, least_samples));
 }
 
-Stretch choose_stretch(const Header& header, const Settings& settings, const Source* source) {
-    const auto sample = [&](double seconds) {
-        return static_cast<std::int64_t>(std::min(seconds / header.tsamp + 1e-6, static_cast<double>(header.samples)));
-    };
-    if (sample(settings.start) >= header.samples) {
-        throw InputError(fmt::format("{}: start = {} s, but it holds only {:.6g} s. Start earlier.", header.file,
-                                     settings.start, header.seconds()));
-    }
-    const std::int64_t first = std::max(sample(settings.start) / 8 * 8, source != nullptr ? source->first() : 0);
-    const std::int64_t end = settings.duration > 0 ? sample(settings.start + settings.duration) : header.samples;
-    check_length(header, end - first);
-    return {source, first, end};
-}
-
 /// A GPU's memory is also wanted for grouping, pictures and the runtime.
 double usable_bytes(const Settings& settings, bool gpu, double free) {
     if (!gpu) return free;
@@ -65,6 +51,20 @@ Engine::Queues make_queues(Device device, bool stream) {
 }
 
 }  // namespace
+
+Stretch choose_stretch(const Header& header, const Settings& settings, const Source* source) {
+    const auto sample = [&](double seconds) {
+        return static_cast<std::int64_t>(std::min(seconds / header.tsamp + 1e-6, static_cast<double>(header.samples)));
+    };
+    if (sample(settings.start) >= header.samples) {
+        throw InputError(fmt::format("{}: start = {} s, but it holds only {:.6g} s. Start earlier.", header.file,
+                                     settings.start, header.seconds()));
+    }
+    const std::int64_t first = std::max(sample(settings.start) / 8 * 8, source != nullptr ? source->first() : 0);
+    const std::int64_t end = settings.duration > 0 ? sample(settings.start + settings.duration) : header.samples;
+    check_length(header, end - first);
+    return {source, first, end};
+}
 
 /// Threads, a plan and an engine, kept from one observation to the next while they suit.
 struct Searcher::State {

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 K = 4148.808
-WHOLE = ("telescope_id", "machine_id", "data_type", "ibeam", "nbits", "nifs", "nchans")
+WHOLE = ("telescope_id", "machine_id", "data_type", "ibeam", "nbits", "nifs", "nchans", "barycentric")
 # A search that costs next to nothing, for tests that name their own event with --at.
 GLANCE = ("--dm-max", 1, "--width-max", 0.002, "--bands", 1, "--duration", 0.3, "--no-clean", "--device", "cpu")
 

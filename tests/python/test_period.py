@@ -41,7 +41,7 @@ def test_the_period_is_no_harmonic_and_its_error_is_right(shape):
 
 def test_sessions_are_connected_and_the_error_covers_a_doubtful_count_of_turns():
     rng = np.random.default_rng(2)
-    for days in ([0, 1, 3, 8, 20], [0, 30]):
+    for days in ([0, 1.1, 3.3, 7.9, 20.2], [0, 30]):
         times = np.concatenate([pulses(rng, 1.2345, 600, 6, 0.005) + 1.2345 * (day * 86400 // 1.2345) for day in days])
         found = best(times, min_period=0.5)
         assert abs(found["period_s"] - 1.2345) < 4 * found["period_error"]

@@ -111,7 +111,8 @@ void inject_pulses(const Paths& files, const fs::path& folder, bool overwrite, n
     });
 }
 
-nb::tuple export_candidates(const Paths& runs, const fs::path& folder, bool overwrite, nb::dict values) {
+nb::tuple export_candidates(const Paths& runs, const fs::path& folder, bool overwrite, nb::dict values,
+                            const Changes& changes) {
     const Options given(std::move(values));
     ExportOptions options;
     given.get("to", options.format);
@@ -119,8 +120,12 @@ nb::tuple export_candidates(const Paths& runs, const fs::path& folder, bool over
     given.get("mask", options.mask);
     given.get("cuts", options.cuts);
     given.get("margin", options.margin_s);
-    given.get("device", options.machine.device);
-    given.get("threads", options.machine.threads);
+    options.machine = changed({}, {}, changes);
+    given.get("whole", options.whole.wanted);
+    given.get("raw", options.whole.raw);
+    given.get("dm", options.whole.dms);
+    given.get("samples", options.whole.averaging.samples);
+    given.get("channels", options.whole.averaging.channels);
     ExportSelection& selection = options.selection;
     given.get("rejected", selection.rejected);
     given.get("ids", selection.ids);

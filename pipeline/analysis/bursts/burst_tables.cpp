@@ -28,7 +28,7 @@ std::string flag_value(std::string text) {
 /// At the telescope if timing programs know it, so that they make every correction; else at the barycentre.
 std::optional<std::string> arrival_words(const FittedComponent& c, const Header& header, const Astrometry& astrometry,
                                          const std::optional<Epoch>& barycentric) {
-    if (astrometry.site() && !astrometry.site()->timing_name.empty()) {
+    if (!header.barycentric && astrometry.site() && !astrometry.site()->timing_name.empty()) {
         const Epoch utc = utc_after(header.start, c.arrival_s.value);
         const double late_s = header.removed_dm * delay_per_dm(c.arrival_mhz, std::ranges::max(header.freq_mhz));
         return fmt::format("{:.6f} {} {:.3f} {}", c.arrival_mhz, format_mjd(utc, late_s), 1e6 * c.arrival_s.error,

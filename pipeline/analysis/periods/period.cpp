@@ -72,15 +72,16 @@ std::vector<Pulse> pulses_of(const SourceArrivals& source, bool watched_evenly) 
 }
 
 Found search_source(const SourceArrivals& source, const PeriodOptions& options, const std::function<void()>& step) {
-    /// Observations that come daily are even only over several days.
-    constexpr double least_even_s = 3 * seconds_per_day;
+    // Observations tend to come at one time of day, so those of many days are even only in bins of a day.
+    constexpr double even_bin_s = seconds_per_day, least_even_s = 4 * even_bin_s;
     const double session_s = std::ranges::max(source.arrivals, {}, &Arrival::session_s).session_s;
     const double most_s = options.max_period_s > 0 ? options.max_period_s : session_s / 2;
     const Found within = search_period(
         pulses_of(source, false), {options.min_period_s, std::min(most_s, 2 * session_s), source.resolution_s}, step);
     const double least_s = std::max({options.min_period_s, 2 * session_s, least_even_s});
     if (most_s <= least_s) return within;
-    const Found across = search_period(pulses_of(source, true), {least_s, most_s, source.resolution_s}, step);
+    const Found across =
+        search_period(pulses_of(source, true), {least_s, most_s, std::max(source.resolution_s, even_bin_s)}, step);
     Found best = across.chance < within.chance || std::isnan(within.period_s) ? across : within;
     if (!std::isnan(within.period_s)) best.chance = std::min(2 * best.chance, 1.0);
     return best;

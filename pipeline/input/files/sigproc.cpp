@@ -251,7 +251,7 @@ std::optional<SigprocHeader> parse_sigproc(std::string_view name, std::string_vi
     return parsed;
 }
 
-std::string format_sigproc(const Header& header, const Packing& packing) {
+std::string format_sigproc(const Header& header, const Packing& packing, bool series) {
     const bool is_signed = packing.kind == SampleKind::signed_integer;
     if (packing.row_samples != 0 || (packing.big_endian && packing.bits != 8) || (is_signed && packing.bits != 8) ||
         (packing.bits == 32 && packing.kind != SampleKind::floating) || packing.products > 2 ||
@@ -278,14 +278,14 @@ std::string format_sigproc(const Header& header, const Packing& packing) {
     const auto* const telescope = std::ranges::find(telescopes, header.telescope, &Telescope::name);
     field("telescope_id", telescope == telescopes.end() ? 0 : telescope->id);
     field("machine_id", 0);
-    field("data_type", 1);
+    field("data_type", series ? 2 : 1);
     if (header.ra_deg) field("src_raj", pack_angle(*header.ra_deg / 15));
     if (header.dec_deg) field("src_dej", pack_angle(*header.dec_deg));
     field("ibeam", header.beam);
     field("tstart", mjd_of(header.start));
     field("tsamp", header.tsamp);
     if (header.barycentric) field("barycentric", 1);
-    if (header.removed_dm != 0) field("refdm", header.removed_dm);
+    if (series || header.removed_dm != 0) field("refdm", header.removed_dm);
     field("nbits", packing.bits);
     field("nifs", packing.products);
     if (is_signed) field("signed", std::int8_t{-1});

@@ -46,8 +46,9 @@ bool is_sigproc(std::string_view bytes);
 /// Parses the header at the start of `bytes`, or gives nothing if they end before it does. Throws InputError.
 std::optional<SigprocHeader> parse_sigproc(std::string_view name, std::string_view bytes);
 
-/// The bytes of a header for such data. Throws OutputError if SIGPROC cannot describe them.
-std::string format_sigproc(const Header& header, const Packing& packing);
+/// The bytes of a header for such data, or for a dedispersed `series`. Throws OutputError if SIGPROC cannot describe
+/// them.
+std::string format_sigproc(const Header& header, const Packing& packing, bool series = false);
 
 std::unique_ptr<Source> open_sigproc(File file, const InputOptions& options);
 

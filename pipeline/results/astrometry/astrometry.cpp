@@ -40,8 +40,6 @@ Epoch utc_after(const Epoch& start, double seconds) {
 Astrometry::Astrometry(const Header& header, const Settings& settings)
     : start_(header.start),
       barycentred_(header.barycentric),
-      // PRESTO gives a barycentred series its epoch at infinite frequency. SIGPROC does not.
-      start_dm_(header.barycentric && header.format == "dat" ? header.removed_dm : 0),
       top_mhz_(header.freq_mhz.empty() ? 0 : std::ranges::max(header.freq_mhz)),
       site_(site_of(header, settings)),
       pointing_(pointing_of(header)) {
@@ -50,7 +48,7 @@ Astrometry::Astrometry(const Header& header, const Settings& settings)
 
 std::optional<Epoch> Astrometry::barycentric(double time_s, double dm) const {
     if ((!barycentred_ && !(site_ && pointing_)) || top_mhz_ <= 0 || !is_dated(start_.mjd)) return {};
-    const double elapsed_s = start_.seconds + time_s - (dm - start_dm_) * dispersion_constant / (top_mhz_ * top_mhz_);
+    const double elapsed_s = start_.seconds + time_s - dm * dispersion_constant / (top_mhz_ * top_mhz_);
     if (!(std::abs(elapsed_s) < ERFA_DAYSEC * end_mjd)) return {};
     if (barycentred_) return Epoch{start_.mjd, elapsed_s};
     const double node = std::floor(elapsed_s / node_s);

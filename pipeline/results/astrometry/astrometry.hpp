@@ -33,7 +33,6 @@ private:
 
     Epoch start_;
     bool barycentred_;
-    double start_dm_;  ///< the DM whose delay in the highest channel is already out of start_
     double top_mhz_;
     std::optional<Site> site_;
     std::optional<Direction> pointing_;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <vector>
 
 #include "hd/candidate.hpp"
@@ -24,8 +25,14 @@ SampleRange cut_range(const Candidate& candidate, const Header& header, double m
 /// The channels' numbers, from the highest frequency to the lowest.
 std::vector<int> descending_channels(const Header& header);
 
+/// The header of `range` once it is averaged, highest channel first. Samples that are left over are dropped.
+Header averaged_header(Header header, SampleRange range, Averaging averaging);
+
 /// Writes `range`, of which it reads no spectrum outside, as write_sigproc() does: total intensity, highest channel
 /// first, in the smallest of 8 bits, 16 bits and floats that loses nothing. Signed integers are raised to unsigned.
-void write_cut(const Source& source, SampleRange range, const std::filesystem::path& path);
+/// Averaged values are sums. `progress` is told the share done.
+void write_cut(
+    const Source& source, SampleRange range, const std::filesystem::path& path, Averaging averaging = {},
+    const std::function<void(double)>& progress = [](double /*share*/) {});
 
 }  // namespace hd

@@ -23,9 +23,13 @@ struct ExportJob {
     bool alone = true;      ///< there is no other observation
     std::function<ExportFolder::Place(const std::filesystem::path&)> add;  ///< as ExportFolder::add
     std::function<void()> step;                                            ///< counts a candidate as done
+    std::function<void(double)> advance;  ///< is told the share of the whole data that is done
 
     [[nodiscard]] const Header& header() const { return observation.origin.header; }
 };
+
+/// Opens the observation's data. Throws InputError.
+std::unique_ptr<Source> data_of(const ExportJob& job);
 
 // Each returns its rows of the table that all observations share, if there is one. InputError is the observation's
 // failure.
@@ -36,6 +40,9 @@ std::string to_voevent(const ExportJob& job);
 std::string to_fil(const ExportJob& job);
 std::string to_fetch(const ExportJob& job);
 std::string to_your(const ExportJob& job);
+std::string to_tim(const ExportJob& job);
+std::string to_dat(const ExportJob& job);
+std::string to_whole_fil(const ExportJob& job);
 
 inline constexpr std::string_view your_columns = "file,snr,stime,width,dm,label,chan_mask_path,num_files\n";
 

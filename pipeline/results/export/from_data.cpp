@@ -19,22 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::unique_ptr<Source> data_of(const ExportJob& job) {
-    if (job.observation.origin.files.empty()) {
-        input::refuse(
-            job.observation.store.string(),
-            "this format needs the data, and they were not in a file. Use heimdall, presto, transientx or voevent.");
-    }
-    try {
-        return open_data(job.observation.origin, job.options.data_folder);
-    } catch (const InputError& error) {
-        input::refuse(job.observation.store.string(),
-                      "this format needs the data that were searched: {}. If they were moved or copied, name their "
-                      "folder with --data.",
-                      error.what());
-    }
-}
-
 /// Names a file for each candidate, so that one in the way is found at once, and then makes them side by side.
 std::vector<ExportFolder::Place> each_candidate(const ExportJob& job,
                                                 const std::function<std::string(const Candidate&)>& name,
@@ -133,6 +117,27 @@ std::string your_mask(const ExportJob& job) {
 }
 
 }  // namespace
+
+std::unique_ptr<Source> data_of(const ExportJob& job) {
+    if (job.observation.store.empty()) {
+        std::vector<fs::path> paths;
+        for (const DataFile& file : job.observation.origin.files) paths.push_back(file.path);
+        return open_observation(paths, input_options(job.options.machine));
+    }
+    if (job.observation.origin.files.empty()) {
+        input::refuse(
+            job.observation.store.string(),
+            "this format needs the data, and they were not in a file. Use heimdall, presto, transientx or voevent.");
+    }
+    try {
+        return open_data(job.observation.origin, job.options.data_folder);
+    } catch (const InputError& error) {
+        input::refuse(job.observation.store.string(),
+                      "this format needs the data that were searched: {}. If they were moved or copied, name their "
+                      "folder with --data.",
+                      error.what());
+    }
+}
 
 std::string to_fil(const ExportJob& job) {
     if (job.observation.candidates.empty()) return {};

@@ -5,10 +5,12 @@
 #include <cmath>
 #include <map>
 
+#include "pipeline/base/text/text.hpp"
 #include "pipeline/base/time/utc.hpp"
 #include "pipeline/input/files/checks.hpp"
 #include "pipeline/results/export/formats.hpp"
 #include "pipeline/results/export/heimdall.hpp"
+#include "pipeline/results/export/presto_info.hpp"
 #include "pipeline/results/export/voevent.hpp"
 #include "pipeline/results/tables/tables.hpp"
 
@@ -35,47 +37,6 @@ std::int64_t presto_length(const ExportJob& job) {
     std::int64_t end = end_of_search(job);
     for (const Candidate& c : job.observation.candidates) end = std::max(end, sample_of(c, header).value_or(0) + 1);
     return end;
-}
-
-/// "hh:mm:ss.ssss" or "dd:mm:ss.ssss".
-std::string sexagesimal(double whole) {
-    const std::int64_t ticks = std::llround(std::abs(whole) * 3600e4);
-    return fmt::format("{}{:02}:{:02}:{:02}.{:04}", whole < 0 ? "-" : "", ticks / 36'000'000, ticks / 600'000 % 60,
-                       ticks / 10'000 % 60, ticks % 10'000);
-}
-
-/// Two more decimals than format_mjd() has.
-std::string long_mjd(const Epoch& epoch, double seconds = 0) { return format_mjd(epoch, seconds) + "00"; }
-
-/// The .inf of the time series that PRESTO would have searched. It has no way to say that a number is unknown.
-std::string presto_info(const ExportJob& job, const std::string& base, const std::string& dm) {
-    const Header& header = job.header();
-    std::string text;
-    const auto line = [&](std::string_view label, const auto& value) {
-        text += fmt::format(" {:<39}=  {}\n", label, value);
-    };
-    const auto known = [](const std::string& name) { return name.empty() ? "Unknown" : one_line(name); };
-    line("Data file name without suffix", base);
-    line("Telescope used", known(header.telescope));
-    line("Instrument used", "Unknown");
-    line("Object being observed", known(header.source_name));
-    line("J2000 Right Ascension (hh:mm:ss.ssss)", sexagesimal(header.ra_deg.value_or(0) / 15));
-    line("J2000 Declination     (dd:mm:ss.ssss)", sexagesimal(header.dec_deg.value_or(0)));
-    line("Data observed by", "Unknown");
-    line("Epoch of observation (MJD)", long_mjd(header.start));
-    line("Barycentered?           (1 yes, 0 no)", static_cast<int>(header.barycentric));
-    line("Number of bins in the time series", presto_length(job));
-    line("Width of each time series bin (sec)", header.tsamp);
-    line("Any breaks in the data? (1 yes, 0 no)", 0);
-    line("Type of observation (EM band)", "Radio");
-    line("Beam diameter (arcsec)", 0);
-    line("Dispersion measure (cm-3 pc)", dm);
-    line("Central freq of low channel (MHz)", header.channels() > 0 ? std::ranges::min(header.freq_mhz) : 0);
-    line("Total bandwidth (MHz)", header.channels() * header.channel_mhz);
-    line("Number of channels", header.channels());
-    line("Channel bandwidth (MHz)", header.channel_mhz);
-    line("Data analyzed by", "hodr");
-    return text + " Any additional notes:\n    Exported by hodr. There is no time series.\n";
 }
 
 }  // namespace
@@ -127,7 +88,9 @@ std::string to_presto(const ExportJob& job) {
         if (!data.empty() && fs::equivalent(fs::path(events.target).replace_extension(".dat"), data[0].path, unknown))
             continue;
         const std::string stem = events.target.stem().string();
-        write_file(job.add(stem + ".inf").draft, presto_info(job, one_line(stem), dm));
+        write_file(job.add(stem + ".inf").draft,
+                   presto_info(header, stem, input::to_number(dm).value_or(0), presto_length(job),
+                               "Exported by hodr. There is no time series."));
     }
     return {};
 }
@@ -144,7 +107,7 @@ std::string to_transientx(const ExportJob& job) {
     std::string rows;
     for (const Candidate& c : job.observation.candidates) {
         rows += fmt::format("{}\t{}\t{}\t{:.2f}\t{:.2f}\t{:.1f}\t{:.0f}\t{:.0f}\t{}_{}.png\t1\t{}\n", beam, c.id,
-                            long_mjd(header.start, c.time_s), c.dm, std::max(c.width_s * 1e3, 0.01), c.snr,
+                            long_mjd(header.start, as_printed(c.time_s)), c.dm, std::max(c.width_s * 1e3, 0.01), c.snr,
                             c.freq_high_mhz, c.freq_low_mhz, base, c.id, file);
     }
     if (job.one_file) return rows;

@@ -9,6 +9,7 @@
 
 #include "hd/error.hpp"
 #include "hd/replay.hpp"
+#include "pipeline/base/io/file.hpp"
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/results/tables/folder.hpp"
 
@@ -139,6 +140,33 @@ std::vector<Selected> select_candidates(std::span<const fs::path> runs, const Ex
         });
     }
     keep_brightest(observations, selection.top);
+    name_stems(observations);
+    return observations;
+}
+
+bool is_data_file(const fs::path& path) {
+    std::error_code unknown;
+    return fs::is_regular_file(input::whole_file(path), unknown) && !Store::recognises(path);
+}
+
+std::vector<Selected> select_data(std::span<const fs::path> inputs, const InputOptions& options) {
+    std::vector<Selected> observations;
+    std::vector<fs::path> files;
+    for (const fs::path& input : inputs) {
+        if (is_data_file(input)) {
+            files.push_back(input);
+            continue;
+        }
+        for (const fs::path& store : find_stores(input)) {
+            Selected& observation = observations.emplace_back();
+            observation.store = store;
+            observation.origin = Store(store).origin();
+        }
+    }
+    for (const std::vector<fs::path>& group : group_observations(files, options)) {
+        Selected& observation = observations.emplace_back();
+        for (const fs::path& file : group) observation.origin.files.push_back(DataFile::at(file));
+    }
     name_stems(observations);
     return observations;
 }

@@ -23,6 +23,9 @@ struct HitOrder {
     }
 };
 
+/// A time as the tables give it, to a nanosecond. What is worked out from it then agrees with them.
+inline double as_printed(double time_s) { return std::round(time_s * 1e9) / 1e9; }
+
 /// The `sample` column. Nothing for a row of a table that gives none.
 std::optional<std::int64_t> sample_of(const Candidate& candidate, const Header& header);
 

@@ -117,7 +117,7 @@ std::optional<std::int64_t> sample_of(const Candidate& candidate, const Header& 
     if (candidate.table_sample >= 0) return candidate.table_sample;
     if (header.tsamp <= 0) return {};
     // From the time as printed, so that a reader who divides it by tsamp gets the same sample.
-    return static_cast<std::int64_t>(std::floor(std::round(candidate.time_s * 1e9) / 1e9 / header.tsamp));
+    return static_cast<std::int64_t>(std::floor(as_printed(candidate.time_s) / header.tsamp));
 }
 
 DataFile DataFile::at(const fs::path& path) {

@@ -18,8 +18,6 @@ std::string in_quotes(std::string_view text, std::string_view disarm) {
     return cell + '"';
 }
 
-double as_printed(double time_s) { return std::round(time_s * 1e9) / 1e9; }
-
 }  // namespace
 
 std::string path_cell(std::string_view path) { return in_quotes(path, "./"); }

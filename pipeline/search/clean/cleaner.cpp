@@ -18,6 +18,17 @@ constexpr int recorded_windows = 64;
 
 }  // namespace
 
+void halve_pyramid(kernels::Backend& queue, const Plan& plan, const Pyramid& pyramid, std::int64_t first,
+                   std::int64_t end, bool last) {
+    std::vector<kernels::Rows> fast;
+    for (int level = 0; level < plan.fast_levels(); ++level) fast.push_back(pyramid[level].channels.from(0));
+    queue.halve(fast, plan.band.rows(), first, end);
+    for (int level = 0; last && level <= plan.top(); ++level) {
+        const std::int64_t own_end = kernels::divide_up(end, std::int64_t{1} << level);
+        pyramid[level].channels.zero(queue, own_end, own_end + kernels::vector_samples);
+    }
+}
+
 int Cleaner::window(double sample_s) {
     return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(window_s / sample_s, 32.0, 8192.0))));
 }

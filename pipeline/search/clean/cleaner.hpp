@@ -9,6 +9,10 @@
 
 namespace hd {
 
+/// Fills the fast levels from samples [first, end) of the finest. With `last`, every level is followed by zeros.
+void halve_pyramid(kernels::Backend& queue, const Plan& plan, const Pyramid& pyramid, std::int64_t first,
+                   std::int64_t end, bool last);
+
 /// Keeps a model of the noise for each level of the pyramid, and says how to clean it (kernels/clean.hpp).
 ///
 /// Time is cut into windows, and each window's model is learnt from the probes before it. Only the first window is

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "hd/settings.hpp"
 #include "hd/source.hpp"
 
 namespace hd {
@@ -21,5 +22,8 @@ struct Stretch {
         if (const std::int64_t come = source->await(wanted); come < wanted) end = std::max(come, first);
     }
 };
+
+/// What the settings `start` and `duration` ask for. Throws InputError if that is too little.
+Stretch choose_stretch(const Header& header, const Settings& settings, const Source* source);
 
 }  // namespace hd

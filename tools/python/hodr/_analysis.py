@@ -204,14 +204,24 @@ def export(
     at: tuple[float, float, float] | None = None,
     margin: float | None = None,
     cuts: bool = False,
-    mask: bool = True,
+    mask: bool | AnyPath | Sequence[AnyPath] = True,
     voevent: Mapping[str, str | float] | None = None,
-    device: str | None = None,
-    threads: int | None = None,
+    dm: float | Sequence[float] | NDArray[Any] | None = None,
+    whole: bool = False,
+    raw: bool = False,
+    samples: int = 1,
+    channels: int = 1,
+    **settings: Value,
 ) -> Exported:
-    """Writes candidates in the format `to` of another tool."""
+    """Writes the candidates of runs, or the whole data of runs or files, in the format `to` of another tool.
+
+    `mask=False` keeps what the run masked. For whole data, `mask` may instead name files of further masks.
+    """
     options = locals() | {"ids": _ids(ids), "voevent": [f"{key}={value}" for key, value in (voevent or {}).items()]}
-    return Exported(*_core.export(_paths(runs), output, overwrite, options))
+    options |= {"dm": _list(dm), "mask": mask is not False}
+    if not isinstance(mask, bool):
+        settings["mask"] = mask
+    return Exported(*_core.export(_paths(runs), output, overwrite, options, _changes(settings)))
 
 
 def plot(
