@@ -17,6 +17,7 @@ struct Features {
     float scatter_s = 0;      ///< scattering time of the best template, at the middle of its band
     float shadow_snr = 0;     ///< S/N lent to it by brighter events whose sweeps it crosses
     float clipped_share = 0;  ///< share of the data around it that the cleaning weighed down
+    float restored_share = 0;  ///< share of its own sweep that the cleaning weighed down, and measuring took back
     float gap_share = 0;      ///< share of its S/N that the median moment of its sweep lacks
     float line_ratio = 0;     ///< S/N of a sweep that is straight in frequency, over that of a dispersed one
     float dm_outside = 0;     ///< its best DM, if that is plainly outside the range searched
@@ -25,7 +26,7 @@ struct Features {
         std::string_view name;
         float Features::* value;
     };
-    static constexpr std::array<Field, 10> fields() {
+    static constexpr std::array<Field, 11> fields() {
         return {{{"zero_dm_ratio", &Features::zero_dm_ratio},
                  {"peak_share", &Features::peak_share},
                  {"masked_share", &Features::masked_share},
@@ -33,7 +34,8 @@ struct Features {
                  {"scatter_s", &Features::scatter_s},
                  {"shadow_snr", &Features::shadow_snr},
                  {"clipped_share", &Features::clipped_share},
-                 {"gap_share", &Features::gap_share},
+                 {"restored_share", &Features::restored_share},
+{"gap_share", &Features::gap_share},
                  {"line_ratio", &Features::line_ratio},
                  {"dm_outside", &Features::dm_outside}}};
     }

@@ -16,17 +16,12 @@
 #include <limits>
 
 #include "kernels/layout.hpp"
+#include "kernels/significance.hpp"
 #include "kernels/tile.hpp"
 #include "kernels/tree.hpp"
 
 namespace hd::kernels {
 
-/// Sigmas from which a sum is loud. Noise is so once in 16,000 times, which costs about a thousandth of the data.
-inline constexpr float loud_sigmas = 4;
-/// The trigger clips a part of the band only here, well above any hit's threshold, so that all such events are judged.
-inline constexpr float broad_clip_sigmas = 2 * loud_sigmas;
-/// Sigmas from which an estimated offset or excess is taken as real. Acting on mere noise would add to it.
-inline constexpr float real_sigmas = 3;
 /// A baseline is the median of this many tiles, so a pulse of one tile, which may straddle two, cannot move it.
 inline constexpr int baseline_tiles = 5;
 /// The loud spectra that a model can hold. Further ones, if they are narrow, lower their channels' weights.
@@ -37,6 +32,8 @@ inline constexpr int cleaning_reach = baseline_tiles / 2 * tile_samples;
 /// Offsets are kept in counts / 2^offset_bits, and weights in 1 / full_weight.
 inline constexpr int offset_bits = 3;
 inline constexpr float full_weight = 32767;
+/// Each of the two parts of an offset is at most this, so that their sum fits.
+inline constexpr float most_offset = 16383;
 
 /// What has been learnt of a level's noise. Arrays are [coarse channel].
 struct NoiseModel {
@@ -73,13 +70,15 @@ struct Cleaning {
     /// Tables in the scratch. Each is [row][tile of the stretch and its reach].
     enum Floats : std::uint8_t { level, filled, float_tables };
     enum Shorts : std::uint8_t { live, measuring, trigger, offset, short_tables };
-    enum Sliced : std::uint8_t { sum, total, broad_measuring, broad_trigger, baseline, figures, slice_tables };
+    enum Sliced : std::uint8_t { amplitude, sum, total, broad_measuring, broad_trigger, baseline, figures, slice_tables };
 
     [[nodiscard]] constexpr int width() const { return samples + 2 * cleaning_reach; }
+    /// Rows of the tables are not a power of two apart, which a CPU's cache would hold few of.
+    [[nodiscard]] constexpr int stride() const { return width() + vector_samples; }
     [[nodiscard]] constexpr int first_tile() const { return -cleaning_reach / tile_samples; }
     [[nodiscard]] constexpr int tiles() const { return samples / tile_samples; }
     [[nodiscard]] constexpr std::int64_t scratch_bytes() const {
-        return bytes_before_slices() + std::int64_t{4} * slice_tables * most_slices * width();
+        return bytes_before_slices() + std::int64_t{4} * slice_tables * most_slices * stride();
     }
 
     /// A part of the stretch.
@@ -105,7 +104,11 @@ struct Cleaning {
     }
     template <class Table>
     [[nodiscard]] HD_BOTH Tile load(Table table, int row, int tile) const {
-        return Tile::load(at(table, row, tile));
+        return load_tile(at(table, row, tile));
+    }
+    template <class Table>
+    HD_BOTH void store(Table table, int row, int tile, const Tile& values) const {
+        store_tile(at(table, row, tile), values);
     }
     [[nodiscard]] HD_BOTH const NoiseModel& model(int tile) const {
         return models[((phase + tile * tile_samples) >> window_bits) % slots];
@@ -113,15 +116,15 @@ struct Cleaning {
 
 private:
     [[nodiscard]] constexpr std::int64_t place(int row, int tile) const {
-        return std::int64_t{row} * width() + cleaning_reach + std::int64_t{tile} * tile_samples;
+        return std::int64_t{row} * stride() + cleaning_reach + std::int64_t{tile} * tile_samples;
     }
     [[nodiscard]] constexpr std::int64_t bytes_before_slices() const {
-        return std::int64_t{4 * float_tables + 2 * short_tables} * layout.channels() * width();
+        return std::int64_t{4 * float_tables + 2 * short_tables} * layout.channels() * stride();
     }
 };
 
 /// What Cleaning::figures holds for a slice and a tile.
-enum SliceFigure : std::uint8_t { expected_variance, measured_variance, mean_level, mean_weight };
+enum SliceFigure : std::uint8_t { expected_variance, measured_variance, mean_level };
 
 /// The mean of a coarse channel's live rows, in units of the noise that it has when all are live.
 HD_BOTH float coarse_level(const CoarseLayout& layout, float sum, float live) {
@@ -138,42 +141,44 @@ constexpr int first_neighbour(const CoarseLayout& layout, int slice) {
 inline constexpr float missing_value = 1e30F;
 
 /// The median of `level(j)` over those j below 9 for which `live(j)` is not 0.
-template <class Level, class Live>
-HD_BOTH Tile median_of_live(Level level, Live live) {
-    std::array<Tile, 9> values;  // written next
-    Tile stand_in = Tile::all(missing_value);
+template <class T, class Level, class Live>
+HD_BOTH T median_of_live(Level level, Live live) {
+    const T zero = filled_with<T>(0);
+    const T missing = filled_with<T>(missing_value);
+    std::array<T, 9> values;  // written next
+    T stand_in = missing;
     HD_UNROLL
     for (int j = 0; j < 9; ++j) {
-        const Tile value = level(j);
-        const Tile count = live(j);
-        values[j] = Tile::of([&](int i) { return count[i] > 0 ? value[i] : stand_in[i]; });
-        stand_in = Tile::of([&](int i) { return count[i] > 0 ? stand_in[i] : -stand_in[i]; });
+        const T count = live(j);
+        values[j] = if_above(count, zero, level(j), stand_in);
+        stand_in = if_above(count, zero, stand_in, zero - stand_in);
     }
     sort_nine(values);
-    return Tile::of([&](int i) { return std::abs(values[4][i]) < missing_value ? values[4][i] : 0; });
+    return if_above(missing, greater(values[4], zero - values[4]), values[4], zero);
+}
+
+/// The squared S/N of each aligned run of `Size` samples of unit noise.
+template <int Size>
+HD_BOTH Tile power_of(const Tile& tile) {
+    const Tile sums = sums_of<Size>(tile);
+    return sums * sums * (1.0F / Size);
+}
+
+/// For each sample, the highest power of any run that holds it.
+HD_BOTH Tile loudest(const Tile& tile) {
+    return greater(greater(power_of<1>(tile), power_of<2>(tile)), greater(power_of<4>(tile), power_of<8>(tile)));
 }
 
 /// The factors that limit a tile of unit noise: first each sample, then each pair, and so on to the whole tile.
 /// A sum above `sigmas` is clipped to that; or with `erase`, weighed as noise of its own size would be.
+template <int Size = tile_samples>
 HD_BOTH Tile limiting_factors(const Tile& tile, float sigmas, bool erase) {
-    Tile factors = Tile::all(1);
-    HD_UNROLL
-    for (int size = 1; size <= tile_samples; size *= 2) {
-        HD_UNROLL
-        for (int first = 0; first < tile_samples; first += size) {
-            float sum = 0;
-            for (int i = first; i < first + size; ++i) sum += factors[i] * tile[i];
-            const float power = sum * sum / static_cast<float>(size);
-            if (power <= sigmas * sigmas) continue;
-            const float factor = erase ? 1 / power : sigmas / std::sqrt(power);
-            for (int i = first; i < first + size; ++i) factors.values[i] *= factor;
-        }
-    }
-    return factors;
+    Tile factors = all(1);
+    if constexpr (Size > 1) factors = limiting_factors<Size / 2>(tile, sigmas, erase);
+    const Tile power = power_of<Size>(tile * factors);
+    const Tile share = all(1) / greater(power, all(1));
+    return if_above(power, all(square(sigmas)), factors * (erase ? share : root(share) * sigmas), factors);
 }
-
-/// False if no sum in the tile can be above `sigmas`, as is nearly always so.
-HD_BOTH bool may_exceed(const Tile& tile, float sigmas) { return (tile * tile).sum() > sigmas * sigmas; }
 
 HD_BOTH void limit_narrow(const Cleaning& job, int slice, int tile) {
     const CoarseLayout& layout = job.layout;
@@ -181,60 +186,69 @@ HD_BOTH void limit_narrow(const Cleaning& job, int slice, int tile) {
     const bool limits = job.limits && layout.tells_narrow();
     const int neighbour = limits ? first_neighbour(layout, slice) : 0;
     const Tile around =
-        limits ? median_of_live([&](int j) HD_INLINE { return job.load(Cleaning::level, neighbour + j, tile); },
+        limits ? median_of_live<Tile>([&](int j) HD_INLINE { return job.load(Cleaning::level, neighbour + j, tile); },
                                 [&](int j) HD_INLINE { return job.load(Cleaning::live, neighbour + j, tile); })
-               : Tile::all(0);
-    Tile expected = Tile::all(0);
+               : all(0);
+    const float to_share = 1 / static_cast<float>(layout.per);
+    Tile expected = all(0);
     Tile measured = expected;
     for (int c = layout.first_of(slice), end = layout.first_of(slice + 1); c < end; ++c) {
-        const Tile live = job.load(Cleaning::live, c, tile) * (1 / static_cast<float>(layout.per));
+        const Tile live = job.load(Cleaning::live, c, tile) * to_share;
         const Tile excess = job.load(Cleaning::level, c, tile) - around;
-        Tile snr = Tile::of([&](int i) { return excess[i] * std::sqrt(live[i]) * model.scale[c]; });
-        Tile kept = Tile::of([&](int i) { return live[i] > 0 ? 1.0F : 0.0F; });
+        // (1 + live) / 2 is near enough to its root, as few channels are only partly live.
+        Tile snr = if_above(live, all(0), excess * (live + all(1)) * (model.scale[c] / 2), all(0));
+        Tile kept = if_above(live, all(0), all(1), all(0));
         Tile clipped = kept;
-        if (limits && may_exceed(snr, loud_sigmas)) {
+        if (limits && highest_of(loudest(snr)) > square(loud_sigmas)) [[unlikely]] {
             kept = kept * limiting_factors(snr, loud_sigmas, true);
             clipped = clipped * limiting_factors(snr, loud_sigmas, false);
             snr = snr * clipped;
         }
-        (around + excess * kept).store(job.at(Cleaning::filled, c, tile));
-        (kept * (full_weight * model.weight[c])).store(job.at(Cleaning::measuring, c, tile));
-        (clipped * (full_weight * model.weight[c])).store(job.at(Cleaning::trigger, c, tile));
+        job.store(Cleaning::filled, c, tile, around + excess * kept);
+        job.store(Cleaning::measuring, c, tile, kept * (full_weight * model.weight[c]));
+        job.store(Cleaning::trigger, c, tile, clipped * (full_weight * model.weight[c]));
         expected = expected + live * model.weight[c];
         measured = measured + snr * snr * model.weight[c];
     }
-    expected.store(job.at(Cleaning::total, slice, tile));
-    job.at(Cleaning::figures, slice, tile)[expected_variance] = expected.sum();
-    job.at(Cleaning::figures, slice, tile)[measured_variance] = limits ? measured.sum() : 0;
+    job.store(Cleaning::total, slice, tile, expected);
+    job.at(Cleaning::figures, slice, tile)[expected_variance] = sum_of(expected);
+    job.at(Cleaning::figures, slice, tile)[measured_variance] = limits ? sum_of(measured) : 0;
 }
 
-HD_BOTH void project(const Cleaning& job, int tile) {
+/// The amplitudes of the model's loud spectra.
+HD_BOTH void find_amplitudes(const Cleaning& job, int spectrum, int tile) {
+    const NoiseModel& model = job.model(tile);
+    if (spectrum >= model.spectra) return;
+    std::array<Tile, 2> sums{all(0), all(0)};
+    for (int c = 0, channels = job.layout.channels(); c < channels; c += 2) {
+        const auto& probe = model.loud[spectrum].probe;
+        sums[0] = sums[0] + job.load(Cleaning::filled, c, tile) * probe[c];
+        if (c + 1 < channels) sums[1] = sums[1] + job.load(Cleaning::filled, c + 1, tile) * probe[c + 1];
+    }
+    job.store(Cleaning::amplitude, spectrum, tile, sums[0] + sums[1]);
+}
+
+HD_BOTH void project(const Cleaning& job, int slice, int tile) {
     const CoarseLayout& layout = job.layout;
     const NoiseModel& model = job.model(tile);
-    const int channels = layout.channels();
-    std::array<Tile, most_spectra> amplitudes;  // as many are written as are read
-    for (int j = 0; j < model.spectra; ++j) {
-        Tile sum = Tile::all(0);
-        for (int c = 0; c < channels; ++c) sum = sum + job.load(Cleaning::filled, c, tile) * model.loud[j].probe[c];
-        amplitudes[j] = sum;
-    }
     const float to_offset = layout.unit() * (1 << offset_bits);
-    for (int slice = 0; slice < layout.slices(); ++slice) {
-        Tile sum = Tile::all(0);
-        for (int c = layout.first_of(slice), end = layout.first_of(slice + 1); c < end; ++c) {
-            Tile offset = Tile::all(0);
-            for (int j = 0; j < model.spectra; ++j) offset = offset + amplitudes[j] * model.loud[j].shape[c];
-            // What does not fit the table stays in the data, where limit_broad finds it.
-            offset = lesser(greater(offset, Tile::all(-32767 / to_offset)), Tile::all(32767 / to_offset));
-            (offset * to_offset).store(job.at(Cleaning::offset, c, tile));
-            sum = sum + (job.load(Cleaning::filled, c, tile) - offset) * job.load(Cleaning::live, c, tile) *
-                            (model.weight[c] / static_cast<float>(layout.per));
+    const float to_share = 1 / static_cast<float>(layout.per);
+    const Tile most = all(most_offset / to_offset);
+    Tile sum = all(0);
+    for (int c = layout.first_of(slice), end = layout.first_of(slice + 1); c < end; ++c) {
+        Tile offset = all(0);
+        for (int j = 0; j < model.spectra; ++j) {
+            offset = offset + job.load(Cleaning::amplitude, j, tile) * model.loud[j].shape[c];
         }
-        sum.store(job.at(Cleaning::sum, slice, tile));
-        float* figures = job.at(Cleaning::figures, slice, tile);
-        figures[mean_weight] = figures[expected_variance] / tile_samples;
-        figures[mean_level] = figures[mean_weight] > 0 ? sum.sum() / figures[expected_variance] : 0;
+        // What does not fit the table stays in the data, where limit_broad finds it.
+        offset = lesser(greater(offset, most * -1.0F), most);
+        job.store(Cleaning::offset, c, tile, offset * to_offset);
+        sum = sum + (job.load(Cleaning::filled, c, tile) - offset) * job.load(Cleaning::live, c, tile) *
+                        (model.weight[c] * to_share);
     }
+    job.store(Cleaning::sum, slice, tile, sum);
+    float* figures = job.at(Cleaning::figures, slice, tile);
+    figures[mean_level] = figures[expected_variance] > 0 ? sum_of(sum) / figures[expected_variance] : 0;
 }
 
 /// Sets each slice's baseline: the running medians of the band, its quarters and its slices, where these are real.
@@ -248,15 +262,15 @@ HD_BOTH void find_baselines(const Cleaning& job, int tile) {
         HD_UNROLL
         for (int j = 0; j < baseline_tiles; ++j) {
             const float* figures = job.at(Cleaning::figures, s, tile + j - baseline_tiles / 2);
-            values[4 + j] = figures[mean_weight] > 0 ? figures[mean_level] : stand_in;
-            stand_in = figures[mean_weight] > 0 ? stand_in : -stand_in;
+            values[4 + j] = figures[expected_variance] > 0 ? figures[mean_level] : stand_in;
+            stand_in = figures[expected_variance] > 0 ? stand_in : -stand_in;
         }
         sort_nine(values);
-        weights[s] = job.at(Cleaning::figures, s, tile)[mean_weight];
+        weights[s] = job.at(Cleaning::figures, s, tile)[expected_variance] / tile_samples;
         medians[s] = weights[s] > 0 ? values[4] : 0;
     }
     constexpr float median_variance = 1.5708F / (baseline_tiles * tile_samples);
-    const float limit = 32767 / (job.layout.unit() * (1 << offset_bits));
+    const float limit = most_offset / (job.layout.unit() * (1 << offset_bits));
     std::array<float, most_slices> baselines{};
     for (int size = most_slices; size > 0; size /= 4) {
         for (int first = 0; first < slices; first += size) {
@@ -273,8 +287,9 @@ HD_BOTH void find_baselines(const Cleaning& job, int tile) {
     for (int s = 0; s < slices; ++s) *job.at(Cleaning::baseline, s, tile) = bounded(baselines[s], -limit, limit);
 }
 
-/// Limits each slice, then each pair of slices, and so on to the whole band. Sets the factors in `table`.
-HD_BOTH void limit_slices(const Cleaning& job, int tile, Cleaning::Sliced table, float sigmas, bool erase) {
+/// Limits each slice, then each pair of slices, and so on to the whole band. Sets the factors in `table`, and returns
+/// whether any was loud.
+HD_BOTH bool limit_slices(const Cleaning& job, int tile, Cleaning::Sliced table, float sigmas, bool erase) {
     const int slices = job.layout.slices();
     const float variance = job.model(tile).variance;
     std::array<Tile, most_slices> sums;  // as many are written as are read
@@ -282,24 +297,26 @@ HD_BOTH void limit_slices(const Cleaning& job, int tile, Cleaning::Sliced table,
     for (int s = 0; s < slices; ++s) {
         totals[s] = job.load(Cleaning::total, s, tile);
         sums[s] = job.load(Cleaning::sum, s, tile) - totals[s] * *job.at(Cleaning::baseline, s, tile);
-        Tile::all(1).store(job.at(table, s, tile));
+        job.store(table, s, tile, all(1));
     }
+    bool any = false;
     for (int size = 1; job.limits && size < 2 * slices; size *= 2) {
         for (int first = 0; first < slices; first += size) {
             if (const int other = first + size / 2; size > 1 && other < slices) {
                 sums[first] = sums[first] + sums[other];
                 totals[first] = totals[first] + totals[other];
             }
-            const Tile snr = Tile::of(
-                [&](int i) { return sums[first][i] / std::sqrt(greater(variance * totals[first][i], 1e-9F)); });
-            if (!may_exceed(snr, sigmas)) continue;
+            const Tile snr = sums[first] / root(greater(totals[first] * variance, all(1e-9F)));
+            if (highest_of(loudest(snr)) <= square(sigmas)) continue;
+            any = true;
             const Tile factors = limiting_factors(snr, sigmas, erase);
             sums[first] = sums[first] * factors;
             for (int s = first; s < lesser(first + size, slices); ++s) {
-                (job.load(table, s, tile) * factors).store(job.at(table, s, tile));
+                job.store(table, s, tile, job.load(table, s, tile) * factors);
             }
         }
     }
+    return any;
 }
 
 /// The variance of a part is what its masks, weights and model lead to expect, unless it is measured to be more.
@@ -324,8 +341,11 @@ HD_BOTH void find_variances(const Cleaning& job, int tile) {
 
 HD_BOTH void limit_broad(const Cleaning& job, int tile) {
     find_baselines(job, tile);
-    limit_slices(job, tile, Cleaning::broad_measuring, loud_sigmas, true);
-    limit_slices(job, tile, Cleaning::broad_trigger, broad_clip_sigmas, false);
+    if (limit_slices(job, tile, Cleaning::broad_measuring, loud_sigmas, true)) {
+        limit_slices(job, tile, Cleaning::broad_trigger, broad_clip_sigmas, false);
+    } else {
+        for (int s = 0; s < job.layout.slices(); ++s) job.store(Cleaning::broad_trigger, s, tile, all(1));
+    }
     find_variances(job, tile);
 }
 
@@ -333,16 +353,17 @@ HD_BOTH void limit_broad(const Cleaning& job, int tile) {
 HD_BOTH void finish_tables(const Cleaning& job, int slice, int tile) {
     const CoarseLayout& layout = job.layout;
     const int sample = tile * tile_samples;
-    const Tile baseline = Tile::all(*job.at(Cleaning::baseline, slice, tile) * layout.unit() * (1 << offset_bits));
+    const Tile baseline = all(*job.at(Cleaning::baseline, slice, tile) * layout.unit() * (1 << offset_bits));
     const Tile measuring = job.load(Cleaning::broad_measuring, slice, tile);
     const Tile trigger = job.load(Cleaning::broad_trigger, slice, tile);
-    baseline.store(&job.baselines.at(slice, sample));
+    const int at = job.weights.place(sample);
+    store_tile(job.baselines.row(slice) + at, baseline);
     for (int c = layout.first_of(slice), end = layout.first_of(slice + 1); c < end; ++c) {
-        const Tile offset = job.load(Cleaning::offset, c, tile);
-        offset.store(&job.lasting.at(c, sample));
-        (job.load(Cleaning::measuring, c, tile) * measuring).store(&job.weights.at(c, sample));
-        (offset + baseline).store(job.at(Cleaning::offset, c, tile));
-        (job.load(Cleaning::trigger, c, tile) * trigger).store(job.at(Cleaning::trigger, c, tile));
+        const auto offset = load_aligned<Counts>(job.at(Cleaning::offset, c, tile));
+        store_aligned(job.lasting.row(c) + at, offset);
+        store_tile(job.weights.row(c) + at, job.load(Cleaning::measuring, c, tile) * measuring);
+        job.store(Cleaning::offset, c, tile, to_tile(offset) + baseline);
+        job.store(Cleaning::trigger, c, tile, job.load(Cleaning::trigger, c, tile) * trigger);
     }
 }
 
@@ -362,7 +383,7 @@ struct Probing {
     static constexpr int run = 8;
     struct Value {
         float level;  ///< as coarse_level() gives it
-        float live;   ///< the share of the rows that had data throughout
+        float live;   ///< the share of the samples that had data
     };
 
     CoarseLayout layout;
@@ -374,26 +395,21 @@ struct Probing {
     [[nodiscard]] static constexpr std::int64_t start(std::int64_t probe, int spacing) {
         return probe / run * spacing + probe % run * tile_samples;
     }
-    /// Adds one row's share of a probe to a sum and to a count of rows.
-    HD_BOTH void add(int row, int probe, int& sum, int& live) const {
-        const auto at = static_cast<int>(start(first + probe, spacing));
-        const Counts early = counts_at(&in.at(row, at));
-        const Counts late = counts_at(&in.at(row, at + tile_samples));
-        constexpr std::array<int, tile_samples> taps{1, 1, 3, 3, -1, -1, 1, 1};
-        int total = 0;
-        int blank = 0;
-        HD_LANES
-        for (int i = 0; i < tile_samples; ++i) {
-            total += taps[i] * early[i] - late[i];
-            blank |= static_cast<int>(early[i] == 0) | static_cast<int>(late[i] == 0);
+    /// Sums of some rows, and the number of them that have data.
+    struct Sums {
+        Tile counts = all(0), live = all(0);
+
+        HD_BOTH void add(const std::int16_t* at) {
+            const Tile tile = load_tile(at);
+            counts = counts + tile;
+            live = live + lesser(tile * tile, all(1));
         }
-        sum += blank != 0 ? 0 : total;
-        live += 1 - blank;
-    }
-    [[nodiscard]] HD_BOTH Value value(int sum, int live) const {
+    };
+    [[nodiscard]] HD_BOTH Value value(const Sums& early, const Sums& late) const {
         constexpr float norm = 5.656854F;  // of the taps
-        return {coarse_level(layout, static_cast<float>(sum) / norm, static_cast<float>(live)),
-                static_cast<float>(live) / static_cast<float>(layout.per)};
+        const float live = sum_of(early.live + late.live) / span;
+        const float sum = sum_of(early.counts * Tile{1, 1, 3, 3, -1, -1, 1, 1} - late.counts);
+        return {coarse_level(layout, sum / norm, live), live / static_cast<float>(layout.per)};
     }
 };
 

@@ -1,6 +1,6 @@
 // HD_BOTH marks a function that both the CPU and the GPU run, HD_SLOW such a one that is seldom called, and HD_INLINE
 // a lambda that must be inlined.
-// HD_UNROLL marks a short loop of fixed length, and HD_LANES one that a CPU is to turn into a vector operation.
+// HD_UNROLL marks a short loop of fixed length.
 #pragma once
 
 #ifdef __CUDACC__
@@ -15,11 +15,8 @@
 
 #ifdef __CUDA_ARCH__
 #define HD_UNROLL _Pragma("unroll")
-#define HD_LANES _Pragma("unroll")
 #elif defined(__CUDACC__)
 #define HD_UNROLL
-#define HD_LANES
 #else
 #define HD_UNROLL _Pragma("GCC unroll 16")
-#define HD_LANES _Pragma("GCC unroll 2")
 #endif

@@ -9,6 +9,10 @@ namespace hd::kernels {
 /// Kernels start writing at a multiple of this many samples, and may write up to the next multiple past their end.
 inline constexpr int vector_samples = 32;
 
+/// Cleaning works on tiles of this many samples, which is also the widest pulse that a level of the pyramid measures.
+inline constexpr int tile_bits = 3;
+inline constexpr int tile_samples = 1 << tile_bits;
+
 /// The standard deviation of white noise, in counts, in the rows that hold one channel and one part of the band.
 /// Larger loses less to rounding; smaller lets brighter pulses through before 16 bits saturate.
 inline constexpr float channel_sigma = 32;
@@ -68,10 +72,11 @@ constexpr T round_up(T value, T step) {
 
 HD_BOTH int saturate(int value) { return bounded(value, -32768, 32767); }
 
-/// The nearest whole number, within 16 bits. Adding 1.5 * 2^23 leaves no fraction, and vectorises.
-HD_BOTH int to_count(float value) {
-    return static_cast<int>(bounded(value, -32768.0F, 32767.0F) + 12582912.0F - 12582912.0F);
-}
+/// Adding 1.5 * 2^23 to a float leaves no fraction, and vectorises.
+inline constexpr float rounder = 12582912;
+
+/// The nearest whole number, within 16 bits.
+HD_BOTH int to_count(float value) { return static_cast<int>(bounded(value, -32768.0F, 32767.0F) + rounder - rounder); }
 
 /// What stands for data that round to 0 at sample `i`. It alternates, so that the noise gets no mean.
 HD_BOTH int least_count(std::int64_t i) { return (i & 1) != 0 ? -1 : 1; }

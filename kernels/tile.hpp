@@ -3,95 +3,125 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <type_traits>
 
 #include "kernels/rows.hpp"
 
 namespace hd::kernels {
 
-/// Cleaning works on tiles of this many samples, which is also the widest pulse that a level of the pyramid measures.
-inline constexpr int tile_bits = 3;
-inline constexpr int tile_samples = 1 << tile_bits;
+// The values of one tile are one vector on a CPU, and a thread's registers on a GPU. Both give the same results.
+#ifdef __CUDACC__
 
-/// A tile as it is stored in rows.
-struct alignas(16) Counts : std::array<std::int16_t, tile_samples> {};
+template <class T>
+struct alignas(16) Lanes : std::array<T, tile_samples> {
+    template <class Value>
+    static HD_BOTH Lanes of(Value value) {
+        Lanes lanes;  // written next
+        HD_UNROLL
+        for (int i = 0; i < tile_samples; ++i) lanes[i] = static_cast<T>(value(i));
+        return lanes;
+    }
+};
+using Tile = Lanes<float>;
+using Counts = Lanes<std::int16_t>;
 
-/// `at` is aligned to 16 bytes, as `T` is.
+// clang-format off
+HD_BOTH Tile operator+(const Tile& a, const Tile& b) { return Tile::of([&](int i) { return a[i] + b[i]; }); }
+HD_BOTH Tile operator-(const Tile& a, const Tile& b) { return Tile::of([&](int i) { return a[i] - b[i]; }); }
+HD_BOTH Tile operator*(const Tile& a, const Tile& b) { return Tile::of([&](int i) { return a[i] * b[i]; }); }
+HD_BOTH Tile operator/(const Tile& a, const Tile& b) { return Tile::of([&](int i) { return a[i] / b[i]; }); }
+HD_BOTH Tile operator*(const Tile& a, float b) { return Tile::of([&](int i) { return a[i] * b; }); }
+HD_BOTH Tile if_above(const Tile& a, const Tile& b, const Tile& yes, const Tile& no) { return Tile::of([&](int i) { return a[i] > b[i] ? yes[i] : no[i]; }); }
+template <int Step>
+HD_BOTH Tile swapped(const Tile& a) { return Tile::of([&](int i) { return a[i ^ Step]; }); }
+HD_BOTH Tile to_tile(const Counts& a) { return Tile::of([&](int i) { return a[i]; }); }
+HD_BOTH Counts whole_counts(const Tile& a) { return Counts::of([&](int i) { return static_cast<int>(a[i]); }); }
+template <class T>
+HD_BOTH T load_aligned(const void* at) { return *static_cast<const T*>(at); }
+template <class T>
+HD_BOTH void store_aligned(void* at, const T& value) { *static_cast<T*>(at) = value; }
+// clang-format on
+
+#else
+
+using Tile = float __attribute__((vector_size(4 * tile_samples)));
+using Counts = std::int16_t __attribute__((vector_size(2 * tile_samples)));
+using WideCounts = std::int32_t __attribute__((vector_size(4 * tile_samples)));
+
+HD_BOTH Tile if_above(const Tile& a, const Tile& b, const Tile& yes, const Tile& no) { return a > b ? yes : no; }
+/// Value i is a[i ^ Step].
+template <int Step>
+HD_BOTH Tile swapped(const Tile& a) {
+    return __builtin_shufflevector(a, a, Step, 1 ^ Step, 2 ^ Step, 3 ^ Step, 4 ^ Step, 5 ^ Step, 6 ^ Step, 7 ^ Step);
+}
+HD_BOTH Tile to_tile(const Counts& a) {
+    return __builtin_convertvector((WideCounts{a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]}), Tile);
+}
+/// The values must be whole, and fit.
+HD_BOTH Counts whole_counts(const Tile& a) {
+    return __builtin_convertvector(__builtin_convertvector(a, WideCounts), Counts);
+}
+/// `at` is aligned to 16 bytes.
 template <class T>
 HD_BOTH T load_aligned(const void* at) {
-#ifdef __CUDA_ARCH__
-    return *static_cast<const T*>(at);
-#else
     T value;  // written next
     std::memcpy(&value, at, sizeof value);
     return value;
-#endif
 }
-
 template <class T>
 HD_BOTH void store_aligned(void* at, const T& value) {
-#ifdef __CUDA_ARCH__
-    *static_cast<T*>(at) = value;
-#else
     std::memcpy(at, &value, sizeof value);
+}
+
 #endif
+
+/// The tile of `value(i)`.
+template <class Value>
+HD_BOTH Tile tile_of(Value value) {
+    return Tile{value(0), value(1), value(2), value(3), value(4), value(5), value(6), value(7)};
+}
+HD_BOTH Tile all(float value) {
+    return tile_of([=](int) HD_INLINE { return value; });
+}
+HD_BOTH float if_above(float a, float b, float yes, float no) { return a > b ? yes : no; }
+/// all(value), or a plain float.
+template <class T>
+HD_BOTH T filled_with(float value) {
+    if constexpr (std::is_same_v<T, float>) {
+        return value;
+    } else {
+        return all(value);
+    }
+}
+HD_BOTH Tile lesser(const Tile& a, const Tile& b) { return if_above(a, b, b, a); }
+HD_BOTH Tile greater(const Tile& a, const Tile& b) { return if_above(b, a, b, a); }
+HD_BOTH Tile root(const Tile& a) {
+    return tile_of([&](int i) HD_INLINE { return std::sqrt(a[i]); });
 }
 
-HD_BOTH Counts counts_at(const std::int16_t* at) { return load_aligned<Counts>(at); }
+/// Each value becomes the sum of its aligned run of `Size`.
+template <int Size>
+HD_BOTH Tile sums_of(const Tile& a) {
+    if constexpr (Size == 1) {
+        return a;
+    } else {
+        const Tile halves = sums_of<Size / 2>(a);
+        return halves + swapped<Size / 2>(halves);
+    }
+}
+HD_BOTH float sum_of(const Tile& a) { return sums_of<tile_samples>(a)[0]; }
+HD_BOTH float highest_of(const Tile& a) {
+    const Tile halves = greater(a, swapped<4>(a));
+    const Tile quarters = greater(halves, swapped<2>(halves));
+    return greater(quarters, swapped<1>(quarters))[0];
+}
 
-/// The values of one tile. It is one vector on a CPU, and a thread's registers on a GPU.
-struct alignas(16) Tile {
-    std::array<float, tile_samples> values;
-
-    /// The tile of `value(i)`.
-    template <class Value>
-    static HD_BOTH Tile of(Value value) {
-        Tile tile;  // written next
-        HD_LANES
-        for (int i = 0; i < tile_samples; ++i) tile.values[i] = value(i);
-        return tile;
-    }
-    static HD_BOTH Tile all(float value) {
-        return of([=](int) { return value; });
-    }
-    static HD_BOTH Tile load(const float* at) { return load_aligned<Tile>(at); }
-    static HD_BOTH Tile load(const std::int16_t* at) {
-        const Counts counts = counts_at(at);
-        return of([&](int i) { return static_cast<float>(counts[i]); });
-    }
-    HD_BOTH void store(float* at) const { store_aligned(at, *this); }
-    /// Rounds and saturates.
-    HD_BOTH void store(std::int16_t* at) const {
-        Counts counts;  // written next
-        HD_LANES
-        for (int i = 0; i < tile_samples; ++i) counts[i] = static_cast<std::int16_t>(to_count(values[i]));
-        store_aligned(at, counts);
-    }
-
-    HD_BOTH float operator[](int i) const { return values[i]; }
-    /// In the same order on every device.
-    [[nodiscard]] HD_BOTH float sum() const {
-        const auto& v = values;
-        return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
-    }
-};
-
-HD_BOTH Tile operator+(const Tile& a, const Tile& b) {
-    return Tile::of([&](int i) { return a[i] + b[i]; });
-}
-HD_BOTH Tile operator-(const Tile& a, const Tile& b) {
-    return Tile::of([&](int i) { return a[i] - b[i]; });
-}
-HD_BOTH Tile operator*(const Tile& a, const Tile& b) {
-    return Tile::of([&](int i) { return a[i] * b[i]; });
-}
-HD_BOTH Tile operator*(const Tile& a, float b) {
-    return Tile::of([&](int i) { return a[i] * b; });
-}
-HD_BOTH Tile lesser(const Tile& a, const Tile& b) {
-    return Tile::of([&](int i) { return lesser(a[i], b[i]); });
-}
-HD_BOTH Tile greater(const Tile& a, const Tile& b) {
-    return Tile::of([&](int i) { return greater(a[i], b[i]); });
+HD_BOTH Tile load_tile(const float* at) { return load_aligned<Tile>(at); }
+HD_BOTH Tile load_tile(const std::int16_t* at) { return to_tile(load_aligned<Counts>(at)); }
+HD_BOTH void store_tile(float* at, const Tile& tile) { store_aligned(at, tile); }
+/// Rounds as to_count() does. The values must fit.
+HD_BOTH void store_tile(std::int16_t* at, const Tile& tile) {
+    store_aligned(at, whole_counts(tile + all(rounder) - all(rounder)));
 }
 
 /// Floyd's network of 25 exchanges.

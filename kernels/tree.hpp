@@ -14,7 +14,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kernels/tile.hpp"
+#include "kernels/rows.hpp"
 
 namespace hd::kernels {
 

@@ -52,17 +52,16 @@ void halve_row(const Rows& in, const Rows& out, int row, int samples) {
 
 void probe_channel(const Probing& job, int channel, Probing::Value* out) {
     const CoarseLayout& layout = job.layout;
-    for (int first = 0; first < job.count; first += Probing::run) {
-        const int count = lesser(Probing::run, job.count - first);
-        const int start = job.in.place(static_cast<int>(Probing::start(job.first + first, job.spacing)));
-        std::array<int, Probing::run> sums{};
-        std::array<int, Probing::run> live{};
+    for (int probe = 0, count = 0; probe < job.count; probe += count) {
+        count = lesser(Probing::run - (job.first + probe) % Probing::run, job.count - probe);
+        const auto start = static_cast<int>(Probing::start(job.first + probe, job.spacing));
+        std::array<Probing::Sums, Probing::run + 1> sums;
         for (int row = channel * layout.per; row < lesser((channel + 1) * layout.per, layout.rows); ++row) {
-            for (int line = 0; line < 3; ++line) draw_in(job.in.row(row + 8) + start + line * vector_samples);
-            for (int i = 0; i < count; ++i) job.add(row, first + i, sums[i], live[i]);
+            for (int line = 0; line < 3; ++line) draw_in(&job.in.at(row + 8, start) + line * vector_samples);
+            for (int i = 0; i <= count; ++i) sums[i].add(&job.in.at(row, start + i * tile_samples));
         }
         for (int i = 0; i < count; ++i) {
-            out[std::ptrdiff_t{job.out + first + i} * layout.channels() + channel] = job.value(sums[i], live[i]);
+            out[std::ptrdiff_t{job.out + probe + i} * layout.channels() + channel] = job.value(sums[i], sums[i + 1]);
         }
     }
 }
@@ -140,12 +139,27 @@ HWY_FLATTEN void clean_stretch(Cleaning job) {
     for (int slice = 0; slice < job.layout.slices(); ++slice) {
         for (int tile = job.first_tile(); tile < end; ++tile) limit_narrow(job, slice, tile);
     }
-    for (int tile = job.first_tile(); tile < end; ++tile) project(job, tile);
+    for (int tile = job.first_tile(); tile < end; ++tile) {
+        for (int j = 0, count = job.model(tile).spectra; j < count; ++j) find_amplitudes(job, j, tile);
+    }
+    for (int slice = 0; slice < job.layout.slices(); ++slice) {
+        for (int tile = job.first_tile(); tile < end; ++tile) project(job, slice, tile);
+    }
     for (int tile = 0; tile < job.tiles(); ++tile) limit_broad(job, tile);
     for (int slice = 0; slice < job.layout.slices(); ++slice) {
-        for (int tile = 0; tile < job.tiles(); ++tile) finish_tables(job, slice, tile);
+        const int first = job.layout.first_of(slice);
+        const int next = job.layout.first_of(slice + 1);
+        for (int tile = 0; tile < job.tiles(); ++tile) {
+            for (int c = next; tile % 4 == 0 && c < 2 * next - first; ++c) {
+                draw_in(&job.weights.at(c, tile * tile_samples));
+                draw_in(&job.lasting.at(c, tile * tile_samples));
+            }
+            finish_tables(job, slice, tile);
+        }
+        for (int row = first * job.layout.per; row < lesser(next * job.layout.per, job.layout.rows); ++row) {
+            clean_row(job, row);
+        }
     }
-    for (int row = 0; row < job.layout.rows; ++row) clean_row(job, row);
 }
 
 void cut_row(const Cut& cut, const double* delay, int row, CutSums* out) {

@@ -171,6 +171,7 @@ public:
     void clean(std::span<const Cleaning> jobs) override {
         each_item<gpu::SumRows>(jobs);
         each_item<gpu::LimitNarrow>(jobs);
+        each_item<gpu::FindAmplitudes>(jobs);
         each_item<gpu::Project>(jobs);
         each_item<gpu::LimitBroad>(jobs);
         each_item<gpu::FinishTables>(jobs);

@@ -39,9 +39,9 @@ struct SumRows : OverReach {
             HD_UNROLL
             for (int i = 0; i < tile_samples; ++i) sums[i] += counts[i], live[i] += counts[i] != 0 ? 1 : 0;
         }
-        Tile::of([&](int i) {
-            return coarse_level(job.layout, static_cast<float>(sums[i]), static_cast<float>(live[i]));
-        }).store(job.at(Cleaning::level, channel, tile));
+        job.store(Cleaning::level, channel, tile, tile_of([&](int i) {
+                      return coarse_level(job.layout, static_cast<float>(sums[i]), static_cast<float>(live[i]));
+                  }));
         store(job.at(Cleaning::live, channel, tile), pack(live));
     }
 };
@@ -53,10 +53,17 @@ struct LimitNarrow : OverReach {
     }
 };
 
+struct FindAmplitudes : OverReach {
+    static constexpr int rows(const Cleaning& /*job*/) { return most_spectra; }
+    static __device__ __forceinline__ void run(const Cleaning& job, int spectrum, int column) {
+        find_amplitudes(job, spectrum, job.first_tile() + column);
+    }
+};
+
 struct Project : OverReach {
-    static constexpr int rows(const Cleaning& /*job*/) { return 1; }
-    static __device__ __forceinline__ void run(const Cleaning& job, int /*row*/, int column) {
-        project(job, job.first_tile() + column);
+    static constexpr int rows(const Cleaning& job) { return job.layout.slices(); }
+    static __device__ __forceinline__ void run(const Cleaning& job, int slice, int column) {
+        project(job, slice, job.first_tile() + column);
     }
 };
 
@@ -103,13 +110,15 @@ struct Probe {
     static constexpr int rows(const Probing& job) { return job.layout.channels(); }
     static constexpr int columns(const Probing& job) { return job.count; }
     static __device__ __forceinline__ void run(const Probing& job, int channel, int probe, Probing::Value* out) {
-        int sum = 0;
-        int live = 0;
+        const auto start = static_cast<int>(Probing::start(job.first + probe, job.spacing));
+        Probing::Sums early;
+        Probing::Sums late;
 #pragma unroll 4
         for (int r = channel * job.layout.per; r < lesser((channel + 1) * job.layout.per, job.layout.rows); ++r) {
-            job.add(r, probe, sum, live);
+            early.add(&job.in.at(r, start));
+            late.add(&job.in.at(r, start + tile_samples));
         }
-        out[std::int64_t{job.out + probe} * job.layout.channels() + channel] = job.value(sum, live);
+        out[std::int64_t{job.out + probe} * job.layout.channels() + channel] = job.value(early, late);
     }
 };
 

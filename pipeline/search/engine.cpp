@@ -25,6 +25,7 @@ struct Block {
     bool last = false;
     Stretch stretch;  ///< as far as it is known
     std::vector<Dedisperser::Progress> progress{};
+    std::vector<LearntNoise> learnt{};
     Records records{};
 };
 
@@ -47,6 +48,8 @@ public:
           stretch_(stretch),
           sink_(sink),
           given_(given),
+          noise_kept_s_(engine.wait_s(plan_.top()) + Cleaner::window(plan_.levels.back().sample_s) * plan_.levels.back().sample_s + engine.sizes_.block * plan_.tsamp),
+          noise_(plan_),
           grouping_(plan_, device),
           finder_(plan_, engine.sizes_.stream, std::bind_front(&Search::measure, this)) {}
     Search(const Search&) = delete;
@@ -89,7 +92,7 @@ public:
         {
             const Stopwatch stopwatch(clean_s_);
             halve_pyramid(queue, plan_, pyramid, block.first, block.end, block.last);
-            engine_.cleaner_.learn(pyramid, block.end, block.last, block.records.noise);
+            block.learnt = engine_.cleaner_.learn(pyramid, block.end, block.last, block.records.noise);
         }
         const Stopwatch stopwatch(dedisperse_s_);
         engine_.dedisperser_.advance(pyramid, engine_.cleaner_, block.last, block.records.hits);
@@ -101,6 +104,9 @@ public:
     void find_candidates(Block block) {
         Records& records = block.records;
         measured_stretch_ = block.stretch;
+        for (LearntNoise& learnt : block.learnt) {
+            noise_.add(std::move(learnt), noise_kept_s_);
+        }
         std::vector<double> due;
         for (int scale = 0; scale < plan_.scales(); ++scale) {
             due.push_back(block.progress[scale].cleaned_until - Measurer::ahead(plan_.boxcar_s(plan_.top_of(scale))));
@@ -135,7 +141,7 @@ public:
 private:
     std::vector<Event> measure(std::span<const Group> groups, Records& records) {
         records.measurements = engine_.measurer_.measure(
-            groups, {*engine_.queues_.measuring, engine_.pyramid_, measured_stretch_, skewness_});
+            groups, {*engine_.queues_.measuring, engine_.pyramid_, noise_, measured_stretch_, skewness_});
         std::vector<Event> events;
         for (Measurement& measurement : records.measurements) {
             for (Event& event : measurement.events) {
@@ -165,6 +171,8 @@ private:
     const std::vector<Group>* given_;
     std::vector<Group> waiting_;  ///< of those
     float skewness_ = 0;
+    double noise_kept_s_;
+    NoiseHistory noise_;
     Grouping grouping_;
     CandidateFinder finder_;
     std::optional<Totals> totals_;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "hd/source.hpp"
-#include "kernels/condition.hpp"
+#include "kernels/spectra.hpp"
 
 namespace hd::inject {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "hd/source.hpp"
-#include "kernels/condition.hpp"
+#include "kernels/spectra.hpp"
 
 namespace hd {
 

@@ -84,12 +84,13 @@ void Cleaner::record(int number, std::int64_t end, std::vector<NoiseRecord>& rec
     level.summed = 0;
 }
 
-void Cleaner::learn(const Pyramid& pyramid, std::int64_t end, bool last, std::vector<NoiseRecord>& records) {
+std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end, bool last, std::vector<NoiseRecord>& records) {
     struct Task {
         int level;
         std::int64_t end, windows;
         int first_probe;
         std::vector<kernels::NoiseModel> models{};
+        std::vector<LearntNoise> learnt{};
         std::vector<NoiseRecord> records{};
     };
     std::vector<Task> tasks;
@@ -125,13 +126,19 @@ void Cleaner::learn(const Pyramid& pyramid, std::int64_t end, bool last, std::ve
             }
             const std::int64_t start = std::min(level.modelled << level.window_bits, task.end);
             if (level.modelled % recorded_windows == 0) record(task.level, start, task.records);
+            if (level.learner->update()) {
+                task.learnt.push_back({task.level, static_cast<double>(level.modelled << level.window_bits) * plan_.levels[task.level].sample_s,
+                                       std::make_shared<kernels::NoiseModel>(level.learner->model())});
+            }
             task.models.push_back(level.learner->model());
             level.learner->add_to(level.sums);
             ++level.summed;
         }
         if (last) record(task.level, task.end, task.records);
     });
+    std::vector<LearntNoise> learnt;
     for (const Task& task : tasks) {
+        learnt.insert(learnt.end(), task.learnt.begin(), task.learnt.end());
         const Level& level = levels_[task.level];
         for (std::int64_t done = 0, count = 0; done < std::ssize(task.models); done += count) {
             const std::int64_t slot = (task.windows - std::ssize(task.models) + done + level.slots) % level.slots;
@@ -140,6 +147,7 @@ void Cleaner::learn(const Pyramid& pyramid, std::int64_t end, bool last, std::ve
         }
         records.insert(records.end(), task.records.begin(), task.records.end());
     }
+    return learnt;
 }
 
 kernels::Cleaning Cleaner::job(const Pyramid& pyramid, int number, std::int64_t first, std::int64_t end) const {

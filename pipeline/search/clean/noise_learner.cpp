@@ -2,15 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "pipeline/base/statistics.hpp"
 
 namespace hd {
 namespace {
 
-using kernels::Tile;
 using kernels::tile_samples;
-using Spectrum = std::array<Tile, kernels::most_coarse_channels / tile_samples>;
+constexpr int length = kernels::most_coarse_channels;
+using Spectrum = kernels::NoiseModel::Spectrum;
 
 /// The median of |x| for unit noise, and the variance of a variance that is judged by it, times the number of values.
 constexpr float median_size = 0.6745F;
@@ -18,17 +19,19 @@ constexpr float median_inefficiency = 5.44F;
 /// A spectrum is loud from this many times the most that noise gives any, which is the Marchenko-Pastur edge.
 constexpr float edge_margin = 1.3F;
 
-float& entry(Spectrum& spectrum, int c) { return spectrum[c / tile_samples].values[c % tile_samples]; }
-float entry(const Spectrum& spectrum, int c) { return spectrum[c / tile_samples][c % tile_samples]; }
-
 float dot(const Spectrum& a, const Spectrum& b) {
-    Tile sum = Tile::all(0);
-    for (std::size_t i = 0; i < a.size(); ++i) sum = sum + a[i] * b[i];
-    return sum.sum();
+    std::array<float, 16> sums{};
+    for (std::size_t first = 0; first < length; first += sums.size()) {
+        for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += a[first + i] * b[first + i];
+    }
+    for (std::size_t i = 0; i < 4; ++i) sums[i] += sums[i + 4] + (sums[i + 8] + sums[i + 12]);
+    return sums[0] + sums[1] + (sums[2] + sums[3]);
 }
 
+float total(const Spectrum& spectrum) { return std::reduce(spectrum.begin(), spectrum.end()); }
+
 void add_times(Spectrum& to, const Spectrum& more, float factor) {
-    for (std::size_t i = 0; i < to.size(); ++i) to[i] = to[i] + more[i] * factor;
+    for (int c = 0; c < length; ++c) to[c] += more[c] * factor;
 }
 
 /// Makes it a unit vector at right angles to `others`. Returns false if nothing of it is left.
@@ -37,7 +40,7 @@ bool orthonormalise(Spectrum& spectrum, std::span<const Spectrum> others) {
     for (const Spectrum& other : others) add_times(spectrum, other, -dot(spectrum, other));
     const float norm = dot(spectrum, spectrum);
     if (!(norm > 1e-6F * before)) return false;
-    for (Tile& tile : spectrum) tile = tile * (1 / std::sqrt(norm));
+    for (float& value : spectrum) value *= 1 / std::sqrt(norm);
     return true;
 }
 
@@ -55,7 +58,7 @@ bool approach_loudest(std::span<const Spectrum> probes, std::span<const Spectrum
     std::ranges::transform(probes, norms.begin(), [](const Spectrum& probe) { return dot(probe, probe); });
     std::vector<float> sorted = norms;
     const float usual = median(sorted);
-    for (int round = 0; round < 3; ++round) {
+    for (int round = 0; round < 2; ++round) {
         Spectrum next{};
         for (std::size_t i = 0; i < probes.size(); ++i) {
             add_times(next, probes[i], dot(probes[i], direction) / std::max({norms[i], usual, 1.0F}));
@@ -80,37 +83,30 @@ void NoiseLearner::add(std::span<const kernels::Probing::Value> probe) {
     ++fresh_;
     for (auto* table : {&levels_, &excesses_, &roots_}) table->resize(std::max(table->size(), slot + 1));
 
-    std::array<float, kernels::most_slices> around{};
-    for (int first = 0; layout_.tells_narrow() && first < kernels::most_slices; first += tile_samples) {
-        std::array<const kernels::Probing::Value*, tile_samples> near{};
-        for (int i = 0; i < tile_samples; ++i) near[i] = &probe[kernels::first_neighbour(layout_, first + i)];
-        const Tile medians =
-            kernels::median_of_live([&](int j) { return Tile::of([&](int i) { return near[i][j].level; }); },
-                                    [&](int j) { return Tile::of([&](int i) { return near[i][j].live; }); });
-        std::ranges::copy(medians.values, around.begin() + first);
-    }
     for (int slice = 0; slice < layout_.slices(); ++slice) {
+        float around = 0;
+        if (layout_.tells_narrow()) {
+            const auto near = probe.subspan(kernels::first_neighbour(layout_, slice));
+            around = kernels::median_of_live<float>([&](int j) { return near[j].level; },
+                                                    [&](int j) { return near[j].live; });
+        }
         for (int c = layout_.first_of(slice), end = layout_.first_of(slice + 1); c < end; ++c) {
-            const float root = entry(roots_[slot], c) = std::sqrt(probe[c].live);
-            entry(levels_[slot], c) = root * probe[c].level;
-            entry(excesses_[slot], c) = root * (probe[c].level - around[slice]);
+            const float root = std::sqrt(probe[c].live);
+            live_[c] += (root > 0 ? 1.0F : 0.0F) - (roots_[slot][c] > 0 ? 1.0F : 0.0F);
+            roots_[slot][c] = root;
+            levels_[slot][c] = root * probe[c].level;
+            excesses_[slot][c] = root * (probe[c].level - around);
         }
     }
 }
 
-/// Returns the typical variance, which is at least 1. A channel has that too, unless its own is really more.
+/// Returns the typical variance, which is 1 unless it really differs. A channel has that too, unless its own is really more.
 float NoiseLearner::find_variances(std::span<const Spectrum> probes, Spectrum& variances) const {
-    Spectrum live{};
     const auto count_above = [&](float variance) {
         const float limit = median_size * std::sqrt(variance);
         Spectrum counts{};
-        live = {};
-        for (std::size_t p = 0; p < probes.size(); ++p) {
-            for (std::size_t t = 0; t < counts.size(); ++t) {
-                counts[t] =
-                    counts[t] + Tile::of([&](int i) { return std::abs(probes[p][t][i]) > limit ? 1.0F : 0.0F; });
-                live[t] = live[t] + Tile::of([&](int i) { return roots_[p][t][i] > 0 ? 1.0F : 0.0F; });
-            }
+        for (const Spectrum& probe : probes) {
+            for (int c = 0; c < length; ++c) counts[c] += std::abs(probe[c]) > limit ? 1.0F : 0.0F;
         }
         return counts;
     };
@@ -118,29 +114,27 @@ float NoiseLearner::find_variances(std::span<const Spectrum> probes, Spectrum& v
     const auto is_over_half = [](float count, float of) {
         return 2 * count > of + kernels::real_sigmas * std::sqrt(of);
     };
-    Spectrum ones;
-    ones.fill(Tile::all(1));
     Spectrum counts = count_above(1);
     std::vector<float> sizes;
     float typical = 1;
-    if (is_over_half(dot(counts, ones), dot(live, ones))) {
-        const std::size_t step = probes.size() * layout_.channels() / (std::size_t{8} * memory) | 1;
+    if (is_over_half(std::max(total(counts), total(live_) - total(counts)), total(live_))) {
+        const std::size_t step = probes.size() * layout_.channels() / (std::size_t{16} * memory) | 1;
         for (std::size_t i = 0; i < probes.size() * layout_.channels(); i += step) {
             const std::size_t p = i / layout_.channels();
             const auto c = static_cast<int>(i % layout_.channels());
-            if (entry(roots_[p], c) > 0) sizes.push_back(std::abs(entry(probes[p], c)));
+            if (roots_[p][c] > 0) sizes.push_back(std::abs(probes[p][c]));
         }
-        typical = std::max(variance_by_median(sizes), 1.0F);
+        typical = std::max(variance_by_median(sizes), 1 / square(kernels::loud_sigmas));
         counts = count_above(typical);
     }
-    variances.fill(Tile::all(typical));
+    variances.fill(typical);
     for (int c = 0; c < layout_.channels(); ++c) {
-        if (!is_over_half(entry(counts, c), entry(live, c))) continue;
+        if (!is_over_half(counts[c], live_[c])) continue;
         sizes.clear();
         for (std::size_t p = 0; p < probes.size(); ++p) {
-            if (entry(roots_[p], c) > 0) sizes.push_back(std::abs(entry(probes[p], c)));
+            if (roots_[p][c] > 0) sizes.push_back(std::abs(probes[p][c]));
         }
-        entry(variances, c) = variance_by_median(sizes);
+        variances[c] = variance_by_median(sizes);
     }
     return typical;
 }
@@ -158,9 +152,9 @@ bool NoiseLearner::take_out(std::vector<Spectrum>& probes, const Spectrum& direc
     for (std::size_t i = 0; i < probes.size(); ++i) add_times(probes[i], direction, -amplitudes[i]);
     auto& [probe, shape] = model_.loud[model_.spectra++];
     for (int c = 0; c < layout_.channels(); ++c) {
-        const float factor = entry(whitening, c);
-        probe[c] = entry(direction, c) * factor;
-        shape[c] = factor > 0 ? entry(direction, c) / factor * (1 - 1 / loudness) : 0;
+        const float factor = whitening[c];
+        probe[c] = direction[c] * factor;
+        shape[c] = factor > 0 ? direction[c] / factor * (1 - 1 / loudness) : 0;
     }
     removed_ += loudness - 1;
     return true;
@@ -170,7 +164,7 @@ void NoiseLearner::learn() {
     const std::size_t count = levels_.size();
     const int channels = layout_.channels();
     Spectrum variances;
-    const float roughness = find_variances(excesses_, variances);
+    const float roughness = std::max(find_variances(excesses_, variances), 1.0F);
     if (!cleans_) {
         model_.variance = roughness;
         return;
@@ -179,26 +173,27 @@ void NoiseLearner::learn() {
     Spectrum limits{};
     Spectrum weighing{};
     for (int c = 0; c < channels; ++c) {
-        model_.scale[c] = 1 / std::sqrt(entry(variances, c));
-        entry(limits, c) = layout_.tells_narrow() ? kernels::loud_sigmas / model_.scale[c] : kernels::missing_value;
-        entry(weighing, c) = std::sqrt(model_.weight[c]);
+        model_.scale[c] = 1 / std::sqrt(std::max(variances[c], 1.0F));
+        limits[c] = layout_.tells_narrow() ? kernels::loud_sigmas / model_.scale[c] : kernels::missing_value;
+        weighing[c] = std::sqrt(model_.weight[c]);
     }
-    std::vector<Spectrum> probes(count);
+    thread_local std::vector<Spectrum> probes;
+    probes.resize(count);
     Spectrum whitening{};
-    Tile clipped = Tile::all(0);
+    Spectrum clipped{};
     for (std::size_t p = 0; p < count; ++p) {
-        for (std::size_t t = 0; t < limits.size(); ++t) {
-            const Tile& excess = excesses_[p][t];
-            const Tile beyond = excess - kernels::lesser(kernels::greater(excess, limits[t] * -1), limits[t]);
-            clipped = clipped + Tile::of([&](int i) { return beyond[i] != 0 ? 1.0F : 0.0F; });
-            probes[p][t] = (levels_[p][t] - beyond) * weighing[t];
-            whitening[t] = whitening[t] + roots_[p][t] * weighing[t] * (1 / static_cast<float>(count));
+        for (int c = 0; c < length; ++c) {
+            const float beyond = excesses_[p][c] - kernels::bounded(excesses_[p][c], -limits[c], limits[c]);
+            clipped[c] += beyond != 0 ? 1.0F : 0.0F;
+            probes[p][c] = (levels_[p][c] - beyond) * weighing[c];
+            whitening[c] += roots_[p][c];
         }
     }
-    clipped_share_ = clipped.sum() / static_cast<float>(count * channels);
+    for (int c = 0; c < length; ++c) whitening[c] *= weighing[c] / static_cast<float>(count);
+    clipped_share_ = total(clipped) / static_cast<float>(count * channels);
 
     // One place is kept for the flat spectrum, which is known beforehand, and so shows while it is far fainter.
-    const float noise = layout_.tells_narrow() ? std::min(roughness, model_.variance * real_excess(count)) : 1;
+    const float noise = layout_.tells_narrow() ? std::min(roughness, std::max(model_.variance, 1.0F) * real_excess(count)) : 1;
     const float edge = square(1 + std::sqrt(static_cast<float>(channels) / static_cast<float>(count)));
     model_.spectra = 0;
     removed_ = 0;
@@ -216,21 +211,20 @@ void NoiseLearner::learn() {
     }
 
     if (model_.spectra > 0) {
-        for (std::size_t t = 0; t < weighing.size(); ++t) {
-            const Tile back = Tile::of([&](int i) { return weighing[t][i] > 0 ? 1 / weighing[t][i] : 0; });
-            for (Spectrum& probe : probes) probe[t] = probe[t] * back;
-        }
+        for (float& factor : weighing) factor = factor > 0 ? 1 / factor : 0;
+        for (Spectrum& probe : probes) std::ranges::transform(probe, weighing, probe.begin(), std::multiplies());
     }
     model_.variance = find_variances(model_.spectra > 0 ? probes : levels_, variances);
-    for (int c = 0; c < channels; ++c) model_.weight[c] = model_.variance / entry(variances, c);
+    for (int c = 0; c < channels; ++c) model_.weight[c] = std::min(model_.variance / variances[c], 1.0F);
 }
 
-const kernels::NoiseModel& NoiseLearner::model() {
-    if (fresh_ >= std::max<std::size_t>(levels_.size() / 4, tile_samples)) {
+bool NoiseLearner::update() {
+    const bool due = fresh_ >= std::max<std::size_t>(levels_.size() / 4, tile_samples);
+    if (due) {
         fresh_ = 0;
         learn();
     }
-    return model_;
+    return !std::exchange(updated_, true) || due;
 }
 
 void NoiseLearner::add_to(NoiseRecord& sums) const {

@@ -23,15 +23,16 @@ public:
     /// `probe` is [coarse channel].
     void add(std::span<const kernels::Probing::Value> probe);
 
-    /// It learns anew whenever a quarter of its probes are new.
-    const kernels::NoiseModel& model();
+    /// Learns anew if a quarter of its probes are new. Returns whether the model is new, as the first always is.
+    bool update();
+    [[nodiscard]] const kernels::NoiseModel& model() const { return model_; }
 
     /// Adds the figures of the present model to those of `sums`.
     void add_to(NoiseRecord& sums) const;
 
 private:
     /// A value for each coarse channel, and zeros after them.
-    using Spectrum = std::array<kernels::Tile, kernels::most_coarse_channels / kernels::tile_samples>;
+    using Spectrum = kernels::NoiseModel::Spectrum;
 
     [[nodiscard]] float find_variances(std::span<const Spectrum> probes, Spectrum& variances) const;
     void learn();
@@ -43,9 +44,11 @@ private:
     /// Each is [probe]: in units of white noise; that less the median of its neighbours; and the root of its live
     /// share.
     std::vector<Spectrum> levels_, excesses_, roots_;
+    Spectrum live_{};  ///< the probes in which a channel had data
     std::size_t added_ = 0, fresh_ = 0;
     std::vector<Spectrum> directions_;  ///< where the search for each loud spectrum last ended
     kernels::NoiseModel model_;
+    bool updated_ = false;
     float removed_ = 0, clipped_share_ = 0;
 };
 

@@ -1,7 +1,10 @@
-// The constants of measuring. Those of cleaning, which it shares, are in kernels/clean.hpp.
+// The constants of measuring. Those of cleaning, which it shares, are in kernels/significance.hpp.
 #pragma once
 
-#include "kernels/clean.hpp"
+#include <cmath>
+
+#include "kernels/rows.hpp"
+#include "kernels/significance.hpp"
 
 namespace hd {
 

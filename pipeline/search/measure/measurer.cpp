@@ -59,10 +59,13 @@ struct Measurer::Job {
     std::optional<Fit> fit{};
     std::optional<Event> event{};
     std::vector<Guess> neighbours{};
+    std::shared_ptr<const Event> brighter{};  ///< beside which it was found
 
     /// Another fit for the same group.
     [[nodiscard]] Job again(const Guess& from, bool restoring) const {
-        return {index, group, level, sweep_end, from, from, extra || event.has_value(), restoring};
+        Job job{index, group, level, sweep_end, from, from, extra || event.has_value(), restoring};
+        job.brighter = brighter;
+        return job;
     }
 
     /// The picture to fit, with baselines taken off. Sets `pulse` to the bins that the guess reaches.
@@ -74,7 +77,15 @@ struct Measurer::Job {
         pulse = Bins::around(frame.bin_of(guess.time), 1.5F * width, frame.bins);
         pictures.clean.subtract_baseline(pulse);
         if (frame.per == 1) pictures.plain.subtract_baseline(pulse);
-        restores = restores || (may_restore && pictures.clipped(first, end, pulse) > quiet_share);
+        if (may_restore && !restores) {
+            // Interference alone would have about as much of the sweep weighed down as of the data around it.
+            const float lost = pictures.clipped(first, end, Bins::around(frame.bin_of(guess.time), width / 2, frame.bins));
+            const float around = pictures.clipped_around(first, end, pulse);
+            const double widths = std::abs(guess.dm) * (pictures.clean.delay[end - 1] - pictures.clean.delay[first]) / guess.width;
+            const float places = std::clamp(static_cast<float>(widths), 1.0F, static_cast<float>(end - first));
+            const bool doubtful = around > quiet_share && guess.snr < certain_snr;
+            restores = lost > 0.5F || surprise(lost, doubtful ? around : quiet_share / 4, places) > (doubtful ? parameter_price : 1);
+        }
         if (!restores || frame.per > 1) return pictures.clean;
         pulse = pictures.reach_of(frame.bin_of(guess.time), width, first, end);
         return pictures.restored(pulse, width);
@@ -161,8 +172,16 @@ void Measurer::order(Job& job, const Data& data) {
 
 Pictures Measurer::pictures(const Job& job, int which, const Data& data) const {
     const auto& [frame, number] = job.ordered[which];
-    if (number >= 0) return {frame, cutter_[number], plan_.band};
-    return {frame, cut_from_source(frame, data.stretch, plan_.band, job.live), plan_.band};
+    if (number < 0) return {frame, cut_from_source(frame, data.stretch, plan_.band, job.live), plan_.band, 1};
+    const Guess& guess = job.guess;
+    const float noise =
+        data.noise.noise(frame.level, job.sweep_end, guess.dm, guess.width, guess.first_channel, guess.end_channel);
+    Pictures both(frame, cutter_[number], plan_.band, noise);
+    if (job.brighter && which == 0) {
+        both.clean.leave_out(*job.brighter);
+        both.plain.leave_out(*job.brighter);
+    }
+    return both;
 }
 
 void Measurer::take_look(Job& job, const Data& data) const {
@@ -238,15 +257,6 @@ void Measurer::take_final(Job& job, const Data& data) const {
     const Bins with_tiles{std::max(in_series.first - kernels::tile_samples, 0),
                           std::min(in_series.end + kernels::tile_samples, noise_bins)};
     const float around = series.clipped_around(0, series.clean.rows, with_tiles);
-    if (job.restores && around > quiet_share) {
-        // Interference alone would have had about as much of the sweep weighed down as of the data around it.
-        const float lost =
-            both.clipped(fit.band.first, fit.band.end, Bins::around(frame.bin_of(boxcar.time), width / 2, frame.bins));
-        const double widths =
-            std::abs(fit.shape.dm) * std::sqrt(12) * fit.delay_moments(plan_.band).second / boxcar.width;
-        const float places = std::clamp(static_cast<float>(widths), 1.0F, static_cast<float>(fit.band.size()));
-        if (lost < 0.5F && surprise(lost, around, places) < parameter_price) return;
-    }
     const float noise =
         measure_noise(series.clean, in_series, std::max(static_cast<int>(std::lround(width)), 1), white);
     if (white / noise < needed) return;
@@ -266,6 +276,8 @@ void Measurer::take_final(Job& job, const Data& data) const {
     }
     if (out.snr < needed || out.time_s < job.sweep_end - reach(plan_, plan_.scale_of(job.level))) return;
     out.features.clipped_share = around;
+    const Bins core = Bins::around(frame.bin_of(boxcar.time), width / 2, frame.bins);
+    if (job.restores) out.features.restored_share = both.clipped(fit.band.first, fit.band.end, core);
     out.members = job.group.members;
     event.threshold = needed;
     event.extra = job.extra;
@@ -294,7 +306,11 @@ void Measurer::run(std::vector<Job>& jobs, const Data& data) {
         for (const std::size_t i : busy) {
             if (jobs[i].stage != Job::Stage::done) continue;
             const Job job = jobs[i].again(jobs[i].start, false);
-            for (const Guess& guess : std::exchange(jobs[i].neighbours, {})) jobs.push_back(jobs[i].again(guess, true));
+            for (const Guess& guess : std::exchange(jobs[i].neighbours, {})) {
+                jobs.push_back(jobs[i].again(guess, true));
+                jobs.back().brighter = std::make_shared<Event>(*jobs[i].event);
+                jobs.back().stage = Job::Stage::fit;
+            }
             // What was restored may have drawn the fit away from a fainter pulse, which the clean picture still has.
             if (!jobs[i].restores) continue;
             const std::optional<Event>& event = jobs[i].event;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "hd/records.hpp"
+#include "pipeline/search/clean/noise_history.hpp"
 #include "pipeline/search/measure/cutter.hpp"
 #include "pipeline/search/measure/fit.hpp"
 #include "pipeline/search/plan/plan.hpp"
@@ -35,6 +36,7 @@ public:
     struct Data {
         kernels::Backend& backend;
         const Pyramid& pyramid;
+        const NoiseHistory& noise;
         Stretch stretch;
         float skewness;  ///< of the noise in one sample
     };

@@ -41,6 +41,22 @@ Picture::Sum Picture::sum(int first_row, int end_row, Bins span) const {
     return total;
 }
 
+void Picture::leave_out(const Event& event) {
+    const Candidate& pulse = event.candidate;
+    for (int row = 0; row < rows; ++row) {
+        const Footprint& known = event.footprint[frame.first_channel + row * frame.per];
+        const float centre = frame.bin_of(pulse.time_s + known.late_s + (pulse.dm - frame.dm) * delay[row]);
+        const auto sigma = static_cast<float>(std::sqrt(wing_variance) * known.sigma_s / frame.bin_s);
+        const Bins span = Bins::around(centre, loud_sigmas * sigma, bins);
+        for (int i = span.first; i < span.end; ++i) {
+            const float power = square(known.snr) * std::exp(-square((static_cast<float>(i) + 0.5F - centre) / sigma));
+            const float factor = 1 / std::max(power, 1.0F);
+            values[offset(row) + i] *= factor;
+            weights[offset(row) + i] *= factor;
+        }
+    }
+}
+
 void Picture::subtract_baseline(Bins pulse) {
     const int slices = std::min(rows, kernels::most_slices);
     const int length = std::max(pulse.size() / 4, kernels::tile_samples);
@@ -65,14 +81,14 @@ void Picture::subtract_baseline(Bins pulse) {
     }
 }
 
-Pictures::Pictures(const Frame& frame, std::span<const kernels::CutSums> sums, const Band& band)
+Pictures::Pictures(const Frame& frame, std::span<const kernels::CutSums> sums, const Band& band, float noise)
     : clean{frame, frame.rows(), frame.bins, std::vector<float>(sums.size()), std::vector<float>(sums.size()), {}} {
     for (int first = frame.first_channel; first < frame.end_channel; first += frame.per) {
         const int last = std::min(first + frame.per, frame.end_channel) - 1;
         clean.delay.push_back(static_cast<float>(band.coarse[first].delay + band.coarse[last].delay) / 2);
     }
     plain = clean;
-    constexpr float to_sigma = 1 / (kernels::channel_sigma * (1 << kernels::offset_bits));
+    const float to_sigma = 1 / (noise * kernels::channel_sigma * (1 << kernels::offset_bits));
     for (int row = 0; row < clean.rows; ++row) {
         const std::size_t end = clean.offset(row + 1);
         float learnt = 0;  // the weight of a bin that was not loud

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "hd/records.hpp"
 #include "kernels/cut.hpp"
 #include "pipeline/search/measure/constants.hpp"
 #include "pipeline/search/plan/band.hpp"
@@ -54,13 +55,17 @@ struct Picture {
     };
     [[nodiscard]] Sum sum(int first_row, int end_row, Bins span) const;
 
+    /// Weighs down what a pulse that is already known covers, by as much as it stands above the noise.
+    void leave_out(const Event& event);
+
     /// Takes off the level that a pulse in `pulse` stands on, where it is real: that of the band, then of each slice.
     void subtract_baseline(Bins pulse);
 };
 
 /// One place in the data, twice.
 struct Pictures {
-    Pictures(const Frame& frame, std::span<const kernels::CutSums> sums, const Band& band);
+    /// `noise` divides all the values.
+    Pictures(const Frame& frame, std::span<const kernels::CutSums> sums, const Band& band, float noise);
 
     Picture clean;  ///< as the cleaning would have it, with all that is loud weighed down
     Picture plain;  ///< as it came, but for the noise that was learnt

@@ -31,7 +31,8 @@ Band::Band(const Header& header, std::span<const MaskedRegion> mask)
         delay.push_back(delay_per_dm(freq, top));
         smear.push_back(2 * dispersion_constant * channel_mhz / (freq * freq * freq));
     }
-    per_coarse = kernels::divide_up(rows(), kernels::most_coarse_channels);
+    // Cleaning costs as much for a coarse channel as for four rows, so they are only that fine in a band of few.
+    per_coarse = std::max(kernels::divide_up(rows(), kernels::most_coarse_channels), std::min(rows() / 64, 4));
     for (int first = 0; first < rows(); first += per_coarse) {
         coarse.push_back(span(first, std::min(first + per_coarse, rows())));
     }

@@ -7,7 +7,7 @@
 
 
 #include "hd/error.hpp"
-#include "kernels/clean.hpp"
+#include "kernels/significance.hpp"
 
 namespace hd {
 namespace {

@@ -30,10 +30,13 @@ std::pair<double, double> delays_of(const Candidate& candidate, const Band& band
 }
 
 /// An accepted pulse lends to all. What was rejected lends only where it truly lies on the other's sweep: a far wider
-/// swell has been taken off as the other's baseline.
+/// swell has been taken off as the other's baseline, and the cleaning has weighed down what is not dispersed.
 bool lends(const Event& lender, const Event& borrower) {
-    return lender.candidate.reason.empty() || !borrower.candidate.reason.empty() ||
-           lender.candidate.width_s < 2 * borrower.candidate.width_s;
+    const Candidate& theirs = lender.candidate;
+    const Candidate& mine = borrower.candidate;
+    if (theirs.reason.empty() || !mine.reason.empty()) return true;
+    const bool cleaned = theirs.features.restored_share > 0.5F && mine.features.restored_share == 0;
+    return !cleaned && theirs.width_s < 2 * mine.width_s;
 }
 
 }  // namespace
@@ -146,18 +149,24 @@ bool Sifter::is_undispersed(const Event& event, std::span<const Event* const> co
     const double chance = std::erfc(event.dispersion_snr / std::numbers::sqrt2) / 2;
     if (!rules_.tells_dm || chance * static_cast<double>(context.size() + 1000) < impulse_chance) return false;
     int impulses = 0;
-    int repeats = 0;
+    const auto agree = [](const Candidate& a, const Candidate& b) {
+        return std::abs(a.dm - b.dm) < real_sigmas * std::hypot(a.dm_error, b.dm_error);
+    };
+    std::vector<const Candidate*> alike;
     for (const Event* other : context) {
         const Candidate& near = other->candidate;
         if (other == &event || std::abs(near.time_s - candidate.time_s) > context_s) continue;
         if (near.dm < Limits::local_dm || other->dispersion_snr < 1) {
             ++impulses;
         } else if (other->dispersion_snr >= least_dispersion &&
-                   std::abs(near.time_s - candidate.time_s) > 2 * near.width_s &&
-                   std::abs(near.dm - candidate.dm) < real_sigmas * std::hypot(near.dm_error, candidate.dm_error)) {
-            ++repeats;
+                   std::abs(near.time_s - candidate.time_s) > 2 * near.width_s && agree(near, candidate)) {
+            alike.push_back(&near);
         }
     }
+    // They must also agree with each other, since an event whose DM is wholly unknown agrees with all.
+    std::ranges::sort(alike, {}, &Candidate::dm);
+    const auto repeats =
+        std::ranges::count_if(alike, [&](const Candidate* one) { return agree(*one, *alike[alike.size() / 2]); });
     if (repeats >= least_repeats && repeats > impulses) return false;
     return event.dispersion_snr < least_dispersion || chance * impulses > impulse_chance;
 }
