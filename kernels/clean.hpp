@@ -248,7 +248,11 @@ HD_BOTH void project(const Cleaning& job, int slice, int tile) {
     }
     job.store(Cleaning::sum, slice, tile, sum);
     float* figures = job.at(Cleaning::figures, slice, tile);
-    figures[mean_level] = figures[expected_variance] > 0 ? sum_of(sum) / figures[expected_variance] : 0;
+    // The highest and the lowest pair of samples are left out, so that an impulse does not move the level.
+    const Tile totals = sums_of<2>(job.load(Cleaning::total, slice, tile));
+    const Tile mean = all(sum_of(sum) / greater(figures[expected_variance], 1e-9F));
+    const Tile pairs = if_above(totals, all(0), sums_of<2>(sum) / greater(totals, all(1e-9F)), mean);
+    figures[mean_level] = (sum_of(pairs) / 2 - highest_of(pairs) + highest_of(pairs * -1.0F)) / 2;
 }
 
 /// Sets each slice's baseline: the running medians of the band, its quarters and its slices, where these are real.
@@ -269,7 +273,7 @@ HD_BOTH void find_baselines(const Cleaning& job, int tile) {
         weights[s] = job.at(Cleaning::figures, s, tile)[expected_variance] / tile_samples;
         medians[s] = weights[s] > 0 ? values[4] : 0;
     }
-    constexpr float median_variance = 1.5708F / (baseline_tiles * tile_samples);
+    constexpr float median_variance = 1.7F / (baseline_tiles * tile_samples);
     const float limit = most_offset / (job.layout.unit() * (1 << offset_bits));
     std::array<float, most_slices> baselines{};
     for (int size = most_slices; size > 0; size /= 4) {

@@ -124,6 +124,11 @@ float NoiseLearner::find_variances(std::span<const Spectrum> probes, Spectrum& v
             const auto c = static_cast<int>(i % layout_.channels());
             if (roots_[p][c] > 0) sizes.push_back(std::abs(probes[p][c]));
         }
+        // What is loud will be limited, and is no part of the noise.
+        for (int round = 0; round < 2; ++round) {
+            const float loud = kernels::real_sigmas * std::sqrt(variance_by_median(sizes));
+            std::erase_if(sizes, [&](float size) { return size > loud; });
+        }
         typical = std::max(variance_by_median(sizes), 1 / square(kernels::loud_sigmas));
         counts = count_above(typical);
     }

@@ -75,12 +75,12 @@ struct Measurer::Job {
         const int first = guess.first_channel / frame.per;
         const int end = kernels::divide_up(guess.end_channel, frame.per);
         pulse = Bins::around(frame.bin_of(guess.time), 1.5F * width, frame.bins);
-        pictures.clean.subtract_baseline(pulse);
-        if (frame.per == 1) pictures.plain.subtract_baseline(pulse);
+        const float around = pictures.clipped_around(first, end, pulse);
+        pictures.clean.subtract_baseline(pulse, around > 4 * quiet_share);
+        if (frame.per == 1) pictures.plain.subtract_baseline(pulse, false);
         if (may_restore && !restores) {
             // Interference alone would have about as much of the sweep weighed down as of the data around it.
             const float lost = pictures.clipped(first, end, Bins::around(frame.bin_of(guess.time), width / 2, frame.bins));
-            const float around = pictures.clipped_around(first, end, pulse);
             const double widths = std::abs(guess.dm) * (pictures.clean.delay[end - 1] - pictures.clean.delay[first]) / guess.width;
             const float places = std::clamp(static_cast<float>(widths), 1.0F, static_cast<float>(end - first));
             const bool doubtful = around > quiet_share && guess.snr < certain_snr;
@@ -155,6 +155,7 @@ void Measurer::order(Job& job, const Data& data) {
         job.ordered.push_back({frame, held ? cutter_.add(frame, data.pyramid[level], plan_.band) : -1});
     };
     job.ordered.clear();
+
     if (job.stage == Job::Stage::look && !job.restores) {
         frame.per = kernels::divide_up(frame.end_channel, look_rows);
         return add(picture_bins * 3 / 4, picture_bins / 2);

@@ -10,7 +10,7 @@ namespace {
 
 /// The level of some blocks, if it is real. Sub-bursts may fill most of them, so those that are loud beside the lowest
 /// quarter are left out.
-float level_of(std::span<const Picture::Sum> blocks, float known) {
+float level_of(std::span<const Picture::Sum> blocks, float known, bool expected) {
     std::vector<float> levels;
     float weight = 0;
     for (const Picture::Sum& block : blocks) {
@@ -22,7 +22,7 @@ float level_of(std::span<const Picture::Sum> blocks, float known) {
     const float ceiling =
         levels[levels.size() / 4] + loud_sigmas / std::sqrt(weight / static_cast<float>(levels.size()));
     const float level = median({levels.begin(), std::ranges::upper_bound(levels, ceiling)});
-    return known + level * trust_in(level * std::sqrt(weight / (std::numbers::pi_v<float> / 2)));
+    return known + level * (expected ? 1 : trust_in(level * std::sqrt(weight / (std::numbers::pi_v<float> / 2))));
 }
 
 }  // namespace
@@ -57,7 +57,7 @@ void Picture::leave_out(const Event& event) {
     }
 }
 
-void Picture::subtract_baseline(Bins pulse) {
+void Picture::subtract_baseline(Bins pulse, bool expected) {
     const int slices = std::min(rows, kernels::most_slices);
     const int length = std::max(pulse.size() / 4, kernels::tile_samples);
     std::vector<std::vector<Sum>> blocks(slices);
@@ -71,9 +71,9 @@ void Picture::subtract_baseline(Bins pulse) {
             total = {total.value + block.value, total.weight + block.weight};
         }
     }
-    const float common = level_of(whole, 0);
+    const float common = level_of(whole, 0, expected);
     for (int slice = 0; slice < slices; ++slice) {
-        const float level = level_of(blocks[slice], common);
+        const float level = level_of(blocks[slice], common, false);
         for (std::size_t i = offset(slice * rows / slices); level != 0 && i < offset((slice + 1) * rows / slices);
              ++i) {
             values[i] -= level * weights[i];

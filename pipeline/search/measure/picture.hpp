@@ -59,7 +59,8 @@ struct Picture {
     void leave_out(const Event& event);
 
     /// Takes off the level that a pulse in `pulse` stands on, where it is real: that of the band, then of each slice.
-    void subtract_baseline(Bins pulse);
+    /// That of the band is `expected` amid interference, which raised the means of the channels and has been taken out.
+    void subtract_baseline(Bins pulse, bool expected);
 };
 
 /// One place in the data, twice.

@@ -29,14 +29,19 @@ std::pair<double, double> delays_of(const Candidate& candidate, const Band& band
     return {top + across / 2, across};
 }
 
-/// An accepted pulse lends to all. What was rejected lends only where it truly lies on the other's sweep: a far wider
-/// swell has been taken off as the other's baseline, and the cleaning has weighed down what is not dispersed.
-bool lends(const Event& lender, const Event& borrower) {
+/// An accepted pulse lends to all. What was rejected lends only where it truly lies on the other's sweep. A far wider
+/// swell has been taken off as the other's baseline; and if the other was measured on cleaned data, these lack what was
+/// loud, and count what is faint as noise.
+void borrow(Shadow& shadow, const Band& band, const Event& lender, std::span<const float> own, const Event& borrower) {
     const Candidate& theirs = lender.candidate;
     const Candidate& mine = borrower.candidate;
-    if (theirs.reason.empty() || !mine.reason.empty()) return true;
-    const bool cleaned = theirs.features.restored_share > 0.5F && mine.features.restored_share == 0;
-    return !cleaned && theirs.width_s < 2 * mine.width_s;
+    if (theirs.reason.empty() || !mine.reason.empty()) return shadow.add(band, lender, own);
+    if (theirs.width_s >= 2 * mine.width_s) return;
+    if (mine.features.restored_share > 0) return shadow.add(band, lender, own);
+    if (theirs.features.restored_share > 0.5F) return;
+    Shadow alone(borrower);
+    alone.add(band, lender, own);
+    if (alone.lent() > real_sigmas) shadow.add(band, lender, own);
 }
 
 }  // namespace
@@ -114,7 +119,7 @@ std::vector<std::vector<float>> Sifter::find_originals(std::span<Event> events) 
         if (events[i].footprint.empty()) continue;
         for (auto past = past_.rbegin(); past != past_.rend() && time_of(past->event) > time_of(events[i]) - reach_;
              ++past) {
-            if (lends(past->event, events[i])) shadow.add(band_, past->event, past->own);
+            borrow(shadow, band_, past->event, past->own, events[i]);
         }
         queue.emplace(is_blend(events[i], events) ? 0 : shadow.sure_snr(), i);
     }
@@ -124,7 +129,7 @@ std::vector<std::vector<float>> Sifter::find_originals(std::span<Event> events) 
         queue.pop();
         for (; lenders_seen[i] < originals.size(); ++lenders_seen[i]) {
             const std::size_t lender = originals[lenders_seen[i]];
-            if (lends(events[lender], events[i])) shadows[i].add(band_, events[lender], own[lender]);
+            borrow(shadows[i], band_, events[lender], own[lender], events[i]);
         }
         const float snr = shadows[i].sure_snr();
         Candidate& candidate = events[i].candidate;
