@@ -10,17 +10,17 @@ namespace hd {
 
 /// What sifting goes by. docs/outputs.md defines each.
 struct Features {
-    float zero_dm_ratio = 0;  ///< S/N of the best undispersed template, over the candidate's
-    float peak_share = 0;     ///< share of the signal in the strongest few channels
-    float masked_share = 0;   ///< share of its band that was masked or outside the data
-    float noise = 1;          ///< measured noise at its width, band and DM, over that of white noise
-    float scatter_s = 0;      ///< scattering time of the best template, at the middle of its band
-    float shadow_snr = 0;     ///< S/N lent to it by brighter events whose sweeps it crosses
-    float clipped_share = 0;  ///< share of the data around it that the cleaning weighed down
+    float zero_dm_ratio = 0;   ///< S/N of the best undispersed template, over the candidate's
+    float peak_share = 0;      ///< share of the signal in the strongest few channels
+    float masked_share = 0;    ///< share of its band that was masked or outside the data
+    float noise = 1;           ///< measured noise at its width, band and DM, over that of white noise
+    float scatter_s = 0;       ///< scattering time of the best template, at the middle of its band
+    float shadow_snr = 0;      ///< S/N lent to it by brighter events whose sweeps it crosses
+    float clipped_share = 0;   ///< share of the data around it that the cleaning weighed down
     float restored_share = 0;  ///< share of its own sweep that the cleaning weighed down, and measuring took back
-    float gap_share = 0;      ///< share of its S/N that the median moment of its sweep lacks
-    float line_ratio = 0;     ///< S/N of a sweep that is straight in frequency, over that of a dispersed one
-    float dm_outside = 0;     ///< its best DM, if that is plainly outside the range searched
+    float gap_share = 0;       ///< share of its S/N that the median moment of its sweep lacks
+    float line_ratio = 0;      ///< S/N of a sweep that is straight in frequency, over that of a dispersed one
+    float dm_outside = 0;      ///< its best DM, if that is plainly outside the range searched
 
     struct Field {
         std::string_view name;
@@ -35,7 +35,7 @@ struct Features {
                  {"shadow_snr", &Features::shadow_snr},
                  {"clipped_share", &Features::clipped_share},
                  {"restored_share", &Features::restored_share},
-{"gap_share", &Features::gap_share},
+                 {"gap_share", &Features::gap_share},
                  {"line_ratio", &Features::line_ratio},
                  {"dm_outside", &Features::dm_outside}}};
     }

@@ -70,7 +70,16 @@ struct Cleaning {
     /// Tables in the scratch. Each is [row][tile of the stretch and its reach].
     enum Floats : std::uint8_t { level, filled, float_tables };
     enum Shorts : std::uint8_t { live, measuring, trigger, offset, short_tables };
-    enum Sliced : std::uint8_t { amplitude, sum, total, broad_measuring, broad_trigger, baseline, figures, slice_tables };
+    enum Sliced : std::uint8_t {
+        amplitude,
+        sum,
+        total,
+        broad_measuring,
+        broad_trigger,
+        baseline,
+        figures,
+        slice_tables
+    };
 
     [[nodiscard]] constexpr int width() const { return samples + 2 * cleaning_reach; }
     /// Rows of the tables are not a power of two apart, which a CPU's cache would hold few of.
@@ -187,7 +196,7 @@ HD_BOTH void limit_narrow(const Cleaning& job, int slice, int tile) {
     const int neighbour = limits ? first_neighbour(layout, slice) : 0;
     const Tile around =
         limits ? median_of_live<Tile>([&](int j) HD_INLINE { return job.load(Cleaning::level, neighbour + j, tile); },
-                                [&](int j) HD_INLINE { return job.load(Cleaning::live, neighbour + j, tile); })
+                                      [&](int j) HD_INLINE { return job.load(Cleaning::live, neighbour + j, tile); })
                : all(0);
     const float to_share = 1 / static_cast<float>(layout.per);
     Tile expected = all(0);

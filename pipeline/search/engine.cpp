@@ -48,7 +48,9 @@ public:
           stretch_(stretch),
           sink_(sink),
           given_(given),
-          noise_kept_s_(engine.wait_s(plan_.top()) + Cleaner::window(plan_.levels.back().sample_s) * plan_.levels.back().sample_s + engine.sizes_.block * plan_.tsamp),
+          noise_kept_s_(engine.wait_s(plan_.top()) +
+                        Cleaner::window(plan_.levels.back().sample_s) * plan_.levels.back().sample_s +
+                        engine.sizes_.block * plan_.tsamp),
           noise_(plan_),
           grouping_(plan_, device),
           finder_(plan_, engine.sizes_.stream, std::bind_front(&Search::measure, this)) {}

@@ -84,7 +84,8 @@ void Cleaner::record(int number, std::int64_t end, std::vector<NoiseRecord>& rec
     level.summed = 0;
 }
 
-std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end, bool last, std::vector<NoiseRecord>& records) {
+std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end, bool last,
+                                        std::vector<NoiseRecord>& records) {
     struct Task {
         int level;
         std::int64_t end, windows;
@@ -127,8 +128,10 @@ std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end
             const std::int64_t start = std::min(level.modelled << level.window_bits, task.end);
             if (level.modelled % recorded_windows == 0) record(task.level, start, task.records);
             if (level.learner->update()) {
-                task.learnt.push_back({task.level, static_cast<double>(level.modelled << level.window_bits) * plan_.levels[task.level].sample_s,
-                                       std::make_shared<kernels::NoiseModel>(level.learner->model())});
+                task.learnt.push_back(
+                    {task.level,
+                     static_cast<double>(level.modelled << level.window_bits) * plan_.levels[task.level].sample_s,
+                     std::make_shared<kernels::NoiseModel>(level.learner->model())});
             }
             task.models.push_back(level.learner->model());
             level.learner->add_to(level.sums);

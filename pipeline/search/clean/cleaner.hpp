@@ -32,7 +32,8 @@ public:
     /// Learns from the pyramid, which now reaches sample `end` of level 0, and appends any records that are due. With
     /// `last`, the data end there, and are followed by zeros.
     /// Returns the models that are new.
-    std::vector<LearntNoise> learn(const Pyramid& pyramid, std::int64_t end, bool last, std::vector<NoiseRecord>& records);
+    std::vector<LearntNoise> learn(const Pyramid& pyramid, std::int64_t end, bool last,
+                                   std::vector<NoiseRecord>& records);
 
     /// The end of the samples of `level` that can be cleaned; whole tiles.
     [[nodiscard]] std::int64_t ready(int level) const { return levels_[level].ready; }

@@ -100,7 +100,8 @@ void NoiseLearner::add(std::span<const kernels::Probing::Value> probe) {
     }
 }
 
-/// Returns the typical variance, which is 1 unless it really differs. A channel has that too, unless its own is really more.
+/// Returns the typical variance, which is 1 unless it really differs. A channel has that too, unless its own is really
+/// more.
 float NoiseLearner::find_variances(std::span<const Spectrum> probes, Spectrum& variances) const {
     const auto count_above = [&](float variance) {
         const float limit = median_size * std::sqrt(variance);
@@ -198,7 +199,8 @@ void NoiseLearner::learn() {
     clipped_share_ = total(clipped) / static_cast<float>(count * channels);
 
     // One place is kept for the flat spectrum, which is known beforehand, and so shows while it is far fainter.
-    const float noise = layout_.tells_narrow() ? std::min(roughness, std::max(model_.variance, 1.0F) * real_excess(count)) : 1;
+    const float noise =
+        layout_.tells_narrow() ? std::min(roughness, std::max(model_.variance, 1.0F) * real_excess(count)) : 1;
     const float edge = square(1 + std::sqrt(static_cast<float>(channels) / static_cast<float>(count)));
     model_.spectra = 0;
     removed_ = 0;

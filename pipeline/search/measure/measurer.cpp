@@ -80,11 +80,14 @@ struct Measurer::Job {
         if (frame.per == 1) pictures.plain.subtract_baseline(pulse, false);
         if (may_restore && !restores) {
             // Interference alone would have about as much of the sweep weighed down as of the data around it.
-            const float lost = pictures.clipped(first, end, Bins::around(frame.bin_of(guess.time), width / 2, frame.bins));
-            const double widths = std::abs(guess.dm) * (pictures.clean.delay[end - 1] - pictures.clean.delay[first]) / guess.width;
+            const float lost =
+                pictures.clipped(first, end, Bins::around(frame.bin_of(guess.time), width / 2, frame.bins));
+            const double widths =
+                std::abs(guess.dm) * (pictures.clean.delay[end - 1] - pictures.clean.delay[first]) / guess.width;
             const float places = std::clamp(static_cast<float>(widths), 1.0F, static_cast<float>(end - first));
             const bool doubtful = around > quiet_share && guess.snr < certain_snr;
-            restores = lost > 0.5F || surprise(lost, doubtful ? around : quiet_share / 4, places) > (doubtful ? parameter_price : 1);
+            restores = lost > 0.5F ||
+                       surprise(lost, doubtful ? around : quiet_share / 4, places) > (doubtful ? parameter_price : 1);
         }
         if (!restores || frame.per > 1) return pictures.clean;
         pulse = pictures.reach_of(frame.bin_of(guess.time), width, first, end);

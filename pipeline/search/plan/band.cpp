@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-
 #include "hd/error.hpp"
 #include "kernels/tree.hpp"
 

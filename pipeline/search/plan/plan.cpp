@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-
 #include "hd/error.hpp"
 #include "kernels/significance.hpp"
 

@@ -24,7 +24,8 @@ std::string_view own_fault(const Event& event, const SiftingRules& rules) {
     const Candidate& candidate = event.candidate;
     const Features& features = candidate.features;
     // Where its channels are often loud, less is enough to put an event down to them.
-    const float narrow = narrow_share * std::lerp(1.0F, 2.0F / 3, ramp_between(features.clipped_share, quiet_share, 10 * quiet_share));
+    const float narrow =
+        narrow_share * std::lerp(1.0F, 2.0F / 3, ramp_between(features.clipped_share, quiet_share, 10 * quiet_share));
     if (rules.tells_narrow && features.peak_share > narrow) return "narrow";
     if (rules.tells_dm && candidate.dm < Limits::local_dm) return "zero-dm";
     const float gain = square(candidate.snr) * (square(features.line_ratio) - 1);
