@@ -2,13 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <condition_variable>
-#include <mutex>
+#include <numbers>
 #include <sstream>
 #include <tuple>
 
 #include "hd/device.hpp"
-#include "pipeline/search/device/choice.hpp"
 
 namespace hd::test {
 namespace {
@@ -17,40 +15,44 @@ thread_local double awaited_s = 0;
 
 class Stream final : public Source {
 public:
-    explicit Stream(const Source& source) : source_(source), header_(source.header()) { header_.samples = endless; }
+    Stream(const Source& source, bool surges) : source_(source), header_(source.header()), surges_(surges) {
+        header_.samples = endless;
+    }
 
     [[nodiscard]] const Header& header() const override { return header_; }
     [[nodiscard]] const Packing& packing() const override { return source_.packing(); }
     void read(std::int64_t first, std::int64_t count, std::byte* out) const override {
-        std::unique_lock lock(mutex_);
-        if (first < released_ || first + count > come_) throw std::logic_error("read outside the stream's window");
-        lock.unlock();
+        if (first < released_ - held_ || first + count > come_)
+            throw std::logic_error("read outside what a stream holds");
         source_.read(first, count, out);
     }
     [[nodiscard]] std::int64_t await(std::int64_t samples) const override {
-        std::unique_lock lock(mutex_);
-        room_.wait(lock, [&] { return samples - released_ <= stream_window(header_, {}); });
         come_ = std::max(come_, source_.await(samples));
         awaited_s = static_cast<double>(samples) * header_.tsamp;
         return source_.await(samples);
     }
-    void release(std::int64_t before) const override {
-        const std::scoped_lock lock(mutex_);
-        released_ = before;
-        room_.notify_all();
+    /// With `surges_`, more has now and then come than was awaited.
+    [[nodiscard]] std::int64_t available() const override {
+        const auto more = static_cast<std::int64_t>(surges_ ? 20000 * std::pow(uniform(come_), 3) : 0);
+        return come_ = source_.await(come_ + more);
     }
+    void hold(std::int64_t samples) const override { held_ = samples; }
+    void release(std::int64_t before) const override { released_ = before; }
 
 private:
     const Source& source_;
     Header header_;
-    mutable std::mutex mutex_;
-    mutable std::condition_variable room_;
-    mutable std::int64_t come_ = 0, released_ = 0;
+    bool surges_;
+    mutable std::int64_t come_ = 0, released_ = 0, held_ = 0;
 };
 
 struct Collector : Sink {
     Found found;
 
+    void take(const Records& records) override {
+        Sink::take(records);
+        found.withdrawn.insert(found.withdrawn.end(), records.withdrawn.begin(), records.withdrawn.end());
+    }
     void alert(const Candidate& one) override {
         found.alerts.push_back(one);
         found.alerted_s.push_back(awaited_s);
@@ -118,7 +120,9 @@ Candidate Found::the(const Pulse& pulse) const {
     return *std::ranges::find_if(accepted, [&](const Candidate& c) { return is(c, pulse, top_mhz); });
 }
 
-std::unique_ptr<Source> as_stream(const Source& source) { return std::make_unique<Stream>(source); }
+std::unique_ptr<Source> as_stream(const Source& source, bool surges) {
+    return std::make_unique<Stream>(source, surges);
+}
 
 Found search(Searcher& searcher, const Source& source) {
     Collector collector;
@@ -135,7 +139,7 @@ Found search_on(const std::string& device, const Source& source, Settings settin
 
 Found search(const Source& source, const Settings& settings) {
     Found found = search_on("cpu", source, settings);
-    if (!why_unusable(Device::cuda()).empty()) return found;
+    if (!compares_gpu) return found;
     const Found on_gpu = search_on("cuda", source, settings);
     // Sums that saturate do so in another order on the GPU, so only fainter data are sure to agree bit for bit.
     if (std::ranges::all_of(found.accepted, [](const Candidate& c) { return c.snr < 200; }) &&
@@ -169,12 +173,27 @@ Settings to_dm(double dm_max) {
 }
 
 void alter(Simulation& simulation, std::function<void(std::int64_t, int, float&)> change) {
-    simulation.alter = [change = std::move(change), channels = simulation.channels](std::int64_t first,
-                                                                                    std::span<float> values) {
+    simulation.alter = [earlier = simulation.alter, change = std::move(change), channels = simulation.channels](
+                           std::int64_t first, std::span<float> values) {
+        if (earlier) earlier(first, values);
         for (std::size_t i = 0; i < values.size(); ++first) {
             for (int c = 0; c < channels; ++c) change(first, c, values[i++]);
         }
     };
+}
+
+void add_unsmeared(Simulation& simulation, const Pulse& pulse) {
+    const double sigma = pulse.fwhm_s / 2.3548 / simulation.tsamp;
+    const double height = pulse.snr / std::sqrt(simulation.channels * sigma * std::sqrt(std::numbers::pi));
+    std::vector<double> centres(simulation.channels);
+    for (int c = 0; c < simulation.channels; ++c) {
+        const double delay = delay_per_dm(simulation.fch1 + c * simulation.foff, simulation.fch1);
+        centres[c] = (pulse.time_s + pulse.dm * delay) / simulation.tsamp - 0.5;
+    }
+    alter(simulation, [=](std::int64_t t, int c, float& value) {
+        const double x = (static_cast<double>(t) - centres[c]) / sigma;
+        if (std::abs(x) < 5) value += static_cast<float>(height * std::exp(-x * x / 2));
+    });
 }
 
 Simulation busy_sky() {

@@ -73,7 +73,7 @@ float blobs(std::int64_t sample, int channel, double rate) {
 
 }  // namespace
 
-TEST_CASE("stretches of one value are masked, are not counted as searched, and make no candidates") {
+SEARCH_TEST("stretches of one value are masked, are not counted as searched, and make no candidates") {
     Simulation simulation = l_band(12, pulses_every(1.5, 12));
     const float filler = GENERATE(-8.0F, 0.0F, 3.0F);
     alter(simulation, [&](std::int64_t t, int, float& value) {
@@ -85,7 +85,7 @@ TEST_CASE("stretches of one value are masked, are not counted as searched, and m
     CHECK(is_masked(found, 11.9, 0));
 }
 
-TEST_CASE("packets lost from a part of the band make no candidates") {
+SEARCH_TEST("packets lost from a part of the band make no candidates") {
     Simulation simulation = l_band(12, pulses_every(1.5, 12));
     alter(simulation, [](std::int64_t t, int c, float& value) {
         if (uniform(t / 32, c / 32) < 0.01 || (c / 32 == 3 && t > 20000 && t < 30000)) value = -8;
@@ -93,7 +93,7 @@ TEST_CASE("packets lost from a part of the band make no candidates") {
     check_pulses(simulation, 0.88);
 }
 
-TEST_CASE("dead, constant, saturated and non-finite channels are left out of the sum and the noise") {
+SEARCH_TEST("dead, constant, saturated and non-finite channels are left out of the sum and the noise") {
     Simulation simulation = l_band(12, pulses_every(1.5, 12));
     simulation.bits = 32;
     alter(simulation, [](std::int64_t t, int c, float& value) {
@@ -109,7 +109,7 @@ TEST_CASE("dead, constant, saturated and non-finite channels are left out of the
     CHECK_FALSE(is_masked(found, 6, 2));
 }
 
-TEST_CASE("nothing left to search is an error") {
+SEARCH_TEST("nothing left to search is an error") {
     Simulation simulation = l_band(1);
     Settings settings = to_dm(100);
     settings.zap = {"0-255"};
@@ -118,7 +118,7 @@ TEST_CASE("nothing left to search is an error") {
     CHECK_THROWS_WITH(search(simulation, to_dm(100)), Catch::Matchers::ContainsSubstring("every channel is masked"));
 }
 
-TEST_CASE("zapped channels are left out, and times stay those of the file's highest channel") {
+SEARCH_TEST("zapped channels are left out, and times stay those of the file's highest channel") {
     Simulation simulation = l_band(9, pulses_every(1.5, 9));
     alter(simulation, [](std::int64_t t, int c, float& value) { value += c < 40 && t % 3000 < 10 ? 5 : 0; });
     Settings settings = to_dm(1000);
@@ -130,7 +130,7 @@ TEST_CASE("zapped channels are left out, and times stay those of the file's high
     CHECK(std::abs(found.summary.masked_share - 49 / 256.0) < 0.005);
 }
 
-TEST_CASE("drift, hum, steps in gain and a steep bandpass leave the S/N calibrated") {
+SEARCH_TEST("drift, hum, steps in gain and a steep bandpass leave the S/N calibrated") {
     Simulation simulation = l_band(24, pulses_every(1.5, 24));
     simulation.bits = 32;
     const int fault = GENERATE(0, 1, 2, 3);
@@ -146,7 +146,7 @@ TEST_CASE("drift, hum, steps in gain and a steep bandpass leave the S/N calibrat
     check_pulses(simulation, fault == 2 ? 0.88 : 0.93, fault == 2 ? 1 : 0);
 }
 
-TEST_CASE("red noise gives no flood of wide candidates") {
+SEARCH_TEST("red noise gives no flood of wide candidates") {
     Simulation simulation = l_band(24, pulses_every(1.5, 24));
     const int together = GENERATE(1, 16, 256);  // channels that share it
     alter(simulation, [together](std::int64_t t, int c, float& value) {
@@ -161,7 +161,7 @@ TEST_CASE("red noise gives no flood of wide candidates") {
     check_pulses(simulation, 0.75, 1);
 }
 
-TEST_CASE("channels that are correlated in time or frequency do not inflate the S/N") {
+SEARCH_TEST("channels that are correlated in time or frequency do not inflate the S/N") {
     Simulation simulation = l_band(12);
     simulation.alter = [](std::int64_t, std::span<float> values) {
         for (std::size_t i = 0; i < values.size(); i += 2) values[i] = values[i + 1];
@@ -171,7 +171,7 @@ TEST_CASE("channels that are correlated in time or frequency do not inflate the 
     CHECK(found.accepted.empty());
 }
 
-TEST_CASE("bad channels are masked as they come and go") {
+SEARCH_TEST("bad channels are masked as they come and go") {
     Simulation simulation = l_band(24, pulses_every(1.5, 24));
     alter(simulation, [](std::int64_t t, int c, float& value) {
         if (c % 50 == 7 && t > 20000 && t < 50000) value += static_cast<float>(4 * uniform(t / 300, c));
@@ -182,7 +182,7 @@ TEST_CASE("bad channels are masked as they come and go") {
     CHECK_FALSE(is_masked(found, 20, 57));
 }
 
-TEST_CASE("smooth interference, a radar and a chirp give next to no candidates") {
+SEARCH_TEST("smooth interference, a radar and a chirp give next to no candidates") {
     Simulation simulation = l_band(30, pulses_every(1.5, 30));
     alter(simulation, [](std::int64_t t, int c, float& value) {
         value += blobs(t, c, 4);
@@ -192,7 +192,7 @@ TEST_CASE("smooth interference, a radar and a chirp give next to no candidates")
     check_pulses(simulation, 0.92, 1);
 }
 
-TEST_CASE("in a storm, pulses of every DM are still found") {
+SEARCH_TEST("in a storm, pulses of every DM are still found") {
     Simulation simulation = l_band(18, pulses_every(1.5, 18));
     alter(simulation, [](std::int64_t t, int c, float& value) { value += blobs(t, c, 40); });
     const Found found = check_pulses(simulation, 0.8, 3);
@@ -200,7 +200,7 @@ TEST_CASE("in a storm, pulses of every DM are still found") {
     CHECK(found.summary.masked_share < 0.25);
 }
 
-TEST_CASE("without cleaning, interference is rejected with its reason") {
+SEARCH_TEST("without cleaning, interference is rejected with its reason") {
     const Pulse pulse{.time_s = 6, .dm = 300, .snr = 20};
     Simulation simulation = l_band(8, {pulse});
     alter(simulation, [](std::int64_t t, int c, float& value) {
@@ -219,7 +219,7 @@ TEST_CASE("without cleaning, interference is rejected with its reason") {
     CHECK(count("zero-dm") + count("narrow") + count("shadow") == std::ssize(found.rejected));
 }
 
-TEST_CASE("a scintillating pulse keeps its brightest patches") {
+SEARCH_TEST("a scintillating pulse keeps its brightest patches") {
     const Pulse pulse{.time_s = 3, .dm = 400, .fwhm_s = 2e-3, .snr = 100};
     Simulation simulation = l_band(6, {pulse});
     simulation.bits = 32;
@@ -241,7 +241,7 @@ TEST_CASE("a scintillating pulse keeps its brightest patches") {
     CHECK(found.accepted.size() == 1);
 }
 
-TEST_CASE("a band that is mostly dead keeps its live channels when these drift together") {
+SEARCH_TEST("a band that is mostly dead keeps its live channels when these drift together") {
     Simulation simulation = l_band(12, pulses_every(1.5, 12));
     simulation.bits = 32;
     alter(simulation, [](std::int64_t t, int c, float& value) {
@@ -250,7 +250,7 @@ TEST_CASE("a band that is mostly dead keeps its live channels when these drift t
     CHECK(check_pulses(simulation, 0.9 * std::sqrt(106 / 256.0)).summary.seconds_searched > 11.5);
 }
 
-TEST_CASE("after a large step in gain, the time with a wrong scale is masked and accounted for") {
+SEARCH_TEST("after a large step in gain, the time with a wrong scale is masked and accounted for") {
     const auto [gain, mean, when] =
         GENERATE(table<float, float, double>({{2, 10, 4}, {0.4F, 10, 4}, {4, 0, 4}, {10, 0, 1.2}}));
     Simulation simulation = l_band(12, {{.time_s = 7.5, .dm = 300, .snr = 25}, {.time_s = 10, .dm = 600, .snr = 25}});

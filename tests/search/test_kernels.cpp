@@ -1,108 +1,18 @@
-// Each kernel against a plain loop, on the GPU and with every instruction set that the CPU has.
+// The kernels of conditioning and dedispersion, against plain loops.
 
-#include <hwy/targets.h>
 #include <rapidcheck.h>
 
-#include <algorithm>
-#include <catch2/generators/catch_generators.hpp>
-#include <catch2/generators/catch_generators_range.hpp>
-#include <cmath>
 #include <map>
-#include <random>
 
-#include "hd/device.hpp"
-#include "pipeline/search/clean/coverage.hpp"
 #include "pipeline/search/dedisperse/dedisperser.hpp"
-#include "pipeline/search/device/cutter.hpp"
-#include "pipeline/search/plan/plan.hpp"
-#include "tests/search/searching.hpp"
+#include "tests/search/bench.hpp"
 #include "tests/support/unpack.hpp"
 
 using namespace hd;
 using namespace hd::test;
-using kernels::Backend;
 
-namespace {
-
-/// A backend and memory on it. Target 0 is the GPU; any other is a Highway target.
-struct Bench {
-    explicit Bench(std::int64_t target) : gpu(target == 0), backend(make(target)), arena(*backend, 256 << 20) {}
-    Bench(const Bench&) = delete;
-    Bench& operator=(const Bench&) = delete;
-    ~Bench() { hwy::SetSupportedTargetsForTest(0); }
-
-    static std::unique_ptr<Backend> make(std::int64_t target) {
-#ifdef HODR_WITH_CUDA
-        if (target == 0) return kernels::cuda_backend(0, false);
-#endif
-        hwy::SetSupportedTargetsForTest(target);
-        return kernels::cpu_backend();
-    }
-
-    template <class T>
-    std::vector<T> read(const T* from, std::size_t count) {
-        std::vector<T> values(count);
-        backend->download(values.data(), from, count * sizeof(T));
-        return values;
-    }
-
-    using Table = std::vector<std::vector<int>>;  ///< [row][sample]
-
-    Table read(const Ring& ring, std::int64_t first, int count) {
-        kernels::Rows rows = ring.from(first);
-        std::vector<std::int16_t> all = read(rows.data, ring.rows() * rows.stride);
-        rows.data = all.data();
-        Table table(ring.rows(), std::vector<int>(count));
-        for (int r = 0; r < ring.rows(); ++r) {
-            for (int i = 0; i < count; ++i) table[r][i] = rows.at(r, i);
-        }
-        return table;
-    }
-
-    /// Writes samples [first, end) of `table`, which begins at sample 0.
-    void write(const Ring& ring, const Table& table, std::int64_t first, std::int64_t end) {
-        const kernels::Rows rows = ring.from(first);
-        std::vector<std::int16_t> all = read(rows.data, ring.rows() * rows.stride);
-        for (int r = 0; r < ring.rows(); ++r) {
-            for (int i = 0; i < end - first; ++i)
-                all[r * rows.stride + rows.place(i)] = static_cast<std::int16_t>(table[r][first + i]);
-        }
-        backend->upload(rows.data, all.data(), all.size() * sizeof(std::int16_t));
-    }
-
-    bool gpu;
-    std::unique_ptr<Backend> backend;
-    Arena arena;
-};
-
-std::int64_t each_target() {
-    hwy::SetSupportedTargetsForTest(0);
-    std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
-
-    // Any other runs the code of the next best.
-    std::erase_if(targets,
-                  [](std::int64_t target) { return (target & (HWY_AVX3 | HWY_AVX2 | HWY_STATIC_TARGET)) == 0; });
-    if (why_unusable(Device::cuda()).empty()) targets.push_back(0);
-    return GENERATE_COPY(from_range(targets));
-}
-
-Bench::Table noise(int rows, int samples) {
-    std::mt19937 random(rows);
-    std::normal_distribution<double> normal(0, kernels::channel_sigma);
-    Bench::Table table(rows, std::vector<int>(samples));
-    for (auto& row : table) std::ranges::generate(row, [&] { return static_cast<int>(std::lround(normal(random))); });
-    return table;
-}
-
-Plan plan_for(int channels, double top, double bandwidth, double tsamp, const Settings& settings) {
-    const auto source = simulate({.channels = channels, .fch1 = top, .foff = -bandwidth / channels, .tsamp = tsamp});
-    return {source->header(), Band(source->header(), {}), {}, 1 << 20, settings};
-}
-
-}  // namespace
-
-TEST_CASE("conditioning unpacks every packing, and gives each channel's moments and scaled rows") {
-    Bench bench(each_target());
+TEST_ON_EACH_DEVICE("conditioning unpacks every packing, and gives each channel's moments and scaled rows") {
+    Bench bench(each_target(device));
     std::mt19937 random(1);
     for (int round = 0; round < 72; ++round) {
         const int channels = std::array{13, 64, 200, 131}[round % 4];
@@ -133,19 +43,20 @@ TEST_CASE("conditioning unpacks every packing, and gives each channel's moments 
             return sum;
         };
 
-        const kernels::Spectra spectra{bench.arena.copy(bytes),
-                                       packing,
-                                       channels,
-                                       samples,
-                                       chunk,
-                                       bench.arena.copy(scales),
-                                       5,
-                                       bench.arena.take<std::uint8_t>(3 * chunk)};
+        const kernels::Spectra spectra{.data = bench.arena.copy(bytes),
+                                       .packing = packing,
+                                       .channels = channels,
+                                       .samples = samples,
+                                       .chunk = chunk,
+                                       .scales = bench.arena.copy(scales),
+                                       .row_phase = 5,
+                                       .missing = bench.arena.take<std::uint8_t>(3 * chunk)};
         const std::size_t cells = 3 * static_cast<std::size_t>(channels);
         kernels::ChunkTables tables{};
         for (float** table : {&tables.mean, &tables.variance, &tables.scale, &tables.base, &tables.slope}) {
             *table = bench.arena.take<float>(3L * channels);
         }
+        tables.blank = bench.arena.take<kernels::Blank>(3L * channels);
         bench.backend->measure_chunks(spectra, tables);
         const std::vector<float> means = bench.read(tables.mean, cells);
         const std::vector<float> variances = bench.read(tables.variance, cells);
@@ -170,122 +81,118 @@ TEST_CASE("conditioning unpacks every packing, and gives each channel's moments 
 
         bench.backend->upload(tables.scale, scale.data(), cells * sizeof(float));
         bench.backend->upload(tables.base, base.data(), cells * sizeof(float));
-        const Ring ring(bench.arena, channels, 3L * chunk);
-        const Ring groups(bench.arena, kernels::divide_up(channels, 3), 3L * chunk);
-        const std::int16_t gain = kernels::fixed_gain(0.3);
-        // From sample 256, so that the rings wrap.
-        bench.backend->normalise(spectra, tables, bench.arena.copy(row_of), ring.from(256),
-                                 {groups.from(256), channels, 3, gain});
+        const RowBuffer ring(bench.arena, channels, 3L * chunk);
+        // From sample 256, so that the rows wrap.
+        bench.backend->normalise(spectra, tables, bench.arena.copy(row_of), ring.from(256));
         const Bench::Table rows = bench.read(ring, 256, 3 * chunk);
         worst = 0;
         for (int c = 0; c < channels; ++c) {
             for (int t = 0; t < 3 * chunk; ++t) {
                 const int at = t / chunk * channels + c;
-                worst = std::max(worst,
-                                 std::abs(rows[row_of[c]][t] - (t < samples ? value(t, c) * scale[at] + base[at] : 0)));
+                const int count = rows[row_of[c]][t];
+                REQUIRE((count != 0) == (t < samples));
+                // Data never give 0, so a count of 1 or -1 may be a further 1 off.
+                const double error = std::abs(count - (t < samples ? value(t, c) * scale[at] + base[at] : 0));
+                worst = std::max(worst, std::abs(count) == 1 ? error - 1 : error);
             }
         }
         CHECK(worst < 0.88);  // rounding and dither
-        Bench::Table sums(groups.rows(), Bench::Table::value_type(3 * chunk));
-        for (int t = 0; t < 3 * chunk; ++t) {
-            for (int r = 0; r < channels; ++r) sums[r / 3][t] += rows[r][t];
-            for (auto& row : sums) row[t] = kernels::apply_gain(row[t], gain);
-        }
-        CHECK(bench.read(groups, 256, 3 * chunk) == sums);
     }
 }
 
-TEST_CASE("sums, halvings, levels and cuts of rings are exact, wherever the rings wrap") {
-    Bench bench(each_target());
+TEST_ON_EACH_DEVICE("halving is exact, and keeps what is blank, wherever the rows wrap") {
+    Bench bench(each_target(device));
     constexpr int rows = 70;
     constexpr int block = 448;
-    const Bench::Table data = noise(rows, 6 * block);
-    const Pyramid pyramid(bench.arena, rows, 3, 2L * block);
-    const Ring sums(bench.arena, 8, block);
-    std::vector<double> delays(rows);
-    for (int r = 0; r < rows; ++r) delays[r] = r * r * 1e-3;
-    const double* device_delays = bench.arena.copy(delays);
+    Bench::Table data = noise(rows, 6 * block);
+    std::fill_n(&data[3][500], 77, 0);
+    std::vector<RowBuffer> levels;
+    std::vector<kernels::Rows> views;
+    for (int level = 0; level < 4; ++level) {
+        views.push_back(levels.emplace_back(bench.arena, rows, 2 * block >> level).from(0));
+    }
+    Bench::Table eighths = data;
+    for (auto& row : eighths) {
+        for (int level = 0; level < 3; ++level) {
+            for (std::size_t i = 0; i < row.size() / 2; ++i) {
+                const auto count = static_cast<int>(std::lround((row[2 * i] + row[2 * i + 1]) * 23171 / 32768.0));
+                const bool blank = row[2 * i] == 0 && row[2 * i + 1] == 0;
+                row[i] = count != 0 || blank ? count : 1 - 2 * static_cast<int>(i % 2);
+            }
+            row.resize(row.size() / 2);
+        }
+    }
     for (int first = 0; first < 6 * block; first += block) {
-        bench.write(pyramid[0], data, first, first + block);
-        pyramid.build(*bench.backend, first, first + block);
-        bench.backend->sum_rows(pyramid[0].from(first), rows, 9, 10001, sums.from(first), block);
-        const Bench::Table summed = bench.read(sums, first, block);
-        const Bench::Table eighths = bench.read(pyramid[3], first / 8, block / 8);
-        Cutter cutter;
-        cutter.add({&pyramid[0], first + 10, first + 300, first - 5, 150, 3, rows, 40, 37.5});
-        cutter.fetch(*bench.backend, device_delays);
-
-        Bench::Table expected_sums(8, std::vector<int>(block));
-        Bench::Table expected_eighths;
-        std::vector<std::int32_t> expected_cut(300);
-        for (int r = 0; r < rows; ++r) {
-            std::vector<int> level(&data[r][first], &data[r][first] + block);
-            for (int i = 0; i < block; ++i) expected_sums[r / 9][i] += level[i];
-            for (int i = 0; r >= 3 && i < 150; ++i) {
-                const auto at = i - 5 + std::lround(37.5 * delays[r]);
-                if (at >= 10 && at < 300) expected_cut[(r - 3) / 40 * 150 + i] += level[at];
-            }
-            for (std::size_t size = block / 2; size >= block / 8; size /= 2) {
-                for (std::size_t i = 0; i < size; ++i)
-                    level[i] = static_cast<int>(std::lround((level[2 * i] + level[2 * i + 1]) * 23171 / 32768.0));
-                level.resize(size);
-            }
-            expected_eighths.push_back(level);
-        }
-        for (auto& row : expected_sums) {
-            for (int& sum : row) sum = static_cast<int>(std::lround(sum * 10001 / 32768.0));
-        }
-        CHECK(summed == expected_sums);
-        CHECK(eighths == expected_eighths);
-        CHECK(std::ranges::equal(cutter[0], expected_cut));
-
-        // A level of 2.3 counts comes off the sum of any 64 whole rows to a fraction of a count, and off no masked row.
-        std::vector<std::uint8_t> shares(static_cast<std::size_t>(block) / 64 * rows, 255);
-        for (std::size_t k = 0; k < block / 64; ++k) shares[k * rows + rows - 1] = 0;
-        const kernels::CommonLevel level{bench.arena.copy(std::vector<std::int16_t>(block, 147)),
-                                         bench.arena.copy(shares), 64};
-        bench.backend->subtract(pyramid[0].from(first), rows, level, block);
-        bench.backend->zero(pyramid[0].from(first), std::array{kernels::Rectangle{65, 67, 5, 400}});
-        const Bench::Table after = bench.read(pyramid[0], first, block);
-        for (const int i : {0, 4, 5, 200, 399, 400, block - 1}) {
-            int taken = 0;
-            for (int r = 0; r < 64; ++r) taken += data[r][first + i] - after[r][i];
-            CHECK(taken == 147);
-            CHECK(after[rows - 1][i] == data[rows - 1][first + i]);
-            CHECK((i >= 5 && i < 400 ? after[66][i] == 0 : std::abs(after[66][i] - data[66][first + i] + 2.5) < 1));
-        }
+        bench.write(levels[0], data, first, first + block);
+        bench.backend->halve(views, rows, first, first + block);
+        const Bench::Table made = bench.read(levels[3], first / 8, block / 8);
+        for (int r = 0; r < rows; ++r)
+            REQUIRE(std::ranges::equal(made[r], std::span(eighths[r]).subspan(first / 8, block / 8)));
     }
 }
 
-TEST_CASE("the tree and the filter give the peaks of brute-force dedispersion") {
-    Bench bench(each_target());
+TEST_ON_EACH_DEVICE("filler in a channel is left out exactly, and a saturating pulse is not") {
+    Bench bench(each_target(device));
+    constexpr int channels = 70;
+    constexpr int chunk = 256;
+    const Bench::Table data = noise(channels, chunk);
+    std::vector<std::uint8_t> bytes(channels * chunk + 64);
+    for (int i = 0; i < channels * chunk; ++i) bytes[i] = 128 + data[i % channels][i / channels] / 4;
+    const auto fill = [&](int channel, int first, int end, int value) {
+        for (int t = first; t < end; ++t) bytes[t * channels + channel] = value;
+    };
+    fill(1, 7, 9, 0);
+    fill(2, 100, 171, 128);
+    fill(3, 100, 171, 255);
+    fill(66, 250, 256, 0);
+    kernels::ChunkTables tables{};
+    tables.mean = bench.arena.take<float>(channels);
+    tables.variance = bench.arena.take<float>(channels);
+    tables.blank = bench.arena.take<kernels::Blank>(channels);
+    bench.backend->measure_chunks({.data = bench.arena.copy(bytes),
+                                   .packing = {},
+                                   .channels = channels,
+                                   .samples = chunk,
+                                   .chunk = chunk,
+                                   .missing = bench.arena.take<std::uint8_t>(chunk)},
+                                  tables);
+    const std::vector<kernels::Blank> blanks = bench.read(tables.blank, channels);
+    const std::map<int, std::pair<int, int>> expected{{1, {7, 9}}, {2, {100, 171}}, {66, {250, 256}}};
+    for (int c = 0; c < channels; ++c) {
+        const auto [first, end] = expected.contains(c) ? expected.at(c) : std::pair(0, 0);
+        CAPTURE(c);
+        CHECK(std::tuple(blanks[c].first, blanks[c].end, blanks[c].present) ==
+              std::tuple(first, end, chunk - (end - first)));
+    }
+}
+
+TEST_ON_EACH_DEVICE("the tree and the filter give the peaks of brute-force dedispersion") {
+    Bench bench(each_target(device));
     const int channels = GENERATE(5, 77, 600);
     Settings settings = to_dm(30);
     settings.width_max = 3e-3;
     settings.threshold = 3.8;
     settings.block_samples = 1024;
+    settings.clean = false;
     const Plan plan = plan_for(channels, 1400, 300, 1e-3, settings);
     REQUIRE(plan.levels.size() == 1);
     const LevelPlan& level = plan.levels[0];
     constexpr int samples = 6144;
     const Bench::Table data = noise(channels, samples);
-    Sizes sizes(plan, Duty::file, samples, bench.gpu, 1);
+    Sizes sizes(plan, false, samples, bench.gpu, 1);
     sizes.step = 512;
+    Cleaner cleaner(plan, sizes, bench.arena.backend(), bench.arena);
     Dedisperser dedisperser(plan, sizes, bench.arena.backend(), bench.arena);
-    const Pyramid pyramid(bench.arena, channels, 0, 1024 + dedisperser.history(0));
-    dedisperser.start(pyramid);
-    std::vector<Hit> hits;
-    const auto mask = std::make_shared<RowMask>(plan.band, std::vector<std::uint8_t>(channels, 1));
-    for (Progress block; !std::isinf(block.complete_until);) {
-        const auto first = static_cast<int>(block.masks.end);
-        block = {.first = first, .end = samples, .masks = {first, first + 1024, {}, {}, {}}};
-        if (first < samples) {
-            bench.write(pyramid[0], data, first, first + 1024);
-            block.masks.chunks.assign(1024 / plan.chunk, {mask});
-        }
-        dedisperser.advance(pyramid, block);
-        hits.insert(hits.end(), block.hits.begin(), block.hits.end());
+    const Pyramid pyramid{bench.level(plan.band.layout(), 2048)};
+    cleaner.start(0);
+    dedisperser.start(0, 0, true);
+    Records records;
+    for (int end = 1024; end <= samples; end += 1024) {
+        bench.write(pyramid[0].channels, data, end - 1024, end);
+        cleaner.learn(pyramid, end, end == samples, records.noise);
+        dedisperser.advance(pyramid, cleaner, end == samples, records.hits);
     }
+    const std::vector<Hit>& hits = records.hits;
 
     int plain = 0;
     for (int index = 0; index < std::ssize(level.trials); ++index) {
@@ -367,31 +274,4 @@ TEST_CASE("every trial follows its sweep, and the plan's loss is bounded, for an
     rc::detail::printResultMessage(result, message);
     INFO(message.str());
     CHECK(result.is<rc::detail::SuccessResult>());
-}
-
-TEST_CASE("coverage gives each bin the rows that were not masked") {
-    const Plan plan = plan_for(256, 1400, 300, 1e-3, to_dm(100));
-    std::vector<std::uint8_t> valid(256, 1);
-    const auto whole = std::make_shared<RowMask>(plan.band, valid);
-    valid[6] = 0;
-    const auto lacking = std::make_shared<RowMask>(plan.band, valid);
-    Coverage coverage(128);
-    coverage.add({0, 128, {{whole}, {lacking}}, {{10, 30, 2, 5}, {20, 40, 3, 4}, {120, 128, 0, 128}}, {}});
-    coverage.add({128, 256, {{lacking}, {whole}}, {{128, 131, 0, 128}}, {}});
-    const auto rows_at = [](double t) {
-        if (t < 4 || t >= 250 || (t >= 10 && t < 40) || (t >= 120 && t < 131)) return 0;
-        return t >= 64 && t < 192 ? 1 : 2;
-    };
-    for (const double blur : {0.0, 3.0, 50.0}) {
-        Coverage::Tally tally(70, 4, 4, 250);
-        tally.add(coverage, 3, -9.5, blur);
-        std::vector<float> weights(70);
-        tally.take(weights);
-        for (int i = 0; i < 70; ++i) {
-            double mean = 0;
-            for (int j = 0; j < 1000; ++j)
-                mean += rows_at(-9.5 + 4 * i - blur / 2 + (4 + blur) * (j + 0.5) / 1000) / 1000.0;
-            CHECK(std::abs(weights[i] - mean) < 0.005);
-        }
-    }
 }

@@ -28,7 +28,7 @@ Found check_all_found(const Simulation& simulation, const Settings& settings, do
 
 }  // namespace
 
-TEST_CASE("noise gives no candidate, and all of it counts as searched") {
+SEARCH_TEST("noise gives no candidate, and all of it counts as searched") {
     Simulation simulation = l_band(20);
     simulation.bits = GENERATE(1, 2, 8);
     const Found found = search(simulation, to_dm(1000));
@@ -38,7 +38,7 @@ TEST_CASE("noise gives no candidate, and all of it counts as searched") {
     CHECK(found.summary.masked_share < 1e-3);
 }
 
-TEST_CASE("a pulse has its time, DM and S/N at any width and any phase against samples, tiles and trials") {
+SEARCH_TEST("a pulse has its time, DM and S/N at any width and any phase against samples, tiles and trials") {
     std::vector<Pulse> pulses;
     pulses.reserve(40);
     for (int i = 0; i < 40; ++i) {
@@ -63,13 +63,13 @@ TEST_CASE("a pulse has its time, DM and S/N at any width and any phase against s
     CHECK(squares < 2.5);
 }
 
-TEST_CASE("the widest pulses are found") {
+SEARCH_TEST("the widest pulses are found") {
     check_all_found(l_band(30, {{.time_s = 8, .dm = 900, .fwhm_s = 0.1, .snr = 30},
                                 {.time_s = 20, .dm = 600, .fwhm_s = 0.2, .snr = 30}}),
                     to_dm(1000), 0.85);
 }
 
-TEST_CASE("pulses just above the threshold are found") {
+SEARCH_TEST("pulses just above the threshold are found") {
     std::vector<Pulse> pulses;
     pulses.reserve(60);
     for (int i = 0; i < 60; ++i) {
@@ -83,7 +83,7 @@ TEST_CASE("pulses just above the threshold are found") {
     CHECK(found.accepted.size() <= 60);
 }
 
-TEST_CASE("pulses at the ends of a file and on a block's edge are found with the S/N that the data allow") {
+SEARCH_TEST("pulses at the ends of a file and on a block's edge are found with the S/N that the data allow") {
     const double sweep = 400 * delay_per_dm(1201.2, 1500);
     Settings settings = to_dm(1000);
     settings.block_samples = 8192;
@@ -103,14 +103,14 @@ TEST_CASE("pulses at the ends of a file and on a block's edge are found with the
     CHECK(found.accepted.size() == 2);
 }
 
-TEST_CASE("a file shorter than the longest sweep, or than a chunk, is searched as far as it goes") {
+SEARCH_TEST("a file shorter than the longest sweep, or than a chunk, is searched as far as it goes") {
     check_all_found(l_band(0.4, {{.time_s = 0.1, .dm = 200, .snr = 25}}), to_dm(3000));
     const Found found = search(l_band(40 * 256e-6), to_dm(3000));
     CHECK(found.accepted.empty());
     CHECK(std::abs(found.summary.seconds_searched - 40 * 256e-6) < 1e-9);
 }
 
-TEST_CASE("a very bright pulse is one candidate, is not cleaned away, and hides no faint one") {
+SEARCH_TEST("a very bright pulse is one candidate, is not cleaned away, and hides no faint one") {
     const auto [dm, snr] =
         GENERATE(table<double, double>({{10, 10000}, {57, 10000}, {57, 100}, {25, 1000}, {700, 10000}}));
     const Pulse bright{.time_s = 4, .dm = dm, .fwhm_s = 2e-3, .snr = snr};
@@ -124,7 +124,7 @@ TEST_CASE("a very bright pulse is one candidate, is not cleaned away, and hides 
     CHECK(found.features.masked_share < 0.02);
 }
 
-TEST_CASE("a pulse that saturates the samples is still one candidate") {
+SEARCH_TEST("a pulse that saturates the samples is still one candidate") {
     const Pulse pulse{.time_s = 3, .dm = GENERATE(15.0, 60.0), .fwhm_s = 10e-3, .snr = 5000};
     Simulation simulation = l_band(6, {pulse});
     simulation.bits = GENERATE(2, 8);
@@ -133,11 +133,11 @@ TEST_CASE("a pulse that saturates the samples is still one candidate") {
     CHECK(found.accepted.size() == 1);
 }
 
-TEST_CASE("cleaning spares a pulse of S/N 30 at DM 20") {
+SEARCH_TEST("cleaning spares a pulse of S/N 30 at DM 20") {
     check_all_found(l_band(6, {{.time_s = 3, .dm = 20, .fwhm_s = GENERATE(3e-4, 3e-3, 2e-2), .snr = 30}}), to_dm(1000));
 }
 
-TEST_CASE("each pulse of a bright pulsar is found, and they do not raise the noise") {
+SEARCH_TEST("each pulse of a bright pulsar is found, and they do not raise the noise") {
     std::vector<Pulse> pulses;
     const double period = GENERATE(0.089, 0.0337);
     for (int i = 0; 0.02 + i * period < 5.9; ++i) {
@@ -149,7 +149,7 @@ TEST_CASE("each pulse of a bright pulsar is found, and they do not raise the noi
     check_all_found(simulation, to_dm(500), 0.85);
 }
 
-TEST_CASE("sub-bursts, and pulses at one time with different DMs, are separate candidates") {
+SEARCH_TEST("sub-bursts, and pulses at one time with different DMs, are separate candidates") {
     const int count = GENERATE(2, 4);
     std::vector<Pulse> pulses{{.time_s = 4, .dm = 300, .snr = 20}, {.time_s = 4, .dm = 330, .snr = 40}};
     for (int i = 0; i < count; ++i)
@@ -157,14 +157,14 @@ TEST_CASE("sub-bursts, and pulses at one time with different DMs, are separate c
     check_all_found(l_band(6, pulses), to_dm(1000), 0.88);
 }
 
-TEST_CASE("a scattered pulse is one candidate near its ideal S/N") {
+SEARCH_TEST("a scattered pulse is one candidate near its ideal S/N") {
     const Pulse pulse{.time_s = 3, .dm = 500, .snr = GENERATE(25.0, 300.0), .scattering_s = GENERATE(5e-3, 40e-3)};
     const Candidate found = check_all_found(l_band(8, {pulse}), to_dm(1000)).the(pulse);
     CHECK(found.features.scatter_s > 0.6 * pulse.scattering_s);
     CHECK(found.features.scatter_s < 1.5 * pulse.scattering_s);
 }
 
-TEST_CASE("a pulse in a tenth of the band is one candidate near its ideal S/N, with its band") {
+SEARCH_TEST("a pulse in a tenth of the band is one candidate near its ideal S/N, with its band") {
     std::vector<Pulse> pulses;
     pulses.reserve(12);
     for (int i = 0; i < 12; ++i) {
@@ -189,7 +189,7 @@ TEST_CASE("a pulse in a tenth of the band is one candidate near its ideal S/N, w
     }
 }
 
-TEST_CASE("any number of channels, band and sample time works") {
+SEARCH_TEST("any number of channels, band and sample time works") {
     const auto [channels, top, bandwidth, tsamp, seconds, dm] =
         GENERATE(table<int, double, double, double, double, double>({
             {13, 1400, 13, 1e-3, 20, 300},
@@ -211,7 +211,7 @@ TEST_CASE("any number of channels, band and sample time works") {
                     settings);
 }
 
-TEST_CASE("a time series, which has no DM, gives its pulses") {
+SEARCH_TEST("a time series, which has no DM, gives its pulses") {
     const Found found = search(Simulation{.channels = 1,
                                           .tsamp = 1e-3,
                                           .seconds = 30,
@@ -223,7 +223,7 @@ TEST_CASE("a time series, which has no DM, gives its pulses") {
     check_snr(found.accepted[0], 25);
 }
 
-TEST_CASE("few bits lose only what quantising must") {
+SEARCH_TEST("few bits lose only what quantising must") {
     const auto [bits, kept] = GENERATE(table<int, double>({{1, 0.798}, {2, 0.939}, {4, 0.994}, {16, 1}}));
     Simulation simulation = l_band(20);
     for (int i = 0; i < 9; ++i)
@@ -238,7 +238,7 @@ TEST_CASE("few bits lose only what quantising must") {
     CHECK(found.accepted.size() == 9);
 }
 
-TEST_CASE("only the DMs and the stretch that are asked for are searched") {
+SEARCH_TEST("only the DMs and the stretch that are asked for are searched") {
     const Pulse wanted{.time_s = 5, .dm = 600, .snr = 20};
     Settings settings = to_dm(800);
     settings.dm_min = 500;
@@ -251,14 +251,14 @@ TEST_CASE("only the DMs and the stretch that are asked for are searched") {
     CHECK(std::abs(found.summary.seconds_searched - 4) < 0.003);
 }
 
-TEST_CASE("a wide pulse in a short file keeps its S/N") {
+SEARCH_TEST("a wide pulse in a short file keeps its S/N") {
     const auto [seconds, fwhm] = GENERATE(table<double, double>({{0.6, 0.05}, {1, 0.05}, {20, 0.1}}));
     const Pulse pulse{.time_s = 0.25, .dm = 200, .fwhm_s = fwhm, .snr = 30};
     CAPTURE(seconds);
     check_all_found(l_band(seconds, {pulse}, GENERATE(1, 2, 3)), to_dm(1000), 0.75);
 }
 
-TEST_CASE("a bright pulse outside the range of DMs is not passed off as one inside") {
+SEARCH_TEST("a bright pulse outside the range of DMs is not passed off as one inside") {
     Settings settings = to_dm(500);
     settings.dm_min = 100;
     const Found found = search(l_band(6, {{.time_s = 1, .dm = 70, .fwhm_s = 5e-3, .snr = 100},
@@ -266,6 +266,19 @@ TEST_CASE("a bright pulse outside the range of DMs is not passed off as one insi
                                settings);
     INFO(found.text());
     CHECK(std::ranges::count(found.rejected, "out-of-range", &Candidate::reason) == 1);
-    CHECK_FALSE(found.accepted.empty());
-    for (const Candidate& piece : found.accepted) CHECK(piece.dm_error >= 500);
+    REQUIRE(found.accepted.size() == 1);
+    CHECK(found.accepted[0].dm == 500);
+    CHECK(std::abs(found.accepted[0].features.dm_outside - 600) < 1);
+}
+
+SEARCH_TEST("a search of one DM gives every candidate that DM") {
+    Settings settings = to_dm(350);
+    settings.dm_min = 350;
+    const Found found = check_all_found(
+        l_band(6, {{.time_s = 1, .dm = 350, .snr = 11}, {.time_s = 3, .dm = 350, .fwhm_s = 8e-3, .snr = 200}}),
+        settings);
+    for (const Candidate& candidate : found.accepted) {
+        CHECK(candidate.dm == 350);
+        CHECK(candidate.features.dm_outside == 0);
+    }
 }

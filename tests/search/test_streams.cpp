@@ -19,28 +19,11 @@ using Catch::Matchers::ContainsSubstring;
 
 namespace {
 
-/// Another source's header and packing, with spectra from a function.
-class Altered : public Source {
-public:
-    using Read = std::function<void(std::int64_t, std::int64_t, std::byte*)>;
-
-    Altered(Header header, Packing packing, Read read)
-        : header_(std::move(header)), packing_(packing), read_(std::move(read)) {}
-    [[nodiscard]] const Header& header() const override { return header_; }
-    [[nodiscard]] const Packing& packing() const override { return packing_; }
-    void read(std::int64_t first, std::int64_t count, std::byte* out) const override { read_(first, count, out); }
-
-private:
-    Header header_;
-    Packing packing_;
-    Read read_;
-};
-
 std::unique_ptr<Source> open_real(const std::string& name) { return open_observation(std::array{real_file(name)}); }
 
 }  // namespace
 
-TEST_CASE("the candidates and masks are the same for any block size and number of threads") {
+SEARCH_TEST("the candidates and masks are the same for any block size and number of threads") {
     const auto source = simulate(busy_sky());
     const Found usual = search(*source, to_dm(1000));
     REQUIRE(usual.accepted.size() == 5);
@@ -54,8 +37,8 @@ TEST_CASE("the candidates and masks are the same for any block size and number o
     }
 }
 
-TEST_CASE("the GPU gives exactly what the CPU gives, also when its memory is short") {
-    if (const std::string why = why_unusable(Device::cuda()); !why.empty()) SKIP(why);
+TEST_CASE("the GPU gives exactly what the CPU gives, also when its memory is short", "[gpu]") {
+    gpu_or_skip();
     const auto source = simulate(busy_sky());
     Settings settings = to_dm(1000);
     const std::string expected = search_on("cpu", *source, settings).fingerprint();
@@ -92,7 +75,7 @@ TEST_CASE("a searcher that is used again gives what a new one gives, also after 
     }
 }
 
-TEST_CASE("ascending channels and separate polarisations give the candidates of the descending sum") {
+SEARCH_TEST("ascending channels and separate polarisations give the candidates of the descending sum") {
     const auto plain = simulate(busy_sky());
     Header header = plain->header();
     std::ranges::reverse(header.freq_mhz);
@@ -116,7 +99,7 @@ TEST_CASE("ascending channels and separate polarisations give the candidates of 
     }
 }
 
-TEST_CASE("times are right beyond 2^32 samples") {
+SEARCH_TEST("times are right beyond 2^32 samples") {
     constexpr std::int64_t skipped = std::int64_t{5} << 30;
     const Pulse pulse{.time_s = 2, .dm = 300, .snr = 40};
     const auto last = simulate(l_band(4, {pulse}));
@@ -132,35 +115,31 @@ TEST_CASE("times are right beyond 2^32 samples") {
     CHECK(std::abs(found.accepted[0].time_s - settings.start - search(*last, to_dm(1000)).the(pulse).time_s) < 1e-8);
 }
 
-TEST_CASE("a search streams through more than 2^31 samples in the memory of a short one", "[.long]") {
-    // One channel, and noise that repeats, keep this to two minutes.
-    constexpr std::int64_t period = 1 << 20;
-    constexpr std::int64_t sample = (std::int64_t{1} << 31) + 123456;
-    const auto noise = simulate({.channels = 1, .tsamp = 1e-6, .seconds = period * 1e-6});
-    const std::vector<std::byte> bytes = reference::packed(*noise, 0, period);
-    Header header = noise->header();
-    header.samples = sample + period;
-    const Altered long_file(header, noise->packing(), [&](std::int64_t first, std::int64_t count, std::byte* out) {
-        for (std::int64_t done = 0, size = 0; done < count; done += size) {
-            size = std::min(count - done, period - (first + done) % period);
-            std::memcpy(out + done, &bytes[(first + done) % period], size);
-        }
-        for (std::int64_t t = std::max(first, sample); t < std::min(first + count, sample + 9); ++t)
-            out[t - first] = std::byte{250};
+SEARCH_TEST("a search goes on through sample 2^32, in the memory of a short one") {
+    constexpr std::int64_t skipped = (std::int64_t{1} << 32) - 24576;
+    const Simulation sky = busy_sky();
+    const auto near = simulate(sky);
+    Header header = near->header();
+    header.samples += skipped;
+    const Altered long_file(header, near->packing(), [&](std::int64_t first, std::int64_t count, std::byte* out) {
+        near->read(first - skipped, count, out);
     });
-    Settings settings = to_dm(0);
-    settings.width_max = 1e-5;
-    settings.threshold = 10;
-    const Found found = search_on("cpu", long_file, settings);
-    REQUIRE(found.accepted.size() == 1);
-    CHECK(std::abs(found.accepted[0].time_s - (sample + 4.5) * 1e-6) < 0.5e-6);
+    Settings settings = to_dm(1000);
+    settings.start = skipped * header.tsamp;
+    const Found found = search(long_file, settings);
+    CHECK(found.accepted.size() == sky.pulses.size());
+    for (Pulse pulse : sky.pulses) {
+        pulse.time_s += settings.start;
+        CHECK(found.count(pulse) == 1);
+    }
+    settings.start = 0;
     settings.device = "cpu";
-    const std::int64_t bytes_for_long = forecast(header, noise->packing(), settings).device_bytes;
+    const std::int64_t bytes_for_long = forecast(header, near->packing(), settings).device_bytes;
     header.samples /= 100;
-    CHECK(forecast(header, noise->packing(), settings).device_bytes == bytes_for_long);
+    CHECK(forecast(header, near->packing(), settings).device_bytes == bytes_for_long);
 }
 
-TEST_CASE("FRB 180417 is the one candidate of each of its files") {
+SEARCH_TEST("FRB 180417 is the one candidate of each of its files") {
     const auto [name, least_snr, most_snr] = GENERATE(table<std::string, float, float>(
         {{"your/28.fil", 15.5F, 17.7F}, {"your/28.fits", 15.5F, 17.7F}, {"your/29.fil", 18.8F, 21.4F}}));
     const Found found = search(*open_real(name), Settings());
@@ -173,7 +152,7 @@ TEST_CASE("FRB 180417 is the one candidate of each of its files") {
     CHECK(std::abs(found.summary.seconds_searched - 6.484) < 0.01);
 }
 
-TEST_CASE("the faint, barely dispersed pulses of a pulsar are not sifted away") {
+SEARCH_TEST("the faint, barely dispersed pulses of a pulsar are not sifted away") {
     const Found found = search(*open_real("sigpyproc3/tutorial.fil"), Settings());
     INFO(found.text());
     CHECK(found.accepted.size() > 50);  // the median of its 240 pulses has S/N 6.6, so about a quarter reach 7
@@ -182,7 +161,7 @@ TEST_CASE("the faint, barely dispersed pulses of a pulsar are not sifted away") 
         CHECK(std::abs(std::remainder(candidate.time_s - 0.125, 0.25)) < 0.02);
 }
 
-TEST_CASE("real red noise and interference give no flood, and a pulse added to them is found") {
+SEARCH_TEST("real red noise and interference give no flood, and a pulse added to them is found") {
     const std::string name =
         GENERATE("parkes_8bit.fil", "parkes_4bit.fil", "parkes_2bit.fil", "parkes_1bit.fil", "parkes_4bit.sf");
     const auto source = open_real("sigpyproc3/" + name);
@@ -215,4 +194,10 @@ TEST_CASE("real red noise and interference give no flood, and a pulse added to t
                Settings());
     CHECK(found.the(pulse).snr > 18);
     CHECK(found.accepted.size() <= 2);
+}
+
+SEARCH_TEST("a swell of a real baseline is no candidate") {
+    const Found found = search(*open_real("whole/parkes_4bit.sf"), Settings());
+    INFO(found.text());
+    CHECK(std::ranges::count_if(found.accepted, [](const Candidate& c) { return std::abs(c.dm - 56.7) > 2; }) == 0);
 }
