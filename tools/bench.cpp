@@ -9,6 +9,7 @@
 #include "pipeline/base/settings/words.hpp"
 #include "pipeline/live/bench/beam_trial.hpp"
 #include "pipeline/live/bench/limits.hpp"
+#include "pipeline/live/ingest/resources.hpp"
 #include "tools/command.hpp"
 #include "tools/process.hpp"
 
@@ -117,6 +118,7 @@ int bench(const Arguments& arguments) {
     Settings settings = arguments.settings(base);
     settings.start = settings.duration = 0;
     const Device device = choose_device(settings.device);  // or "auto" might time one device against another's limits
+    const Settings live = settings;                        // which may use every GPU
     settings.device = device.is_cuda() ? "cuda:" + std::to_string(device.gpu) : "cpu";
     const bool most = arguments.has("beams") && arguments.text("beams") == "most";
     const std::int64_t beams = most ? 0 : arguments.whole("beams", 0);
@@ -135,14 +137,15 @@ int bench(const Arguments& arguments) {
     fmt::print("{}: {} channels of {} bits, {:.6g} ms samples, to DM {}, from memory\n\n",
                simulated ? std::string(setup.name) : header.file, header.channels(), loop.packing().bits,
                1e3 * header.tsamp, settings.dm_max);
-    if (beams > 0) return try_beams(loop, settings, static_cast<int>(beams), live_s) ? status_done : status_failed;
+    if (beams > 0) return try_beams(loop, live, static_cast<int>(beams), live_s) ? status_done : status_failed;
 
     const Summary summary = time_search(loop, settings);
     fmt::print("{:.6g} s on {}\n", header.seconds(), summary.device);
     print_stages(loop, settings, summary);
     if (!most) return status_done;
     fmt::print("\n");
-    const int held = find_most_beams(loop, settings, header.seconds() / summary.wall_s, live_s);
+    const auto devices = static_cast<double>(ingest::devices_for(live.device, most_beams).size());
+    const int held = find_most_beams(loop, live, devices * header.seconds() / summary.wall_s, live_s);
     fmt::print("\nThis machine holds {} beams.\n", held);
     return status_done;
 }

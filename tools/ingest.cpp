@@ -22,6 +22,9 @@ ingest::Options ingest_options(const Arguments& arguments) {
     o.folder = arguments.text("output");
     o.settings = arguments.settings();
     o.triggers = triggers_of(arguments, o.folder);
+    o.triggers.verdict_receivers = arguments.list("verdicts");
+    const bool many_beams = o.sources.size() > 1 || arguments.has("first-beam");
+    o.triggers.rate_limits_all = !many_beams || arguments.has("trigger-rate");
     if (arguments.has("metrics")) o.metrics = parse_listening_address("--metrics", arguments.text("metrics"));
     if (arguments.has("first-beam")) {
         const std::int64_t first = arguments.whole("first-beam", 0);
@@ -35,6 +38,7 @@ ingest::Options ingest_options(const Arguments& arguments) {
     o.buffer_s = arguments.number("buffer", o.buffer_s);
     o.drop = arguments.has("drop");
     o.cut_space_gibibytes = arguments.number("cut-space", o.cut_space_gibibytes);
+    o.min_free_gibibytes = arguments.number("min-free", o.min_free_gibibytes);
     o.cut_memory_gibibytes = arguments.number("cut-memory", o.cut_memory_gibibytes);
     o.observations = arguments.whole("observations", o.observations);
     o.idle_s = arguments.number("idle", o.idle_s);
@@ -82,6 +86,12 @@ Command ingest_command() {
          with_default("room for cuts of the data around triggers; 0 for none", o.cut_space_gibibytes)},
         {"cut-memory", "GiB",
          with_default("for all beams, to keep data for the cuts of late triggers", o.cut_memory_gibibytes)},
+        {"min-free", "GiB",
+         with_default("with less on the disk, fail the health check and make no cuts", o.min_free_gibibytes)},
+        {"verdicts", "receiver",
+         "where to say whether each trigger was confirmed or withdrawn: a FILE, udp://HOST:PORT or tcp://HOST:PORT "
+         "(may be repeated)",
+         true},
         {"metrics", "[host:]port", "serve /metrics and /health; on loopback unless a host is given"},
         {"stall", "s", with_default("silence within an observation that fails the health check", o.stall_s)}};
     std::ranges::move(trigger_options(), std::back_inserter(options));

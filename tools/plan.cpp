@@ -1,14 +1,30 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "hd/search.hpp"
+#include "pipeline/input/streams/stream_buffer.hpp"
+#include "pipeline/live/ingest/resources.hpp"
 #include "tools/command.hpp"
 #include "tools/observations.hpp"
 
 namespace hd::cli {
 namespace {
 
+constexpr double mib = 1 << 20;
+
+void print_beams(const ingest::BeamMemory& memory) {
+    fmt::print("\none live beam   {:.0f} MiB on the GPU, {:.0f} MiB on the host\n",
+               static_cast<double>(memory.gpu) / mib, static_cast<double>(memory.host) / mib);
+    if (memory.gpus.empty()) {
+        fmt::print("beams that fit  {} in this host's memory", memory.fit_host);
+    } else {
+        fmt::print("beams that fit  {}: {} in the free memory of {} x {}, and {} in the host's",
+                   std::min(memory.fit_gpus, memory.fit_host), memory.fit_gpus, memory.gpus.size(),
+                   describe(memory.gpus.front()), memory.fit_host);
+    }
+    fmt::print("; `hodr bench --beams most` tries the speed\n");
+}
+
 void print(const Header& header, const Forecast& plan) {
-    constexpr double mib = 1 << 20;
     fmt::print("{}: {} channels, {:.6g} ms samples, {:.2f} s\n\n", header.file, header.channels(), 1e3 * header.tsamp,
                header.seconds());
     fmt::print("{:>12} {:>20} {:>10} {:>10} {:>15}\n", "sample (ms)", "widths (ms)", "to DM", "DM trials",
@@ -38,7 +54,10 @@ int plan(const Arguments& arguments) {
     return for_each_observation(arguments, settings, [&](const Source& source) {
         Header planned = source.header();
         if (arguments.has("stream")) planned.samples = endless;
-        print(source.header(), forecast(planned, source.packing(), settings));
+        const Forecast plan = forecast(planned, source.packing(), settings);
+        print(source.header(), plan);
+        if (!arguments.has("stream")) return;
+        print_beams(ingest::beam_memory(planned, source.packing(), settings, plan, stream::BufferLimit().seconds));
     });
 }
 

@@ -18,7 +18,8 @@ std::vector<Option> trigger_options() {
             {"trigger-width-min", "s", "narrowest trigger (default: no limit)"},
             {"trigger-width-max", "s", "widest trigger (default: no limit)"},
             {"trigger-rate", "count",
-             fmt::format("most triggers from one beam in a minute of data; 0 is no limit (default: {})",
+             fmt::format("most triggers from one beam in a minute of data; 0 is no limit (default: {}; if ingest has "
+                         "many beams, only for VOEvents)",
                          usual.rules.per_minute)},
             {"trigger-expiry", "s",
              fmt::format("how long a trigger is tried on a receiver that fails (default: {})", usual.expiry_s)},

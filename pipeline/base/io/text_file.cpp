@@ -1,9 +1,12 @@
 #include "pipeline/base/io/text_file.hpp"
 
+#include <fcntl.h>
+
 #include <system_error>
 #include <utility>
 
 #include "hd/error.hpp"
+#include "pipeline/base/io/descriptor.hpp"
 
 namespace hd {
 
@@ -23,6 +26,11 @@ void TextFile::write(std::string_view text) {
 
 void TextFile::close() {
     if (std::fclose(file_.release()) != 0) cannot_write(path_);
+}
+
+void flush_to_disk(const std::filesystem::path& path) {
+    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!file || (::fsync(file.get()) != 0 && errno != EINVAL && errno != EOPNOTSUPP)) cannot_write(path);
 }
 
 bool make_folder(const std::filesystem::path& folder) {

@@ -28,6 +28,9 @@ private:
 /// Writes a whole TextFile.
 void write_file(const std::filesystem::path& path, std::string_view text);
 
+/// Returns once a file, or the names in a folder, would outlast a power cut.
+void flush_to_disk(const std::filesystem::path& path);
+
 /// Makes a folder with its parents, and returns whether it is new.
 bool make_folder(const std::filesystem::path& folder);
 

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <set>
 
 #include "hd/error.hpp"
 #include "pipeline/base/time/stopwatch.hpp"
@@ -171,11 +172,27 @@ private:
             event.candidate.members = group.members;
             if (rise > 0 && event.candidate.snr < event.threshold) continue;
             to_.fill(event, plan_.band.coarse.size());
+            if (event.footprint.empty()) event.footprint = unmeasured(plan_.band, group, 0).footprint;
             events.push_back(std::move(event));
         }
     }
 
+    /// The runs of a stream share the hits around their joints, and a candidate belongs to the one that holds its time.
+    [[nodiscard]] std::function<bool(const Candidate&)> ownership() const {
+        if (!origin_.files.empty()) return [](const Candidate&) { return true; };
+        const Extent& extent = origin_.extent;
+        const double tsamp = origin_.header.tsamp;
+        const double from_s = extent.first_sample > 0 ? static_cast<double>(extent.first_sample) * tsamp : -HUGE_VAL;
+        const double to_s = static_cast<double>(extent.first_sample + extent.samples) * tsamp;
+        std::set<std::int64_t> listed;  // after a loss, a run may hold the end of a sweep that began before it
+        for (const Candidate& candidate : from_.candidates()) {
+            if (candidate.event > 0) listed.insert(candidate.event);
+        }
+        return [=](const Candidate& c) { return (c.time_s >= from_s && c.time_s < to_s) || listed.contains(c.event); };
+    }
+
     void find_candidates(std::vector<Group> groups) {
+        const auto is_own = ownership();
         CandidateFinder finder(plan_, false, [&](std::span<const Group> chosen, Records& /*records*/) {
             std::vector<Event> events;
             for (const Group& group : chosen) add_events(group, events);
@@ -189,6 +206,8 @@ private:
             Records records{.groups = {some.begin(), some.end()}};
             finder.take(std::vector(plan_.scales(), rest.empty() ? HUGE_VAL : end_of(rest.front())), records);
             for (Candidate& candidate : records.candidates) {
+                if (!is_own(candidate)) continue;
+                candidate.id = summary_.accepted + summary_.rejected + 1;
                 apply_limits(candidate, settings_, origin_.searched);
                 publish(candidate, to_, sink_, summary_);
             }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spdlog/spdlog.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -23,13 +24,15 @@ using Outcome = ByteStream::Outcome;
 
 std::string last_error() { return std::generic_category().message(errno); }
 
-/// The end of the bytes is `transfer_ended`, and a failure is `ended`, with errno set.
-ByteStream::Result read_ready(int descriptor, std::span<char> out) {
-    pollfd wanted{.fd = descriptor, .events = POLLIN, .revents = 0};
-    if (::poll(&wanted, 1, longest_wait.count()) <= 0) return {Outcome::silence};
-    const ssize_t got = ::read(descriptor, out.data(), out.size());
-    if (got > 0) return {Outcome::bytes, static_cast<std::size_t>(got)};
-    if (got == 0) return {Outcome::transfer_ended};
+bool await_readable(const Descriptor& file) {
+    pollfd wanted{.fd = file.get(), .events = POLLIN, .revents = 0};
+    return ::poll(&wanted, 1, longest_wait.count()) > 0;
+}
+
+/// Of a call that returned `count`. A failure is `ended`, with errno set.
+ByteStream::Result result_of(ssize_t count) {
+    if (count > 0) return {Outcome::bytes, static_cast<std::size_t>(count)};
+    if (count == 0) return {Outcome::transfer_ended};
     return {errno == EAGAIN || errno == EINTR ? Outcome::silence : Outcome::ended};
 }
 
@@ -44,57 +47,68 @@ class PipeStream final : public ByteStream {
 public:
     PipeStream(std::string name, Descriptor pipe, bool named)
         : name_(std::move(name)), pipe_(std::move(pipe)), named_(named) {
-        ::fcntl(pipe_.get(), F_SETPIPE_SZ, 1 << 20);  // fewer calls, where the system allows it
+        std::array<int, 2> ends{};
+        if (!enlarge(pipe_) || named_ || ::pipe2(ends.data(), O_CLOEXEC) != 0) return;
+        relay_out_ = Descriptor(ends[0]);
+        relay_in_ = Descriptor(ends[1]);
+        if (!enlarge(relay_in_)) relay_in_ = {};
     }
 
     Result read(std::span<char> out) override {
-        const Result result = read_ready(pipe_.get(), out);
+        if (relayed_ == 0 && !await_readable(pipe_)) return {Outcome::silence};
+        if (relayed_ == 0 && relay_in_) {
+            const ssize_t count =
+                ::splice(pipe_.get(), nullptr, relay_in_.get(), nullptr, pipe_bytes, SPLICE_F_NONBLOCK);
+            relayed_ = std::max<ssize_t>(count, 0);
+        }
+        const Result result = result_of(::read((relayed_ > 0 ? relay_out_ : pipe_).get(), out.data(), out.size()));
+        relayed_ -= std::min(relayed_, result.bytes);
         if (result.outcome == Outcome::ended) input::refuse(name_, "cannot read it: {}.", last_error());
         if (result.outcome != Outcome::transfer_ended) return result;
         if (!named_) return {Outcome::ended};
         pipe_ = open_path(name_);  // before the old one closes, or the next writer could find no reader
+        enlarge(pipe_);
         return result;
     }
 
 private:
+    static constexpr int pipe_bytes = 1 << 20;
+
+    /// False if it is no pipe, or the system does not allow it.
+    static bool enlarge(const Descriptor& pipe) { return ::fcntl(pipe.get(), F_SETPIPE_SZ, pipe_bytes) >= 0; }
+
     std::string name_;
     Descriptor pipe_;
     bool named_;
+    /// A pipe is locked while either end copies. Its pages are moved to this one, so that both ends can copy at once.
+    Descriptor relay_in_, relay_out_;
+    std::size_t relayed_ = 0;
 };
 
-/// Whether two files have the same first and last few of `bytes` bytes.
-bool begin_alike(const Descriptor& one, const Descriptor& other, off_t bytes) {
-    const off_t compared = std::min<off_t>(bytes, 64 << 10);
-    const auto piece = [&](const Descriptor& file, off_t at) {
-        std::string text(compared, '\0');
-        text.resize(std::max<ssize_t>(::pread(file.get(), text.data(), text.size(), at), 0));
-        return text;
-    };
-    return std::ranges::all_of(std::array{off_t{0}, bytes - compared}, [&](off_t at) {
-        const std::string text = piece(one, at);
-        return std::ssize(text) == compared && text == piece(other, at);
-    });
-}
-
-/// A file is followed until another takes its name, or it is cut short. A later copy of it, as rsync leaves, is the
-/// same transfer.
+/// A file is followed for as long as it holds what has been read from it. So a longer copy of it is the same transfer,
+/// whether it takes the file's name or is written over it, and any other file is the next.
 class FileStream final : public ByteStream {
 public:
     FileStream(std::string name, Descriptor file) : name_(std::move(name)), file_(std::move(file)) {}
 
     Result read(std::span<char> out) override {
-        const bool last = replaced();  // asked first, so that its final bytes are still read
+        // Asked first, so that its final bytes are still read.
+        const bool replaced = !file_.is_at(name_) && ::access(name_.c_str(), F_OK) == 0;
         const ssize_t got = ::pread(file_.get(), out.data(), out.size(), position_);
         if (got < 0 && errno != EINTR) input::refuse(name_, "cannot read at byte {}: {}.", position_, last_error());
-        if (got > 0) {
-            position_ += got;
-            return {Outcome::bytes, static_cast<std::size_t>(got)};
-        }
-        if (got == 0 && last) {
-            const Descriptor earlier = std::exchange(file_, open_path(name_));
-            if (begin_alike(earlier, file_, position_)) return {Outcome::silence};
+        // Asked last, so that these bytes cannot be another file's.
+        if (differs(head_, 0) || differs(tail_, position_ - std::ssize(tail_))) {
             position_ = 0;
+            head_ = tail_ = "";
             return {Outcome::transfer_ended};
+        }
+        if (got > 0) {
+            remember({out.data(), static_cast<std::size_t>(got)});
+            return result_of(got);
+        }
+        if (got == 0 && replaced) {
+            file_ = open_path(name_);
+            return {Outcome::silence};
         }
         if (!std::exchange(told_, true)) spdlog::info("{}: waiting for it to grow.", name_);
         std::this_thread::sleep_for(longest_wait / 5);
@@ -102,16 +116,27 @@ public:
     }
 
 private:
-    [[nodiscard]] bool replaced() const {
-        struct stat own = {};
-        struct stat named = {};
-        if (::fstat(file_.get(), &own) != 0 || ::stat(name_.c_str(), &named) != 0) return false;
-        return own.st_ino != named.st_ino || own.st_dev != named.st_dev || own.st_size < position_;
+    /// Enough for a header and some noise.
+    static constexpr std::size_t compared_bytes = 16 << 10;
+
+    /// As far as the file now reaches.
+    [[nodiscard]] bool differs(const std::string& earlier, off_t at) const {
+        std::string now(earlier.size(), '\0');
+        now.resize(std::max<ssize_t>(::pread(file_.get(), now.data(), now.size(), at), 0));
+        return !earlier.starts_with(now);
+    }
+
+    void remember(std::string_view bytes) {
+        position_ += std::ssize(bytes);
+        head_ += bytes.substr(0, compared_bytes - head_.size());
+        tail_ += bytes.substr(bytes.size() - std::min(bytes.size(), compared_bytes));
+        tail_.erase(0, tail_.size() - std::min(tail_.size(), compared_bytes));
     }
 
     std::string name_;
     Descriptor file_;
     off_t position_ = 0;
+    std::string head_, tail_;  ///< the first and the last bytes that were read
     bool told_ = false;
 };
 
@@ -121,14 +146,21 @@ public:
 
     Result read(std::span<char> out) override {
         if (!socket_ && !connect()) return {failing_ ? Outcome::absent : Outcome::silence};
-        const Result result = read_ready(socket_.get(), out);
+        await_readable(socket_);  // after the wait there may be fewer bytes than end it
+        const Result result = result_of(::recv(socket_.get(), out.data(), out.size(), MSG_DONTWAIT));
         if (result.outcome == Outcome::bytes || result.outcome == Outcome::silence) return result;
         if (result.outcome == Outcome::ended) spdlog::warn("{}: the connection broke: {}.", name_, last_error());
         socket_ = {};
         return {Outcome::transfer_ended};
     }
 
+    void expect(double bytes_per_second) override {
+        const int least = static_cast<int>(std::clamp(bytes_per_second * gathered_s, 1.0, 1e6));
+        ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVLOWAT, &least, sizeof least);
+    }
+
 private:
+    static constexpr double gathered_s = 0.01;  ///< of data for each time that the reader is woken
     static constexpr std::chrono::milliseconds between_attempts{250};
 
     bool connect() {

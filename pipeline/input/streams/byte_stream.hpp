@@ -35,6 +35,8 @@ public:
 
     /// Fills some of `out`. Throws InputError if the source can never be read again.
     virtual Result read(std::span<char> out) = 0;
+    /// Tells the rate of this transfer, so that a reader need not be woken for every packet.
+    virtual void expect(double /*bytes_per_second*/) {}
 };
 
 /// The stream of "dada:KEY", "tcp://HOST:PORT", "-", or the path of a pipe or a file. It reads nothing yet.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -18,18 +19,31 @@ struct StreamHeader {
     bool interleaved = false;  ///< a channel's products lie together, unlike in a Packing
     std::string fingerprint;   ///< eight hexadecimal digits, the same whenever the same observation is sent
 
+    std::string header_checksum{};  ///< likewise, but of its header alone
+
     /// The bytes of 8 spectra, which are whole at any depth.
     [[nodiscard]] std::int64_t octet() const { return packing.bytes(8, header.channels()); }
 };
 
+/// When a source ends. 0 is no limit.
+struct SourceLimits {
+    std::int64_t observations = 0;  ///< headers, whether refused, joined or searched
+    double idle_s = 0;              ///< without a byte
+};
+
 /// Cuts a stream into observations, the same however its bytes are cut. An observation ends with its transfer, or where
-/// another header begins as its own did.
+/// another header begins as its own did. One that follows promptly, with the same set-up and pointing and no gap in
+/// time, is joined to it.
 ///
 /// One thread at a time may read. Every wait ends soon after its `stop` is asked.
 class ObservationReader {
 public:
-    /// It ends once the stream has brought nothing for `idle_s`, unless that is 0.
-    ObservationReader(std::string name, std::unique_ptr<ByteStream> stream, InputOptions options, double idle_s = 0);
+    /// Is told, on the thread that reads, the checksum of each header that is joined, and the sample at which it
+    /// begins.
+    using OnJoin = std::function<void(const std::string&, std::int64_t)>;
+
+    ObservationReader(std::string name, std::unique_ptr<ByteStream> stream, InputOptions options,
+                      SourceLimits limits = {}, OnJoin on_join = {});
 
     /// Skips what is left of the observation, and waits for the next. Nothing if there will be none, or on `stop`.
     /// Throws InputError for one that cannot be read; it may then be called again.
@@ -39,6 +53,8 @@ public:
     std::size_t read(std::span<char> out, const std::stop_token& stop);
     /// Discards data up to byte `position`. Returns whether any follow.
     bool skip_to(std::int64_t position, const std::stop_token& stop);
+    /// At the end of the data, goes on into the next observation if it can be joined. read() does so by itself.
+    bool join_next(const std::stop_token& stop);
     /// Bytes of the observation's data that were read or skipped.
     [[nodiscard]] std::int64_t position() const { return position_; }
 
@@ -52,6 +68,14 @@ private:
     struct Parsed;
 
     [[nodiscard]] std::string_view held() const { return std::string_view(buffer_).substr(begin_, end_ - begin_); }
+    [[nodiscard]] bool is_last() const { return limits_.observations > 0 && headers_ >= limits_.observations; }
+    [[nodiscard]] bool keeps_waiting(const std::stop_token& stop) const;
+    std::size_t fetch(std::span<char> out, const std::stop_token& stop);
+    std::size_t data_before_mark(std::string_view bytes);
+    std::size_t read_directly(std::span<char> out, const std::stop_token& stop);
+    bool await_header(const std::stop_token& stop);
+    [[nodiscard]] bool continues(const Parsed& next) const;
+    std::optional<Parsed> read_header(const std::stop_token& stop);
     bool receive(const std::stop_token& stop);
     bool hold(std::size_t bytes, const std::stop_token& stop);
     bool extend(const std::stop_token& stop);
@@ -63,7 +87,11 @@ private:
     std::string name_;
     std::unique_ptr<ByteStream> stream_;
     InputOptions options_;
-    double idle_s_;
+    SourceLimits limits_;
+    OnJoin on_join_;
+    std::int64_t headers_ = 0;
+    StreamHeader current_;                                   ///< as its header has it
+    Clock::time_point deadline_ = Clock::time_point::max();  ///< of the wait for one to join
 
     /// Bytes [begin_, end_) have come and are not yet used. The first `sure_` of them are known to be data.
     std::string buffer_;

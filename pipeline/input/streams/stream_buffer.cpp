@@ -1,6 +1,7 @@
 #include "pipeline/input/streams/stream_buffer.hpp"
 
 #include <spdlog/spdlog.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
@@ -12,7 +13,14 @@
 namespace hd::stream {
 namespace {
 
-constexpr std::int64_t usual_block_bytes = 256 << 10;
+constexpr std::int64_t small_block_bytes = 256 << 10;
+constexpr std::int64_t huge_page_bytes = 2 << 20;
+
+/// Whole groups of 8 spectra. A stream that fills a huge page in a second gets those, which cost far fewer faults.
+std::int64_t block_bytes_for(const StreamHeader& stream) {
+    const bool fast = static_cast<double>(stream.octet()) / (8 * stream.header.tsamp) >= huge_page_bytes;
+    return std::max<std::int64_t>((fast ? huge_page_bytes : small_block_bytes) / stream.octet(), 1) * stream.octet();
+}
 
 /// A search begins by reading ahead by some chunks, and must not find its first data dropped.
 std::int64_t least_capacity(const Header& header, const Settings& settings) {
@@ -55,9 +63,46 @@ public:
 
 }  // namespace
 
+struct Blocks::Pool : std::enable_shared_from_this<Pool> {
+    Pool() = default;
+    Pool(const Pool&) = delete;
+    Pool& operator=(const Pool&) = delete;
+    ~Pool() {
+        for (char* block : spare) std::free(block);
+    }
+
+    std::shared_ptr<char[]> take(std::int64_t bytes) {
+        std::unique_lock lock(mutex);
+        char* const block = spare.empty() ? allocate(bytes) : spare.back();
+        if (!spare.empty()) spare.pop_back();
+        lock.unlock();
+        return {block, [pool = shared_from_this()](char* used) {
+                    const std::scoped_lock returning(pool->mutex);
+                    pool->spare.push_back(used);
+                }};
+    }
+
+    static char* allocate(std::int64_t bytes) {
+        const bool huge = 2 * bytes > huge_page_bytes;
+        const std::int64_t unit = huge ? huge_page_bytes : 64;
+        const std::int64_t whole = (bytes + unit - 1) / unit * unit;
+        void* const block = std::aligned_alloc(unit, whole);
+        if (block == nullptr) throw std::bad_alloc();
+        if (huge) ::madvise(block, whole, MADV_HUGEPAGE);
+        return static_cast<char*>(block);
+    }
+
+    std::mutex mutex;
+    std::vector<char*> spare;
+};
+
+Blocks::Blocks(std::int64_t block_bytes, std::int64_t first)
+    : block_bytes_(block_bytes), first_block_(first / block_bytes) {}
+
 std::span<char> Blocks::room(std::int64_t at) {
+    if (!pool_) pool_ = std::make_shared<Pool>();
     if (at >= first() + std::ssize(blocks_) * block_bytes_) {
-        blocks_.push_back(std::make_shared_for_overwrite<char[]>(block_bytes_));
+        blocks_.push_back(pool_->take(block_bytes_));
     }
     return std::span(blocks_.back().get(), block_bytes_).subspan(at % block_bytes_);
 }
@@ -91,7 +136,7 @@ StreamBuffer::StreamBuffer(ObservationReader& reader, const StreamHeader& arriva
       first_(spectra_in(reader.position())),
       capacity_(
           std::max(static_cast<std::int64_t>(limit.seconds / header().tsamp), least_capacity(header(), settings))),
-      blocks_(std::max<std::int64_t>(usual_block_bytes / octet_, 1) * octet_, reader.position()),
+      blocks_(block_bytes_for(arrival), reader.position()),
       received_bytes_(reader.position()),
       state_{.received = first_},
       released_(first_),
@@ -210,7 +255,8 @@ namespace hd {
 std::unique_ptr<Source> open_stream(const std::string& name, const InputOptions& options,
                                     const std::function<Settings(const Header&)>& settings_for,
                                     const std::stop_token& stop) {
-    auto reader = std::make_unique<stream::ObservationReader>(name, stream::open_bytes(name), options);
+    auto reader = std::make_unique<stream::ObservationReader>(name, stream::open_bytes(name), options,
+                                                              stream::SourceLimits{.observations = 1});
     const auto arrival = reader->next(stop);
     return arrival ? std::make_unique<stream::Stream>(std::move(reader), *arrival, settings_for(arrival->header), stop)
                    : nullptr;

@@ -22,8 +22,7 @@ struct BufferLimit {
 class Blocks {
 public:
     /// It is empty, and begins at byte `first`.
-    Blocks(std::int64_t block_bytes, std::int64_t first)
-        : block_bytes_(block_bytes), first_block_(first / block_bytes) {}
+    Blocks(std::int64_t block_bytes, std::int64_t first);
 
     /// The room from byte `at`, which is the end of the stretch, to the end of its block.
     std::span<char> room(std::int64_t at);
@@ -33,6 +32,9 @@ public:
     void copy(std::int64_t from, std::int64_t to, std::byte* out) const;
 
 private:
+    struct Pool;
+
+    std::shared_ptr<Pool> pool_;  ///< of blocks that nobody holds; made with the first
     std::int64_t block_bytes_;
     std::int64_t first_block_;
     std::deque<std::shared_ptr<char[]>> blocks_;

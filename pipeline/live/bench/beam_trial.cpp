@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "hd/search.hpp"
-#include "pipeline/search/device/choice.hpp"
+#include "pipeline/live/ingest/resources.hpp"
 
 namespace hd::bench {
 namespace {
@@ -121,8 +121,8 @@ double BeamTrial::latency(double share) const {
 
 bool BeamTrial::holds() const { return most_behind < 1 && (latencies.empty() || latency(0.99) <= 1); }
 
-BeamTrial run_trial(const Loop& loop, Settings settings, int beams, double seconds) {
-    settings.threads = std::max(thread_count(settings) / beams, 1);
+BeamTrial run_trial(const Loop& loop, const Settings& settings, int beams, double seconds) {
+    const auto each = ingest::settings_of_beams(settings, ingest::devices_for(settings.device, beams), beams);
     Telescope telescope(beams, seconds);
     {
         // Freeing a GPU's memory holds up all its other work, so no searcher goes before the last has finished.
@@ -133,7 +133,7 @@ BeamTrial run_trial(const Loop& loop, Settings settings, int beams, double secon
             threads.emplace_back([&, i] {
                 try {
                     Beam beam(loop, loop.skip(1.0 * i / beams), seconds, telescope);
-                    searchers[i] = std::make_unique<Searcher>(settings);
+                    searchers[i] = std::make_unique<Searcher>(each[i]);
                     searchers[i]->search(beam, beam);
                 } catch (...) {
                     telescope.fail();

@@ -19,6 +19,6 @@ struct BeamTrial {
 
 /// Feeds `beams` searches from `loop` for `seconds`, all in step and each from another place in it.
 /// Throws DeviceError if they do not fit.
-BeamTrial run_trial(const Loop& loop, Settings settings, int beams, double seconds);
+BeamTrial run_trial(const Loop& loop, const Settings& settings, int beams, double seconds);
 
 }  // namespace hd::bench

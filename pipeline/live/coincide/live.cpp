@@ -5,6 +5,9 @@
 #include <list>
 #include <set>
 
+#include "pipeline/base/io/text_file.hpp"
+#include "pipeline/base/text/growing_table.hpp"
+#include "pipeline/base/text/text.hpp"
 #include "pipeline/live/coincide/coincide.hpp"
 #include "pipeline/live/coincide/listener.hpp"
 #include "pipeline/live/coincide/rows.hpp"
@@ -52,11 +55,14 @@ public:
           listed_(std::make_shared<Pointing>()) {
         listed_->beams = expected_;
         for (const auto& [number, position] : options.positions) listed_->add(position.direction());
-        for (const bool rejected : {false, true}) append_events(rejected, "");
+        make_folder(folder_);
+        tables_.emplace_back(folder_ / events_name, std::string(input::trim(event_columns(false))));
+        tables_.emplace_back(folder_ / rejected_events_name, std::string(input::trim(event_columns(true))));
     }
 
     void add(Trigger trigger) {
         if (fingerprints_.contains(trigger.fingerprint)) return;
+        if (trigger.follows_gap) complain(rate_complaint(trigger));
         const std::span<const float> dms = trials_of(trigger.beam);
         Detection detection = detection_of(placed(std::move(trigger.beam)), std::move(trigger.candidate), dms);
         const Header& header = detection.beam->header;
@@ -112,7 +118,7 @@ public:
             std::string& text = files[batch.file];
             for (const Detection& detection : batch.detections) text += all_line(detection);
         }
-        for (const auto& [file, text] : files) guarded(text, [&] { append(file, text); });
+        for (const auto& [file, text] : files) guarded(text, [&] { file_link(file)->deliver(text, {}); });
         closed_.splice(closed_.end(), due);
     }
 
@@ -214,18 +220,8 @@ private:
         }
         for (const bool rejected : {false, true}) {
             const std::string& text = tables[rejected ? 1 : 0];
-            if (!text.empty()) guarded(text, [&] { append_events(rejected, text); });
+            if (!text.empty()) guarded(text, [&] { tables_[rejected ? 1 : 0].append(text); });
         }
-    }
-
-    static void append(const fs::path& file, const std::string& text) { file_link(file, true)->deliver(text, {}); }
-
-    /// A table that is new, or was moved away, is given its first line.
-    void append_events(bool rejected, const std::string& text) const {
-        const fs::path file = folder_ / (rejected ? rejected_events_name : events_name);
-        std::error_code missing;
-        const bool is_new = fs::file_size(file, missing) == 0 || missing;
-        append(file, is_new ? event_columns(rejected) + text : text);
     }
 
     /// A full disk does not stop the triggers.
@@ -246,6 +242,7 @@ private:
     Matcher matcher_;
     RowClock clock_;
     Totals totals_;
+    std::vector<GrowingTable> tables_;  ///< of the events that are kept, and of the rejected
     std::uint64_t complaints_ = 0;
 
     Open open_;                                     ///< by when they are due

@@ -91,7 +91,13 @@ Trigger parse_trigger(std::string_view place, std::string_view line) {
     if (beam.top_mhz == 0 || header.channel_mhz == 0) beam.channels = 0;
     beam.key = std::hash<std::string>{}(fmt::format("{} {}", header.beam, header.file));
     beam.rehearsal = fields.is_true("rehearsal");
+    trigger.follows_gap = fields.find("withheld", 0, 1e15).value_or(0) > 0;
     return trigger;
+}
+
+std::string rate_complaint(const Trigger& trigger) {
+    return fmt::format("Beam {} withholds triggers, so interference may pass for bursts. Give it --trigger-rate 0.",
+                       trigger.beam.header.beam);
 }
 
 void Decoder::begin_report(std::string_view line) {
@@ -115,7 +121,7 @@ void Decoder::take_line(std::string_view line) {
     const bool is_trigger = rows_left_ == 0 && line.starts_with('{');
     try {
         if (is_trigger) {
-            recipient_.trigger(parse_trigger(sender_, line));
+            if (!is_verdict(line)) recipient_.trigger(parse_trigger(sender_, line));
         } else if (rows_left_ == 0) {
             begin_report(line);
         } else {

@@ -14,7 +14,14 @@ struct Trigger {
     Beam beam;
     Candidate candidate;
     std::size_t fingerprint = 0;  ///< the same for a line that was sent twice
+    bool follows_gap = false;     ///< its sender's rate limit has withheld some before it
 };
+
+/// What to say of a trigger that follows a gap.
+std::string rate_complaint(const Trigger& trigger);
+
+/// Whether a line of JSON is a verdict on a trigger, which may share a receiver with them.
+inline bool is_verdict(std::string_view line) { return line.starts_with(R"({"verdict":)"); }
 
 /// Throws InputError, whose message begins with `place`.
 Trigger parse_trigger(std::string_view place, std::string_view line);

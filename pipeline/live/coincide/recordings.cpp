@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <unordered_set>
 
 #include "hd/replay.hpp"
 #include "pipeline/base/text/text.hpp"
@@ -61,9 +62,10 @@ class TriggerFiles {
 public:
     void add(const fs::path& path) {
         input::for_each_line(input::File(path), [&](std::string_view line, std::int64_t number) {
-            if (input::trim(line).empty()) return;
+            if (input::trim(line).empty() || is_verdict(line)) return;
             Trigger trigger = parse_trigger(fmt::format("{}:{}", path.string(), number), input::trim(line));
             if (!fingerprints_.insert(trigger.fingerprint).second) return;
+            if (trigger.follows_gap && !std::exchange(warned_, true)) spdlog::warn("{}", rate_complaint(trigger));
             const auto [place, is_new] =
                 places_.try_emplace({trigger.beam.key, on_clock(trigger.beam, 0)}, beams_.size());
             auto& [recording, dms] = is_new ? beams_.emplace_back() : beams_[place->second];
@@ -80,7 +82,8 @@ public:
     }
 
 private:
-    std::set<std::size_t> fingerprints_;
+    bool warned_ = false;
+    std::unordered_set<std::size_t> fingerprints_;
     std::vector<std::pair<Recording, std::vector<float>>> beams_;  ///< in the order given, with their DM trials
     std::map<std::pair<std::uint64_t, double>, std::size_t> places_;
 };

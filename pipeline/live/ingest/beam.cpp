@@ -9,6 +9,7 @@
 #include "hd/run.hpp"
 #include "pipeline/base/time/utc.hpp"
 #include "pipeline/input/files/checks.hpp"
+#include "pipeline/live/ingest/resources.hpp"
 #include "pipeline/live/ingest/run_splitter.hpp"
 #include "pipeline/search/plan/plan.hpp"
 
@@ -23,10 +24,7 @@ constexpr std::chrono::seconds drop_remembered(10);
 
 /// The most spectra that are kept for cuts: what a prompt trigger needs, or else a beam's share of the memory.
 std::int64_t most_kept(const Options& options, const stream::StreamHeader& arrival) {
-    constexpr double prompt_s = 2;
-    const Header& header = arrival.header;
-    const auto [low, high] = std::ranges::minmax(header.freq_mhz);
-    const double needed = (options.settings.dm_max * delay_per_dm(low, high) + prompt_s) / header.tsamp;
+    const double needed = kept_for_cuts_s(arrival.header, options.settings) / arrival.header.tsamp;
     const double share = options.cut_memory_gibibytes * (1 << 30) / static_cast<double>(options.sources.size());
     const double fitting = 8 * share / static_cast<double>(arrival.octet());
     return static_cast<std::int64_t>(std::min(std::max(needed, fitting), static_cast<double>(endless)));
@@ -38,20 +36,22 @@ std::int64_t most_kept(const Options& options, const stream::StreamHeader& arriv
 class Beam::Search final : public Sink {
 public:
     Search(Beam& beam, const Services& services, std::shared_ptr<const Observation> observation,
-           const stream::StreamHeader& arrival, std::int64_t first, ResumePoint earlier, Dispatcher::Beam& triggers,
+           const stream::StreamHeader& arrival, const ResumePoint& earlier, Dispatcher::Beam& triggers,
            const std::stop_token& stop)
         : beam_(beam),
-          cuts_(services.cuts),
+          services_(services),
           triggers_(triggers),
-          observation_(*observation),
-          first_s_(earlier.sample > 0 ? observation_.seconds(earlier.sample) : -HUGE_VAL),
+          observation_(std::move(observation)),
+          earlier_(earlier),
+          filter_(arrival.header, earlier),
           most_kept_(most_kept(beam.options_, arrival)),
-          splitter_(services.folder, std::move(observation), first, earlier, beam.options_.rotate_s),
+          // No pulse is much wider than twice the widest boxcar.
+          cut_reach_s_(default_cut_margin_s + 8 * Limits(arrival.header, beam.options_.settings).slow_width_max),
           buffer_(beam.reader_, arrival, beam.options_.settings, {beam.options_.buffer_s, beam.options_.drop}, stop) {
-        if (cuts_.wanted()) buffer_.keep(0, most_kept_);
+        if (services.cuts.wanted()) buffer_.keep(0, most_kept_);
         const std::scoped_lock lock(beam_.mutex_);
         beam_.buffer_ = &buffer_;
-        beam_.done_ = first;
+        beam_.done_ = buffer_.first();
     }
     Search(const Search&) = delete;
     Search& operator=(const Search&) = delete;
@@ -67,16 +67,16 @@ public:
             searcher.search(buffer_, *this);
         } catch (const InputError& error) {
             // If all before a drop was blank, what follows may not be.
-            if (!overflowed() || !splitter_.begun()) failure = error.what();
+            if (!overflowed() || !splitter_) failure = error.what();
         } catch (const ConfigError& error) {  // a setting that does not suit this observation
             failure = error.what();
         } catch (const DeviceError& error) {
-            if (splitter_.begun()) throw;
+            if (splitter_) throw;
             failure = error.what();
         }
         send_cuts();
-        reached = splitter_.close();
-        count();
+        if (splitter_) reached = splitter_->close();
+        reached.sample = std::max(reached.sample, buffer_.first());
         if (failure.empty() && buffer_.state().failed) failure = "the rest of the observation could not be read.";
         if (!failure.empty()) beam_.fail(failure);
         return failure.empty();
@@ -84,120 +84,117 @@ public:
 
     [[nodiscard]] bool overflowed() const { return beam_.options_.drop && buffer_.state().full; }
 
-    void alert(const Candidate& candidate) override {
-        if (candidate.time_s < first_s_) return;
-        const Candidate& pulse = candidate;
-        if (triggers_.send(pulse) && cuts_.wanted()) {
-            const std::string name =
-                fmt::format("{:%FT%H-%M-%S}_{:03}_{}_dm{:.1f}.fil", instant_of(observation_.header.start, pulse.time_s),
-                            observation_.source, observation_.fingerprint, pulse.dm);
-            awaited_.push_back({name, nullptr, cut_range(candidate, buffer_.header())});
-            send_cuts();
+    void begin(const Extent& extent) override {
+        const Options& options = beam_.options_;
+        splitter_.emplace(services_.folder, observation_, extent, earlier_, options.rotate_s,
+                          longest_sweep_s(observation_->header, options.settings));
+    }
+
+    /// Triggers go to the store before they go to the receivers.
+    void take(const Records& given) override {
+        Records records = given;
+        filter_.apply(records);
+        splitter_->take(records);
+        for (const Candidate& candidate : records.provisional) {
+            if (triggers_.send(candidate) && services_.cuts.wanted()) await_cut(candidate);
         }
-        const std::scoped_lock lock(beam_.mutex_);
-        ++beam_.status_.alerts;
-    }
-
-    void candidate(const Candidate& candidate) override {
-        if (candidate.time_s < first_s_) return;
-        const std::scoped_lock lock(beam_.mutex_);
-        ++(candidate.reason.empty() ? beam_.status_.accepted : beam_.status_.rejected);
-    }
-
-    void progress(std::int64_t done, std::int64_t /*total*/) override {
-        if (observation_.seconds(done) >= first_s_) triggers_.progress(done);
-        if (cuts_.wanted()) {
-            send_cuts();
-            // No pulse still to come lies before the final time, and none is much wider than twice the widest boxcar.
-            const double needed_s = final_s_ - default_cut_margin_s -
-                                    8 * Limits(observation_.header, beam_.options_.settings).slow_width_max;
-            auto needed = static_cast<std::int64_t>(
-                std::clamp(needed_s / observation_.header.tsamp, 0.0, static_cast<double>(endless)));
-            for (const Cuts::Cut& cut : awaited_) needed = std::min(needed, cut.range.first);
-            buffer_.keep(needed, most_kept_);
-        }
-        const std::scoped_lock lock(beam_.mutex_);
-        beam_.done_ = done;
-    }
-
-    void begin(const Extent& extent) override { splitter_.begin(extent); }
-
-    void take(const Records& records) override {
-        for (const Candidate& sent : records.provisional) alert(sent);
-        for (const Candidate& final : records.candidates) candidate(final);
-        final_s_ = records.final_until;
-        splitter_.take(records);
-        count();
-        measure_pace(splitter_.so_far());
-        progress(records.end_sample, endless);
+        for (const Candidate& candidate : records.candidates) triggers_.confirm(candidate);
+        for (const Candidate& candidate : records.withdrawn) triggers_.withdraw(candidate);
+        if (records.end_sample >= earlier_.sample) triggers_.progress(records.end_sample);
+        send_cuts();
+        if (services_.cuts.wanted()) keep_spectra(records.final_until);
+        count(records);
     }
 
 private:
+    void await_cut(const Candidate& pulse) {
+        const Observation& o = *observation_;
+        awaited_.push_back({.name = Cuts::name_of(o, pulse),
+                            .pulse = {o.source, pulse.dm, pulse.dm_error, pulse.snr},
+                            .spectra = nullptr,
+                            .range = cut_range(pulse, buffer_.header())});
+    }
+
     /// Hands over the cuts whose spectra have all come.
     void send_cuts() {
         if (awaited_.empty()) return;
         const stream::StreamBuffer::State state = buffer_.state();
-        const auto ripe = std::ranges::stable_partition(
+        const auto ready = std::ranges::stable_partition(
             awaited_, [&](const Cuts::Cut& cut) { return !state.ended && cut.range.end > state.received; });
-        for (Cuts::Cut& cut : ripe) {
+        for (Cuts::Cut& cut : ready) {
             const std::int64_t wanted = cut.range.first;
             cut.spectra = buffer_.excerpt(cut.range.first, cut.range.end);
             if (cut.spectra && cut.range.first > wanted) {
                 spdlog::warn("{} lacks its first {:.3f} s. Raise --cut-memory.", cut.name,
-                             observation_.seconds(cut.range.first - wanted));
+                             observation_->seconds(cut.range.first - wanted));
             }
-            cuts_.add(std::move(cut));
+            services_.cuts.add(std::move(cut));
         }
-        awaited_.erase(ripe.begin(), ripe.end());
+        awaited_.erase(ready.begin(), ready.end());
     }
 
-    void count() {
-        const RunSplitter::Totals totals = splitter_.totals();
+    /// No trigger that is still to come lies before `final_s`.
+    void keep_spectra(double final_s) {
+        const double first = (final_s - cut_reach_s_) / observation_->header.tsamp;
+        auto needed = static_cast<std::int64_t>(std::clamp(first, 0.0, static_cast<double>(endless)));
+        for (const Cuts::Cut& cut : awaited_) needed = std::min(needed, cut.range.first);
+        buffer_.keep(needed, most_kept_);
+    }
+
+    void count(const Records& records) {
+        const Exposure now = splitter_->exposure();
+        const auto since = [&](const Exposure& then) {
+            Summary summary;
+            Exposure{now.read - then.read, now.spectra - then.spectra, now.values - then.values}.describe(
+                observation_->header, summary);
+            return summary;
+        };
+        const Summary step = since(std::exchange(counted_, now));
+        const Summary recent = since(paced_);
+        const bool pace_due = recent.seconds_read >= (paced_.read > 0 ? recent_s : 1);
+        const double busy_s = pace_due ? buffer_.state().busy_s : 0;
+
         const std::scoped_lock lock(beam_.mutex_);
-        beam_.status_.searched_s += totals.searched_s - counted_.searched_s;
-        beam_.status_.masked_s += totals.masked_s - counted_.masked_s;
-        counted_ = totals;
+        Status& status = beam_.status_;
+        beam_.done_ = records.end_sample;
+        status.alerts += std::ssize(records.provisional);
+        for (const Candidate& c : records.candidates) ++(c.reason.empty() ? status.accepted : status.rejected);
+        status.searched_s += step.seconds_searched;
+        status.masked_s += step.seconds_read - step.seconds_searched;
+        if (!pace_due) return;
+        status.real_time_factor = recent.seconds_read / std::max(busy_s - std::exchange(paced_busy_s_, busy_s), 1e-9);
+        status.masked_share = recent.masked_share;
+        paced_ = now;
     }
-
-    void measure_pace(const Summary& so_far) {
-        const double seconds = so_far.seconds_read - pace_.read_s;
-        if (seconds < (pace_.read_s > 0 ? recent_s : 1)) return;
-        const Pace now{so_far.seconds_read, so_far.seconds_read * so_far.masked_share, buffer_.state().busy_s};
-        const std::scoped_lock lock(beam_.mutex_);
-        beam_.status_.real_time_factor = seconds / std::max(now.busy_s - pace_.busy_s, 1e-9);
-        beam_.status_.masked_share = std::clamp((now.masked_s - pace_.masked_s) / seconds, 0.0, 1.0);
-        pace_ = now;
-    }
-
-    struct Pace {
-        double read_s = 0, masked_s = 0, busy_s = 0;
-    };
 
     Beam& beam_;
-    Cuts& cuts_;
+    const Services& services_;
     Dispatcher::Beam& triggers_;
-    const Observation& observation_;
-    double first_s_;  ///< what lies before it is already stored
+    std::shared_ptr<const Observation> observation_;
+    ResumePoint earlier_;
+    ResumeFilter filter_;
     std::int64_t most_kept_;
-    RunSplitter splitter_;
+    double cut_reach_s_;  ///< by which a cut may begin before its pulse
+    std::optional<RunSplitter> splitter_;
     stream::StreamBuffer buffer_;
     std::vector<Cuts::Cut> awaited_;
-    std::atomic<double> final_s_ = -HUGE_VAL;
-    RunSplitter::Totals counted_;
-    Pace pace_;
+    Exposure counted_, paced_;  ///< when the totals and the speed were last brought up to date
+    double paced_busy_s_ = 0;
 };
 
 Beam::Beam(const Options& options, int source)
     : options_(options),
       source_(source),
       reader_(options.sources[source - 1], stream::open_bytes(options.sources[source - 1]),
-              input_options(options.settings), options.idle_s) {
+              input_options(options.settings), {options.observations, options.idle_s},
+              std::bind_front(&Beam::note_joint, this)) {
     status_.source = options.sources[source - 1];
 }
 
 void Beam::run(const Settings& settings, const Services& services, const std::stop_token& stop) {
     Searcher searcher(settings);
-    for (std::int64_t count = 0; options_.observations == 0 || count < options_.observations; ++count) {
+    folder_ = &services.folder;
+    while (true) {
         try {
             std::optional<stream::StreamHeader> arrival = reader_.next(stop);
             if (!arrival) break;
@@ -226,17 +223,21 @@ void Beam::observe(Searcher& searcher, const Services& services, const stream::S
         ++status_.observations;
         failure_.clear();
     }
+    fingerprint_ = arrival.fingerprint;
     const std::int64_t octet = arrival.octet();
     const auto position = [&] { return reader_.position() * 8 / octet; };
-    const std::optional<ResumePoint> earlier = resuming_ ? services.folder.resume_point(*observation) : std::nullopt;
+    const std::optional<ResumePoint> earlier =
+        resuming_ ? services.folder.resume_point(*observation, arrival.header_checksum) : std::nullopt;
     resuming_ = earlier.has_value();
     ResumePoint reached = earlier.value_or(ResumePoint{});
     if (reached.sample > 0) {
         spdlog::info("{}: its first {:.3f} s are already in {}. Going on from there.", header.file,
                      observation->seconds(reached.sample), options_.folder.string());
         // A mask file's times count from the first sample searched.
-        const auto run_up = options_.settings.mask.empty() ? std::llround(run_up_s / header.tsamp) : reached.sample;
-        if (!reader_.skip_to(std::max<std::int64_t>(reached.sample - run_up, 0) / 8 * octet, stop)) return;
+        const double from_s = options_.settings.mask.empty() ? std::max(reached.final_until_s - run_up_s, 0.0) : 0;
+        while (!reader_.skip_to(std::llround(from_s / header.tsamp) / 8 * octet, stop)) {
+            if (!reader_.join_next(stop)) return;
+        }
     }
     const auto lose = [&](std::string_view why, double Status::* total) {
         if (position() <= reached.sample) return;
@@ -251,7 +252,7 @@ void Beam::observe(Searcher& searcher, const Services& services, const stream::S
         bool overflowed = false;
         bool succeeded = false;
         {
-            Search search(*this, services, observation, arrival, position(), reached, triggers, stop);
+            Search search(*this, services, observation, arrival, reached, triggers, stop);
             succeeded = search.run(searcher, reached);
             overflowed = search.overflowed();
         }
@@ -272,6 +273,14 @@ void Beam::observe(Searcher& searcher, const Services& services, const stream::S
     if (extra > 0 && !stop.stop_requested()) {
         spdlog::warn("{}: the last spectrum is cut short; its {} bytes are left out.", header.file, extra);
     }
+}
+
+void Beam::note_joint(const std::string& header_checksum, std::int64_t sample) {
+    spdlog::info("{}: the next observation follows on without a gap, and is searched as part of {}.",
+                 options_.sources[source_ - 1], fingerprint_);
+    folder_->add(SourceJoint{source_, {header_checksum, fingerprint_, sample}});
+    const std::scoped_lock lock(mutex_);
+    ++status_.observations;
 }
 
 void Beam::fail(const std::string& why) {

@@ -52,12 +52,15 @@ private:
 
     void observe(Searcher& searcher, const Services& services, const stream::StreamHeader& arrival,
                  const std::stop_token& stop);
+    void note_joint(const std::string& header_checksum, std::int64_t sample);
     void fail(const std::string& why);
 
     const Options& options_;
     int source_;
     stream::ObservationReader reader_;
-    bool resuming_ = true;  ///< no observation has come that an earlier process did not see
+    IngestFolder* folder_ = nullptr;  ///< while it runs
+    std::string fingerprint_;         ///< of the latest observation
+    bool resuming_ = true;            ///< no observation has come that an earlier process did not see
 
     mutable std::mutex mutex_;  ///< guards all that follows
     Status status_;

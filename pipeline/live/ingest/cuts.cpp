@@ -1,6 +1,14 @@
 #include "pipeline/live/ingest/cuts.hpp"
 
+#include <spdlog/fmt/chrono.h>
 #include <spdlog/spdlog.h>
+
+#include <bit>
+
+#include "pipeline/base/text/text.hpp"
+#include "pipeline/base/time/utc.hpp"
+#include "pipeline/live/triggers/reserve.hpp"
+#include "pipeline/results/sources/dm_match.hpp"
 
 namespace hd::ingest {
 namespace {
@@ -9,27 +17,31 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t most_queued_cut_bytes = std::size_t{1} << 30;
 
-double bytes_in(const fs::path& folder) {
-    double total = 0;
-    std::error_code gone;
-    for (const auto& file : fs::directory_iterator(folder, gone)) {
-        const std::uintmax_t bytes = file.file_size(gone);
-        if (!gone) total += static_cast<double>(bytes);
-    }
-    return total;
-}
-
 }  // namespace
 
-Cuts::Cuts(fs::path folder, double allowance)
+double free_bytes(const fs::path& folder) {
+    std::error_code unknown;
+    const fs::space_info space = fs::space(folder, unknown);
+    return unknown || space.capacity == 0 ? HUGE_VAL : static_cast<double>(space.available);
+}
+
+Cuts::Cuts(fs::path folder, double allowance, double least_free)
     : folder_(std::move(folder)),
       allowance_(allowance),
+      least_free_(least_free),
       writer_(
           most_queued_cut_bytes,
           [this](std::vector<Cut>& cuts) {
               for (Cut& cut : cuts) write(std::exchange(cut, {}));
           },
-          [](const std::exception_ptr&) {}) {}
+          [](const std::exception_ptr&) {}) {
+    if (wanted()) writer_.offer({}, 0);
+}
+
+std::string Cuts::name_of(const Observation& observation, const Candidate& pulse) {
+    return fmt::format("{:%FT%H-%M-%S}_{:03}_{}_dm{:.1f}.fil", instant_of(observation.header.start, pulse.time_s),
+                       observation.source, observation.fingerprint, pulse.dm);
+}
 
 void Cuts::add(Cut cut) {
     const std::string name = cut.name;
@@ -39,15 +51,50 @@ void Cuts::add(Cut cut) {
     if (!writer_.offer(std::move(cut), bytes)) miss(name, "the disk is behind");
 }
 
-void Cuts::write(const Cut& cut) try {
-    if (used_ >= allowance_ && Clock::now() >= next_count_) {  // some may have been taken away
-        used_ = bytes_in(folder_);
-        next_count_ = Clock::now() + std::chrono::seconds(10);
+void Cuts::look_again() {
+    if (nearly_full_) writer_.offer({}, 0);
+}
+
+/// Cuts may have been taken away, or left by an earlier process.
+void Cuts::count_folder() {
+    double used = 0;
+    std::vector<Pulse> pulses;
+    std::error_code gone;
+    for (const auto& file : fs::directory_iterator(folder_, gone)) {
+        const std::uintmax_t bytes = file.file_size(gone);
+        if (!gone) used += static_cast<double>(bytes);
+        const std::string stem = file.path().stem();
+        const auto parts = input::words(stem, "_");
+        if (parts.size() != 4 || !parts[3].starts_with("dm")) continue;
+        pulses.push_back({input::beam_number(parts[1]), input::to_number(parts[3].substr(2)).value_or(0)});
     }
-    if (used_ >= allowance_) return miss(cut.name, "the folder is full. Move cuts away, or raise --cut-space");
+    if (std::exchange(used_, used) != used) pulses_ = std::move(pulses);
+    next_count_ = Clock::now() + std::chrono::seconds(10);
+}
+
+/// A cut without spectra only has the folder counted.
+void Cuts::write(const Cut& cut) try {
+    const bool first = next_count_ == Clock::time_point();
+    if (first || (!has_room(used_, allowance_, false, false) && Clock::now() >= next_count_)) count_folder();
+    nearly_full_ = !has_room(used_, allowance_, true, false);
+    if (!cut.spectra) return;
+    const Pulse& pulse = cut.pulse;
+    const bool at_new_dm = std::ranges::none_of(pulses_, [&](const Pulse& other) {
+        return other.source == pulse.source && std::abs(other.dm - pulse.dm) <= dm_tolerance(pulse.dm, pulse.dm_error);
+    });
+    const bool brightest = std::ranges::all_of(pulses_, [&](const Pulse& other) { return other.snr < pulse.snr; });
+    if (!has_room(used_, allowance_, at_new_dm, brightest)) {
+        // A pulsar must not fill the log either.
+        if (!at_new_dm && !std::has_single_bit(static_cast<std::uint64_t>(++repeats_))) return void(++missed_);
+        return miss(cut.name, fmt::format("the folder has no room for {}. Move cuts away, or raise --cut-space",
+                                          at_new_dm ? "it" : "more at this DM"));
+    }
+    if (free_bytes(folder_.parent_path()) < least_free_) return miss(cut.name, "the disk has less than --min-free");
     fs::create_directories(folder_);
     write_cut(*cut.spectra, cut.range, folder_ / cut.name);
     used_ += static_cast<double>(fs::file_size(folder_ / cut.name));
+    pulses_.push_back(pulse);
+    nearly_full_ = !has_room(used_, allowance_, true, false);
     ++written_;
 } catch (const std::exception& error) {
     miss(cut.name, error.what());

@@ -2,48 +2,68 @@
 
 #include <atomic>
 #include <chrono>
-#include <cmath>
 #include <filesystem>
 #include <memory>
+#include <vector>
 
 #include "pipeline/live/ingest/job_thread.hpp"
+#include "pipeline/live/ingest/observation.hpp"
 #include "pipeline/results/export/cut.hpp"
 
 namespace hd::ingest {
 
-/// Writes the cuts of all beams into one folder, from a thread of its own. A cut that finds the disk behind, full or
-/// over its allowance is missed; the search goes on. Any thread may call it.
+/// The bytes that this process may still write on the disk of `folder`; infinite if that is not known.
+double free_bytes(const std::filesystem::path& folder);
+
+/// Writes the cuts of all beams into one folder, from a thread of its own. A cut that finds the disk behind or the room
+/// used up is missed; the search goes on. Some room is kept for pulses unlike those so far. Any thread may call it.
 class Cuts {
 public:
+    struct Pulse {
+        int source = 0;
+        double dm = 0;
+        float dm_error = 0, snr = 0;
+    };
     struct Cut {
         std::string name;
+        Pulse pulse;
         std::unique_ptr<Source> spectra;  ///< null if they are gone
         SampleRange range;
     };
 
-    /// The folder is made when it is needed, and may come to hold `allowance` bytes.
-    Cuts(std::filesystem::path folder, double allowance);
+    /// The folder is made when it is needed. It may come to hold `allowance` bytes, while the disk has `least_free`.
+    Cuts(std::filesystem::path folder, double allowance, double least_free);
+
+    static std::string name_of(const Observation& observation, const Candidate& pulse);
 
     [[nodiscard]] bool wanted() const { return allowance_ > 0; }
     /// Never waits.
     void add(Cut cut);
     /// Returns once all are written.
     void finish() { writer_.finish(); }
+    /// Has the folder counted again soon, if it was nearly full.
+    void look_again();
 
     [[nodiscard]] std::int64_t written() const { return written_; }
     [[nodiscard]] std::int64_t missed() const { return missed_; }
+    /// A faint burst would get no cut.
+    [[nodiscard]] bool nearly_full() const { return nearly_full_; }
 
 private:
     using Clock = std::chrono::steady_clock;
 
+    void count_folder();
     void write(const Cut& cut);
     void miss(const std::string& name, std::string_view why);
 
     std::filesystem::path folder_;
-    double allowance_;
-    double used_ = HUGE_VAL;
+    double allowance_, least_free_;
+    double used_ = 0;
+    std::vector<Pulse> pulses_;  ///< of the cuts in the folder; those of an earlier process have no S/N
+    std::int64_t repeats_ = 0;   ///< cuts that were left out to keep room
     Clock::time_point next_count_;
     std::atomic<std::int64_t> written_ = 0, missed_ = 0;
+    std::atomic<bool> nearly_full_ = false;
     JobThread<Cut> writer_;
 };
 

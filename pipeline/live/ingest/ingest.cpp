@@ -1,14 +1,16 @@
 #include "pipeline/live/ingest/ingest.hpp"
 
 #include <spdlog/spdlog.h>
-#include <tbb/info.h>
 
 #include <algorithm>
 #include <deque>
 
-#include "hd/device.hpp"
 #include "hd/error.hpp"
-#include "pipeline/live/ingest/monitor.hpp"
+#include "hd/mask.hpp"
+#include "pipeline/base/io/file.hpp"
+#include "pipeline/base/settings/words.hpp"
+#include "pipeline/live/ingest/metrics_server.hpp"
+#include "pipeline/live/ingest/resources.hpp"
 
 namespace hd::ingest {
 namespace {
@@ -35,19 +37,11 @@ void check(const Options& options) {
     check_range("observations", static_cast<double>(options.observations), 0, 1e15);
     check_range("idle", options.idle_s, 0, 1e9);
     check_range("stall", options.stall_s, 0, 1e9);
+    check_range("min-free", options.min_free_gibibytes, 0, 1e9);
+    for (const std::string& mask : options.settings.mask) const input::File readable(mask_path(mask));
     load_catalogue(options.settings.catalogue);
+    outlast_catalogue_faults();
     if (options.metrics) check_metrics_built_in();
-}
-
-/// The beams share the threads and one device. Left with "auto", those that found the GPU full would move to the CPU,
-/// and fall behind there.
-Settings settings_of_a_beam(const Options& options) {
-    Settings settings = options.settings;
-    const std::int64_t threads = settings.threads > 0 ? settings.threads : tbb::info::default_concurrency();
-    settings.threads = std::max<std::int64_t>(threads / std::ssize(options.sources), 1);
-    const Device device = choose_device(settings.device);
-    settings.device = device.is_cuda() ? fmt::format("cuda:{}", device.gpu) : "cpu";
-    return settings;
 }
 
 /// Keeps the first failure of any thread, and stops the others.
@@ -69,13 +63,14 @@ private:
     std::exception_ptr failure_;
 };
 
-void run_beams(std::deque<Beam>& beams, const Settings& settings, const Services& services, FirstFailure& failure) {
+void run_beams(std::deque<Beam>& beams, std::span<const Settings> settings, const Services& services,
+               FirstFailure& failure) {
     std::vector<std::jthread> threads;
     try {
-        for (Beam& beam : beams) {
-            threads.emplace_back([&] {
+        for (std::size_t i = 0; i < beams.size(); ++i) {
+            threads.emplace_back([&, i] {
                 try {
-                    beam.run(settings, services, failure.stopper.get_token());
+                    beams[i].run(settings[i], services, failure.stopper.get_token());
                 } catch (...) {
                     failure.raise(std::current_exception());
                 }
@@ -92,7 +87,8 @@ std::int64_t run(const Options& options, const std::stop_token& stop, const std:
     check(options);
     std::deque<Beam> beams;
     for (int source = 1; source <= std::ssize(options.sources); ++source) beams.emplace_back(options, source);
-    const Settings settings = settings_of_a_beam(options);
+    const std::vector<Device> devices = devices_for(options.settings.device, std::ssize(beams));
+    const std::vector<Settings> settings = settings_of_beams(options.settings, devices, std::ssize(beams));
 
     FirstFailure failure;
     const std::stop_callback forward(stop, [&] { failure.stopper.request_stop(); });
@@ -100,9 +96,18 @@ std::int64_t run(const Options& options, const std::stop_token& stop, const std:
                         [&](const std::exception_ptr& cause) { failure.raise(cause); });
     ready();
     Dispatcher dispatcher(options.triggers);
-    Cuts cuts(options.folder / "cuts", options.cut_space_gibibytes * (1 << 30));
+    if (devices.size() > 1) spdlog::info("The {} beams take {} GPUs in turn.", beams.size(), devices.size());
+    const double least_free = options.min_free_gibibytes * (1 << 30);
+    Cuts cuts(options.folder / "cuts", options.cut_space_gibibytes * (1 << 30), least_free);
     const auto overview = [&] {
-        Overview now{{}, dispatcher.counts(), cuts.written(), cuts.missed()};
+        cuts.look_again();
+        Overview now{{},
+                     dispatcher.counts(),
+                     cuts.written(),
+                     cuts.missed(),
+                     cuts.nearly_full(),
+                     free_bytes(options.folder),
+                     least_free};
         for (const Beam& beam : beams) now.beams.push_back(beam.status());
         return now;
     };
@@ -110,13 +115,15 @@ std::int64_t run(const Options& options, const std::stop_token& stop, const std:
     if (options.metrics) server.emplace(*options.metrics, overview);
 
     run_beams(beams, settings, {folder, dispatcher, cuts}, failure);
+    server.reset();
     dispatcher.finish();
     cuts.finish();
     folder.finish();
     failure.rethrow();
 
     Status sum;
-    for (const Status& status : overview().beams) {
+    for (const Beam& beam : beams) {
+        const Status status = beam.status();
         sum.searched_s += status.searched_s;
         sum.masked_s += status.masked_s;
         sum.dropped_s += status.dropped_s + status.failed_s;

@@ -17,47 +17,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view live_name = ".live";
 constexpr std::size_t most_queued_bytes = 64 << 20;
-constexpr std::size_t most_queued_parts = 4096;
+constexpr std::size_t most_queued_runs = 4096;
 /// Lets updates gather, so that input much faster than real time does not cost a commit for each.
-constexpr std::chrono::milliseconds between_commits(100);
+constexpr std::chrono::milliseconds between_commits(10);
 
 bool present(const fs::path& path) {
     std::error_code unknown;
     return fs::exists(path, unknown);
-}
-
-void remove_store(const fs::path& path) {
-    std::error_code ignored;
-    fs::remove(path, ignored);
-    fs::remove(path.string() + "-journal", ignored);
-}
-
-/// A store that cannot be read must not keep every later process from starting.
-void set_aside(const fs::path& path, const Error& error) {
-    std::error_code ignored;
-    if (fs::file_size(path, ignored) == 0) return;  // the process was killed while it made the store
-    fs::rename(path, path.string() + ".unread", ignored);
-    spdlog::error("{} cannot be completed, and is kept with the ending .unread: {}", path.string(), error.what());
-}
-
-void add_rows(std::span<const Candidate> candidates, const Header& header, const KnownSources& known,
-              const Astrometry& astrometry, std::vector<std::string>& rows) {
-    for (const Candidate& candidate : candidates) {
-        if (candidate.reason.empty())
-            rows.push_back(candidate_row(candidate, header, astrometry, {.known = known.name(candidate)}));
-    }
-}
-
-LedgerRow entry_of(const Store& store, const Summary& summary, std::int64_t last_id, const std::string& folder) {
-    const Extent& extent = store.origin().extent;
-    return {.first = extent.first_sample,
-            .end = extent.first_sample + extent.samples,
-            .searched_s = summary.seconds_searched,
-            .masked_share = summary.masked_share,
-            .last_id = last_id,
-            .folder = folder};
 }
 
 }  // namespace
@@ -71,7 +38,15 @@ std::optional<IngestFolder::Draft> IngestFolder::Draft::named(const std::string&
 
 std::string IngestFolder::Draft::name() const { return fmt::format("{}.{}.{}.sqlite", folder, source, fingerprint); }
 
-fs::path IngestFolder::path_of(const Draft& draft) const { return folder_ / live_name / draft.name(); }
+IngestFolder::RowMaker::RowMaker(const Header& observed, const Settings& settings)
+    : header(observed), known(observed, settings), astrometry(observed, settings) {}
+
+void IngestFolder::RowMaker::add(std::span<const Candidate> candidates, std::vector<CandidateRow>& rows) const {
+    for (const Candidate& c : candidates) {
+        if (c.reason.empty())
+            rows.push_back({candidate_row(c, header, astrometry, {.known = known.name(c)}), header.file});
+    }
+}
 
 IngestFolder::IngestFolder(const fs::path& folder, Settings settings, bool report,
                            const std::function<void(std::exception_ptr)>& failed)
@@ -79,126 +54,140 @@ IngestFolder::IngestFolder(const fs::path& folder, Settings settings, bool repor
       lock_(folder),
       settings_(std::move(settings)),
       report_(report),
-      finisher_(
-          most_queued_parts,
-          [this](std::vector<Closed>& parts) {
-              // One thread, so that a part with many candidates leaves the cores to the search.
+      run_finisher_(
+          most_queued_runs,
+          [this](std::vector<ClosedRun>& runs) {
+              // One thread, so that a run with many candidates leaves the cores to the search.
               tbb::task_arena(1).execute([&] {
-                  for (const Closed& part : parts) complete(part);
+                  for (const ClosedRun& run : runs) complete(run);
               });
           },
           failed),
       store_writer_(most_queued_bytes, [this](std::vector<Job>& jobs) { write(jobs); }, failed) {
-    if (!present(folder / ledger_name) && has_results(folder)) {
+    if (!present(folder / ledger_name) && !present(folder / live_name) && has_results(folder)) {
         throw OutputError(folder.string() + " already holds the results of a search. Choose another folder.");
     }
     make_folder(folder / live_name);
-    std::vector<Draft> drafts;
-    std::set<std::string> unentered;
-    for (const auto& file : fs::directory_iterator(folder / live_name)) {
-        if (const auto draft = Draft::named(file.path().filename())) {
-            drafts.push_back(*draft);
-            unentered.insert(draft->folder);
-        }
-    }
-    tables_.emplace(folder, unentered);
-    recover(drafts, unentered);
-    earlier_ = tables_->histories();
+    recover();
+    for (const auto& [source, history] : tables_->histories())
+        earlier_.try_emplace(source, history, ResumeNotes(folder, source));
 }
 
-/// The table of candidates may have grown for months, so it is read only once for all the beams.
-void IngestFolder::recover(const std::vector<Draft>& drafts, const std::set<std::string>& unentered) {
-    Unentered missing;
-    std::vector<Draft> sound;
-    for (const Draft& draft : drafts) {
-        if (salvage(draft, unentered.contains(draft.folder) ? &missing : nullptr)) sound.push_back(draft);
-    }
-    tables_->list(missing.rows, true);
-    for (const auto& [observation, entry] : missing.entries) tables_->enter(observation, entry);
-    for (Draft& draft : sound) finisher_.post({std::move(draft), {}}, 1);
+fs::path IngestFolder::path_of(const Draft& draft) const { return folder_ / live_name / draft.name(); }
+
+/// Of a store that is committed.
+LedgerRow IngestFolder::entry_of(const Store& store, const Draft& draft, std::int64_t last_id) const {
+    const Extent& extent = store.origin().extent;
+    const Summary summary = store.summary();
+    return {.first = extent.first_sample,
+            .end = extent.first_sample + extent.samples,
+            .searched_s = summary.seconds_searched,
+            .masked_share = summary.masked_share,
+            .last_id = last_id,
+            .folder = draft.folder};
 }
 
-/// Removes the store, and returns false, if it holds nothing or cannot be read.
-bool IngestFolder::salvage(const Draft& draft, Unentered* missing) const {
+/// The catalogue that an earlier process named may be gone, and must not strand its runs.
+Settings IngestFolder::settings_of(const Store& store) const {
+    Settings settings = store.settings();
+    settings.catalogue = settings_.catalogue;
+    return settings;
+}
+
+/// A store that cannot be read must not keep every later process from starting.
+void IngestFolder::set_aside(const Draft& draft, const Error& error) const {
     const fs::path path = path_of(draft);
-    try {
-        const Store store(path);
-        const Summary summary = store.summary();
-        if (summary.seconds_read > 0) {
-            spdlog::info("Completing {}, of which {:.1f} s were stored.", draft.folder, summary.seconds_read);
-            if (missing == nullptr) return true;
-            const Header& header = store.origin().header;
-            const std::vector<Candidate> candidates = store.candidates();
-            add_rows(candidates, header, KnownSources(header, store.settings()), Astrometry(header, store.settings()),
-                     missing->rows);
-            missing->entries.emplace_back(
-                Observation{draft.source, draft.fingerprint, header},
-                entry_of(store, summary, candidates.empty() ? 0 : candidates.back().id, draft.folder));
-            return true;
-        }
-    } catch (const InputError& error) {
-        set_aside(path, error);
-    }
-    std::error_code not_empty;
-    fs::remove(folder_ / draft.folder, not_empty);
-    remove_store(path);
-    return false;
+    std::error_code ignored;
+    if (fs::file_size(path, ignored) == 0) return;  // the process was killed while it made the store
+    fs::rename(path, path.string() + ".unread", ignored);
+    spdlog::error("{} cannot be completed, and is kept with the ending .unread: {}", path.string(), error.what());
 }
 
-std::optional<ResumePoint> IngestFolder::resume_point(const Observation& observation) const {
-    std::optional<ResumePoint> furthest;
-    const auto history = earlier_.find(observation.source);
-    if (history == earlier_.end()) return furthest;
-    for (const auto& [fingerprint, resume_point] : history->second.latest) {
-        if (fingerprint == observation.fingerprint && (!furthest || resume_point.sample > furthest->sample))
-            furthest = resume_point;
-    }
-    return furthest;
+void IngestFolder::remove(const Draft& draft) const {
+    std::error_code ignored;
+    fs::remove(path_of(draft), ignored);
+    fs::remove(path_of(draft).string() + "-journal", ignored);
+}
+
+std::optional<ResumePoint> IngestFolder::resume_point(const Observation& observation,
+                                                      const std::string& header_checksum) const {
+    const auto found = earlier_.find(observation.source);
+    if (found == earlier_.end()) return {};
+    const auto furthest = [&](const std::string& fingerprint) {
+        std::optional<ResumePoint> point;
+        for (const auto& [searched, end, last_id] : found->second.first.latest) {
+            if (searched != fingerprint || (point && end <= point->sample)) continue;
+            point = {end, last_id, end > 0 ? observation.seconds(end) : -HUGE_VAL};
+        }
+        if (point) found->second.second.complete(fingerprint, *point);
+        return point;
+    };
+    if (auto point = furthest(observation.fingerprint)) return point;
+
+    const ResumeNotes::Joint* joint = found->second.second.joint_of(header_checksum);
+    std::optional<ResumePoint> point = joint != nullptr ? furthest(joint->fingerprint) : std::nullopt;
+    if (!point || point->sample <= joint->sample) return {};
+    point->sample -= joint->sample;
+    point->final_until_s -= observation.seconds(joint->sample);
+    for (ResumePoint::Pulse& pulse : point->recovered) pulse.time_s -= observation.seconds(joint->sample);
+    return point;
 }
 
 void IngestFolder::add(RunUpdate update) {
-    const std::size_t bytes = bytes_of(update.records) + update.summary.bandpass.size() * sizeof(float);
+    const std::size_t bytes = bytes_of(update.records) + 2 * update.state.summary.bandpass.size() * sizeof(float);
     store_writer_.post(std::move(update), bytes);
 }
 
-void IngestFolder::add(Loss loss) { store_writer_.post(std::move(loss), sizeof(Loss)); }
-
-IngestFolder::Open IngestFolder::open(const RunUpdate& first) const {
-    const Observation& observation = *first.observation;
-    const Instant start = instant_of(observation.header.start, observation.seconds(first.extent.first_sample));
+IngestFolder::OpenRun IngestFolder::open(std::shared_ptr<const Observation> observation, const RunState& state) const {
+    const Header& header = observation->header;
+    const Instant start = instant_of(header.start, observation->seconds(state.extent.first_sample));
     const std::string stem =
-        fmt::format("{:%FT%H-%M-%S}_{:03}", std::chrono::round<std::chrono::seconds>(start), observation.source);
-    Draft draft{observation.source, observation.fingerprint, stem};
+        fmt::format("{:%FT%H-%M-%S}_{:03}", std::chrono::round<std::chrono::seconds>(start), observation->source);
+    Draft draft{observation->source, observation->fingerprint, stem};
     for (int use = 2; !make_folder(folder_ / draft.folder); ++use) draft.folder = fmt::format("{}-{}", stem, use);
-    Origin origin{.header = observation.header, .files = {}, .searched = settings_, .extent = first.extent};
-    origin.header.samples = first.extent.first_sample + first.extent.samples;
-    return {draft, first.observation, std::make_unique<Store>(path_of(draft), std::move(origin)),
-            KnownSources(observation.header, settings_), Astrometry(observation.header, settings_)};
+    Origin origin{.header = header, .files = {}, .searched = settings_, .extent = state.extent};
+    origin.header.samples = state.extent.first_sample + state.extent.samples;
+    auto store = std::make_unique<Store>(path_of(draft), std::move(origin));
+    return {std::move(draft), std::move(observation), std::move(store), RowMaker(header, settings_), state.summary};
 }
 
-void IngestFolder::commit(Open& part) {
-    if (!std::exchange(part.changed, false)) return;
-    part.store->commit(part.summary, false);
-    tables_->list(std::exchange(part.uncommitted, {}));
+void IngestFolder::commit(OpenRun& run) {
+    if (!std::exchange(run.changed, false)) return;
+    run.store->commit(run.summary, false);
+    tables_->list(std::exchange(run.uncommitted, {}));
 }
 
 void IngestFolder::write(RunUpdate& update) {
     const int source = update.observation->source;
-    if (!open_.contains(source)) open_.emplace(source, open(update));
-    Open& part = open_.at(source);
-    part.store->add(update.records);
-    part.store->set_length(update.extent.samples);
-    part.summary = std::move(update.summary);
-    part.changed = true;
-    const std::vector<Candidate>& candidates = update.records.candidates;
-    if (!candidates.empty()) part.last_id = candidates.back().id;
-    add_rows(candidates, part.observation->header, part.known, part.astrometry, part.uncommitted);
-    if (!update.last) return;
-    commit(part);
-    tables_->enter(*part.observation, entry_of(*part.store, part.summary, part.last_id, part.draft.folder));
-    Closed closed{std::move(part.draft), std::move(part.summary)};
-    open_.erase(source);
-    finisher_.post(std::move(closed), 1);
+    if (!open_.contains(source)) open_.emplace(source, open(update.observation, update.state));
+    OpenRun& run = open_.at(source);
+    run.store->add(update.records);
+    run.store->set_length(update.state.extent.samples, update.final_until_s);
+    run.summary = std::move(update.state.summary);
+    run.changed = true;
+    if (!update.records.candidates.empty()) run.last_id = update.records.candidates.back().id;
+    run.row_maker.add(update.records.candidates, run.uncommitted);
+    if (update.last) close(update);
+}
+
+/// The open triggers are committed to the next run before this one gives them up.
+void IngestFolder::close(const RunUpdate& update) {
+    const int source = update.observation->source;
+    OpenRun run = std::move(open_.extract(source).mapped());
+    if (update.next) {
+        OpenRun& next = open_.emplace(source, open(update.observation, *update.next)).first->second;
+        next.store->add(Records{.provisional = run.store->open_triggers()});
+        next.store->set_length(update.next->extent.samples, update.final_until_s);
+        commit(next);
+        run.store->remove_open_triggers();
+    } else if (const auto recovered = run.store->recover_open_triggers(update.last_id); !recovered.empty()) {
+        run.row_maker.add(recovered, run.uncommitted);  // the search has failed
+        run.last_id = recovered.back().id;
+    }
+    commit(run);
+    tables_->enter(*run.observation, entry_of(*run.store, run.draft, run.last_id));
+    run.store.reset();
+    run_finisher_.post({std::move(run.draft), std::move(run.summary)}, 1);
 }
 
 void IngestFolder::write(std::vector<Job>& jobs) {
@@ -206,40 +195,47 @@ void IngestFolder::write(std::vector<Job>& jobs) {
     for (Job& job : jobs) {
         if (const Loss* loss = std::get_if<Loss>(&job)) {
             tables_->enter(*loss->observation, loss->entry);
+        } else if (SourceJoint* joined = std::get_if<SourceJoint>(&job)) {
+            ResumeNotes(folder_, joined->source).note_joint(std::move(joined->joint));
         } else {
             write(std::get<RunUpdate>(job));
         }
     }
-    for (auto& [source, part] : open_) commit(part);
+    for (auto& [source, run] : open_) commit(run);
     if (!open_.empty()) std::this_thread::sleep_until(next);
 }
 
-void IngestFolder::complete(const Closed& part) const try {
-    const fs::path folder = folder_ / part.draft.folder;
+void IngestFolder::complete(const ClosedRun& run) const try {
+    const fs::path folder = folder_ / run.draft.folder;
     if (!present(folder / summary_name)) {
-        Store from(path_of(part.draft));
+        Store from(path_of(run.draft));
         const Header& header = from.origin().header;
-        const Settings settings = from.settings();
+        const Settings settings = settings_of(from);
         Watcher nobody;
         Results results({{.folder = folder, .overwrite = true, .report = report_}, nobody}, header, {settings, {}});
         auto to = std::make_unique<Store>(results.folder().draft(store_name), from, settings);
         Summary summary = publish_again(from, *to, results);
-        summary.device = part.summary.device;
-        summary.wall_s = part.summary.wall_s;
+        summary.device = run.summary.device;
+        summary.wall_s = run.summary.wall_s;
         results.conclude(summary);
         results.commit(std::move(to), true);
         spdlog::info("{}: {} accepted, {} rejected in {:.2f} s, {:.1f} % masked: {}", header.file, summary.accepted,
                      summary.rejected, summary.seconds_read, 100 * summary.masked_share, folder.string());
     }
-    remove_store(path_of(part.draft));
+    // Its rows could not be written again without the draft.
+    for (const fs::path& path : {folder_ / ledger_name, folder_ / candidates_name, folder_}) {
+        if (present(path)) flush_to_disk(path);
+    }
+    remove(run.draft);
 } catch (const InputError& error) {
-    set_aside(path_of(part.draft), error);
+    set_aside(run.draft, error);
 }
 
 void IngestFolder::finish() {
     store_writer_.finish();
     open_.clear();
-    finisher_.finish();
+    run_finisher_.finish();
+    tables_->check();
 }
 
 }  // namespace hd::ingest

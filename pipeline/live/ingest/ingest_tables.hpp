@@ -2,36 +2,18 @@
 
 #include <deque>
 #include <filesystem>
-#include <functional>
 #include <map>
 #include <set>
 #include <span>
 #include <string>
 #include <string_view>
 
-#include "pipeline/base/io/descriptor.hpp"
+#include "pipeline/base/text/growing_table.hpp"
 #include "pipeline/live/ingest/observation.hpp"
 
 namespace hd::ingest {
 
 inline constexpr std::string_view ledger_name = "ledger.csv";
-
-/// A table that grows by whole lines, also across a kill or a full disk. Failures are thrown as OutputError.
-class GrowingTable {
-public:
-    /// Makes it, or goes on with one that has these columns. It is locked against another process.
-    GrowingTable(std::filesystem::path path, const std::string& columns);
-
-    void append(std::string_view lines);
-    /// Calls `visit` with each row and its line's number.
-    void each_row(const std::function<void(std::string_view, std::int64_t)>& visit) const;
-    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
-private:
-    std::filesystem::path path_;
-    Descriptor file_;
-    off_t size_ = 0;
-};
 
 /// What became of samples [first, end) of an observation.
 struct LedgerRow {
@@ -43,6 +25,12 @@ struct LedgerRow {
     std::string folder{};
 };
 
+/// A row of candidates.csv, without its line end.
+struct CandidateRow {
+    std::string text;
+    std::string file;  ///< the source that it names
+};
+
 /// The two tables at the top of an ingest's folder: the ledger, and the accepted candidates of all beams.
 /// One thread at a time may use it.
 class IngestTables {
@@ -51,7 +39,7 @@ public:
     struct History {
         struct Searched {
             std::string fingerprint;
-            ResumePoint resume_point;
+            std::int64_t end = 0, last_id = 0;
         };
         Epoch end;                    ///< of its last row
         std::deque<Searched> latest;  ///< its last thousand observations
@@ -62,8 +50,11 @@ public:
 
     /// Adds a row to the ledger, after one for any time since the source's last.
     void enter(const Observation& observation, const LedgerRow& entry);
-    /// Adds rows of candidates. With `unless_listed`, which reads the whole table, it leaves out those that it holds.
-    void list(std::span<const std::string> rows, bool unless_listed = false);
+    void list(std::span<const CandidateRow> rows);
+    /// Likewise, but it reads the whole table, and leaves out the rows that it holds.
+    void list_missing(std::vector<CandidateRow> rows);
+    /// Puts back any rows that an editor has dropped from the end of either.
+    void check();
 
     [[nodiscard]] const std::map<int, History>& histories() const { return histories_; }
 

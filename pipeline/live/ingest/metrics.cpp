@@ -1,7 +1,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "hd/error.hpp"
-#include "pipeline/live/ingest/monitor.hpp"
+#include "pipeline/live/ingest/metrics_server.hpp"
 
 #ifdef HODR_WITH_PROMETHEUS
 #include <prometheus/metric_family.h>
@@ -17,6 +17,10 @@ std::string format_troubles(const Overview& overview) {
     }
     for (const auto& receiver : overview.triggers.receivers) {
         if (receiver.failing) lines += fmt::format("{}: it takes no triggers\n", receiver.name);
+    }
+    if (overview.cuts_nearly_full) lines += "cuts: the folder is nearly full. Move cuts away, or raise --cut-space\n";
+    if (overview.free_bytes < overview.least_free_bytes) {
+        lines += fmt::format("disk: only {:.2f} GiB are free. Make room\n", overview.free_bytes / (1 << 30));
     }
     return lines;
 }
@@ -99,6 +103,8 @@ std::string format_metrics(const Overview& overview) {
     metrics.begin("cuts_total", "Cuts of the data around triggers");
     metrics.add({{"outcome", "written"}}, overview.cuts_written);
     metrics.add({{"outcome", "missed"}}, overview.cuts_missed);
+    metrics.begin("disk_free_bytes", "Room on the disk of the results");
+    metrics.add({}, overview.free_bytes);
     return metrics.text();
 }
 

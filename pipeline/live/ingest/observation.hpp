@@ -16,10 +16,4 @@ struct Observation {
     [[nodiscard]] double seconds(std::int64_t samples) const { return static_cast<double>(samples) * header.tsamp; }
 };
 
-/// How far an observation has been searched and stored.
-struct ResumePoint {
-    std::int64_t sample = 0;
-    std::int64_t last_id = 0;  ///< of its candidates
-};
-
 }  // namespace hd::ingest

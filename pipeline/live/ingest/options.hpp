@@ -24,6 +24,7 @@ struct Options {
     double buffer_s = 8;
     bool drop = false;
     double cut_space_gibibytes = 10;
+    double min_free_gibibytes = 1;    ///< of the disk; with less, it is unhealthy and makes no cuts
     double cut_memory_gibibytes = 8;  ///< for all the beams, to serve late triggers
     std::int64_t observations = 0;    ///< from each source; 0 is no limit
     double idle_s = 0;                ///< of silence that ends a source; 0 is no limit

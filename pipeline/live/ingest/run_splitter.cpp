@@ -6,168 +6,159 @@
 namespace hd::ingest {
 namespace {
 
-/// Results go to the folder for at least this much data at a time.
-constexpr double least_step_s = 1;
+/// Of data, after which the folder is told how far the search has come even if it has found nothing.
+constexpr double update_s = 1;
 
 template <class T>
 void append(std::vector<T>& to, const std::vector<T>& more) {
-    std::ranges::copy(more, std::back_inserter(to));
+    to.insert(to.end(), more.begin(), more.end());
 }
 
-template <class T, class Time>
-std::vector<T> extract_before(std::vector<T>& items, double time_s, Time time_of) {
-    const auto later = std::ranges::stable_partition(items, [&](double time) { return time < time_s; }, time_of);
-    std::vector<T> earlier(std::make_move_iterator(items.begin()), std::make_move_iterator(later.begin()));
-    items.erase(items.begin(), later.begin());
-    return earlier;
-}
+std::pair<double, double> instant(double time_s) { return {time_s, time_s}; }
 
 /// The earliest and the latest of its hit and events.
 std::pair<double, double> span_of(const Measurement& measurement) {
-    std::pair span(measurement.hit.time, measurement.hit.time);
+    std::pair span = instant(measurement.hit.time);
     for (const Event& event : measurement.events) {
         span = {std::min(span.first, event.candidate.time_s), std::max(span.second, event.candidate.time_s)};
     }
     return span;
 }
 
-}  // namespace
-
-RunSplitter::RunSplitter(IngestFolder& folder, std::shared_ptr<const Observation> observation, std::int64_t first,
-                         ResumePoint earlier, double part_s)
-    : folder_(folder),
-      observation_(std::move(observation)),
-      part_samples_(8 * std::max<std::int64_t>(std::llround(part_s / observation_->header.tsamp / 8), 1)),
-      discard_before_s_(earlier.sample > 0 ? observation_->seconds(earlier.sample) : -HUGE_VAL),
-      last_id_(earlier.last_id),
-      tallies_{{first}},
-      part_start_{std::max(first, earlier.sample)},
-      settled_(part_start_) {}
-
-void RunSplitter::begin(const Extent& extent) {
-    extent_ = extent;
-    begun_ = true;
-    search_.emplace(observation_->header, extent);
+void add_within(MaskedRegion region, std::int64_t first, std::int64_t end, std::vector<MaskedRegion>& regions) {
+    region.first_sample = std::max(region.first_sample, first);
+    region.end_sample = std::min(region.end_sample, end);
+    if (region.first_sample < region.end_sample) regions.push_back(region);
 }
 
-void RunSplitter::take(const Records& records) {
-    const double tsamp = observation_->header.tsamp;
-    append(held_.hits, records.hits);
-    append(held_.masks, records.masks);
-    append(held_.noise, records.noise);
-    append(held_.groups, records.groups);
-    for (const Candidate& candidate : records.candidates) held_.candidates.emplace_back(candidate).cutout = {};
-    held_.open_masks = records.open_masks;
-    for (const Measurement& measurement : records.measurements) measurements_.push_back({measurement});
+void add_to(Exposure& sum, const Exposure& more) {
+    sum = {sum.read + more.read, sum.spectra + more.spectra, sum.values + more.values};
+}
 
-    search_->add(records);
-    const Summary& so_far = search_->summary();
-    const std::int64_t read = records.end_sample;
-    if (read == tallies_.back().sample && tallies_.size() > 1) tallies_.pop_back();
-    tallies_.push_back({read, so_far.seconds_searched, so_far.seconds_searched * so_far.bandwidth_mhz});
+}  // namespace
 
-    ended_ |= records.final_until == HUGE_VAL;
-    // The last 8 samples are left to close(), so that the last part is never empty.
-    const double final_sample = std::min(records.final_until / tsamp, static_cast<double>(read - 8));
-    if (ended_ || final_sample <= 0) return;
-    const std::int64_t sample = static_cast<std::int64_t>(final_sample) / 8 * 8;
-    if (sample <= settled_.sample) {
-        take_before(sample, std::min(observation_->seconds(sample), discard_before_s_), false);
-    } else if (observation_->seconds(sample - settled_.sample) >= least_step_s) {
-        rotate_before(sample);
-        settle(sample, false, observation_->seconds(sample));
+RunSplitter::RunSplitter(IngestFolder& folder, std::shared_ptr<const Observation> observation, Extent extent,
+                         const ResumePoint& earlier, double run_s, double sweep_s)
+    : folder_(folder),
+      observation_(std::move(observation)),
+      extent_(std::move(extent)),
+      run_samples_(8 * std::max<std::int64_t>(std::llround(run_s / observation_->header.tsamp / 8), 1)),
+      overlap_s_(sweep_s + 1),
+      keep_from_s_(earlier.final_until_s - overlap_s_),
+      first_(std::max(extent_.first_sample, earlier.sample)),
+      read_(first_),
+      sent_(first_),
+      exposures_(1),
+      final_until_s_(earlier.final_until_s),
+      last_id_(earlier.last_id) {}
+
+void RunSplitter::count_exposure(const Records& records) {
+    std::vector<MaskedRegion> masks = records.masks;
+    append(masks, records.open_masks);
+    while (read_ < records.end_sample) {
+        if (read_ > first_ && read_ % run_samples_ == 0) exposures_.emplace_back();
+        const std::int64_t end = std::min(joint_after(read_), records.end_sample);
+        Exposure step;
+        step.add(masks, std::exchange(read_, end), end, observation_->header.channels());
+        add_to(exposures_.back(), step);
+        add_to(total_, step);
     }
+}
+
+Exposure RunSplitter::exposure_from(std::size_t run) const {
+    Exposure sum;
+    for (; run < exposures_.size(); ++run) add_to(sum, exposures_[run]);
+    return sum;
+}
+
+void RunSplitter::share_out(Records records) {
+    const std::int64_t joint = joint_after(first_);
+    const double joint_s = observation_->seconds(joint);
+    const auto share = [&](auto Records::* member, double overlap_s, const auto& span) {
+        for (auto& item : records.*member) {
+            const auto [from_s, to_s] = span(item);
+            if (to_s >= joint_s - overlap_s) (later_.*member).push_back(item);
+            if (from_s < joint_s + overlap_s && to_s >= keep_from_s_) (unsent_.*member).push_back(std::move(item));
+        }
+    };
+    const std::int64_t before = std::ssize(unsent_.hits);
+    share(&Records::hits, overlap_s_, [](const Hit& hit) { return instant(hit.time); });
+    share(&Records::groups, overlap_s_, [](const Group& group) { return instant(group.best.time); });
+    share(&Records::measurements, overlap_s_, span_of);
+    share(&Records::noise, 0, [](const NoiseRecord& noise) { return instant(noise.start_s); });
+    share(&Records::candidates, 0, [](const Candidate& candidate) { return instant(candidate.time_s); });
+    hits_ += std::ssize(unsent_.hits) - before;
+    for (const MaskedRegion& region : records.masks) {
+        add_within(region, first_, joint, unsent_.masks);
+        add_within(region, joint, endless, later_.masks);
+    }
+}
+
+void RunSplitter::take(Records& records) {
+    count_exposure(records);
+    limit_.apply(records, observation_->seconds(records.end_sample));
+    for (Candidate& candidate : records.provisional) candidate.cutout = {};
+    for (Candidate& candidate : records.candidates) {
+        candidate.id = ++last_id_;
+        candidate.cutout = {};  // its event has it
+    }
+    open_masks_ = std::move(records.open_masks);
+    final_until_s_ = std::max(final_until_s_, records.final_until);
+    append(unsent_.provisional, records.provisional);
+    append(unsent_.withdrawn, records.withdrawn);
+    unsent_.hits_until = records.hits_until;
+    share_out({.masks = std::move(records.masks),
+               .noise = std::move(records.noise),
+               .hits = std::move(records.hits),
+               .groups = std::move(records.groups),
+               .measurements = std::move(records.measurements),
+               .candidates = records.candidates});
+    while (exposures_.size() > 1 && observation_->seconds(joint_after(first_)) <= final_until_s_) rotate();
+    const bool urgent = !unsent_.provisional.empty() || !unsent_.candidates.empty() || !unsent_.withdrawn.empty();
+    if (read_ > first_ && (urgent || observation_->seconds(read_ - sent_) >= update_s)) {
+        send(state_of(first_, exposure_from(0)), false);
+    }
+}
+
+RunState RunSplitter::state_of(std::int64_t first, const Exposure& exposure) const {
+    RunState state{extent_, {}};
+    state.extent.first_sample = first;
+    state.extent.samples = exposure.read;
+    exposure.describe(observation_->header, state.summary);
+    state.summary.hits = first == first_ ? hits_ : 0;
+    state.summary.bandpass = extent_.bandpass;
+    state.summary.wall_s = std::chrono::duration<double>(Clock::now() - began_).count();
+    return state;
+}
+
+void RunSplitter::send(RunState state, bool last, std::optional<RunState> next) {
+    const std::int64_t end = state.extent.first_sample + state.extent.samples;
+    for (const MaskedRegion& region : open_masks_) {
+        if (last) add_within(region, first_, end, unsent_.masks);
+    }
+    const double final_until_s = std::min(final_until_s_, observation_->seconds(std::min(end, joint_after(first_))));
+    const std::int64_t last_id = last_id_ - std::ssize(later_.candidates);
+    Records records = std::exchange(unsent_, {.hits_until = unsent_.hits_until});
+    folder_.add(
+        RunUpdate{observation_, std::move(state), std::move(records), final_until_s, last_id, last, std::move(next)});
+    sent_ = read_;
+}
+
+void RunSplitter::rotate() {
+    const std::int64_t joint = joint_after(first_);
+    send(state_of(first_, exposures_.front()), true, state_of(joint, exposure_from(1)));
+    exposures_.pop_front();
+    first_ = joint;
+    hits_ = 0;
+    began_ = Clock::now();
+    share_out(std::exchange(later_, {}));
 }
 
 ResumePoint RunSplitter::close() {
-    const std::int64_t end = ended_ ? tallies_.back().sample : settled_.sample;
-    if (end > part_start_.sample) {
-        rotate_before(end);
-        settle(end, true, ended_ ? HUGE_VAL : observation_->seconds(end));
-    }
-    return {settled_.sample, last_id_};
-}
-
-void RunSplitter::rotate_before(std::int64_t sample) {
-    for (std::int64_t end = 0; (end = (part_start_.sample / part_samples_ + 1) * part_samples_) < sample;) {
-        settle(end, true, observation_->seconds(end));
-    }
-}
-
-/// Within a step of the search, what was masked is taken to be spread evenly.
-RunSplitter::Tally RunSplitter::tally_at(std::int64_t sample) const {
-    const auto after = std::ranges::lower_bound(tallies_, sample, {}, &Tally::sample);
-    if (after->sample == sample) return *after;
-    const Tally& before = *std::prev(after);
-    const double share =
-        static_cast<double>(sample - before.sample) / static_cast<double>(after->sample - before.sample);
-    return {sample, std::lerp(before.searched_s, after->searched_s, share),
-            std::lerp(before.mhz_s, after->mhz_s, share)};
-}
-
-Records RunSplitter::take_before(std::int64_t sample, double time_s, bool closing) {
-    Records records{.noise = extract_before(held_.noise, time_s, &NoiseRecord::start_s),
-                    .hits = extract_before(held_.hits, time_s, &Hit::time),
-                    .hits_until = time_s,
-                    .groups = extract_before(held_.groups, time_s, [](const Group& group) { return group.best.time; }),
-                    .candidates = extract_before(held_.candidates, time_s, &Candidate::time_s)};
-    // A measurement that straddles the end of a part goes into both.
-    for (auto& [measurement, stored] : measurements_) {
-        if (!stored && span_of(measurement).first < time_s) {
-            records.measurements.push_back(measurement);
-            stored = true;
-        }
-        stored = stored && !closing;
-    }
-    std::erase_if(measurements_, [&](const Held& held) { return span_of(held.measurement).second < time_s; });
-
-    const auto give = [&](MaskedRegion region) {
-        region.first_sample = std::max(region.first_sample, part_start_.sample);
-        region.end_sample = std::min(region.end_sample, sample);
-        if (region.first_sample < region.end_sample) records.masks.push_back(region);
-    };
-    for (const MaskedRegion& region : held_.masks) {
-        if (closing || region.end_sample <= sample) give(region);
-    }
-    std::erase_if(held_.masks, [&](const MaskedRegion& region) { return region.end_sample <= sample; });
-    if (closing) std::ranges::for_each(held_.open_masks, give);
-    while (tallies_.size() > 1 && tallies_[1].sample <= std::min(sample, settled_.sample)) tallies_.pop_front();
-    return records;
-}
-
-void RunSplitter::settle(std::int64_t sample, bool closing, double time_s) {
-    if (!std::exchange(counting_, true)) {
-        settled_ = part_start_ = tally_at(part_start_.sample);
-        take_before(part_start_.sample, discard_before_s_, true);
-    }
-    const Tally before = std::exchange(settled_, tally_at(sample));
-    const double seconds = observation_->seconds(sample - before.sample);
-    const double searched_s = std::clamp(settled_.searched_s - before.searched_s, 0.0, seconds);
-    totals_ = {totals_.searched_s + searched_s, totals_.masked_s + (seconds - searched_s)};
-    Records records = take_before(sample, time_s, closing);
-    for (Candidate& candidate : records.candidates) candidate.id = ++last_id_;
-    part_hits_ += std::ssize(records.hits);
-    extent_.first_sample = part_start_.sample;
-    extent_.samples = sample - part_start_.sample;
-    folder_.add(RunUpdate{observation_, extent_, std::move(records), summary(), closing});
-    if (!closing) return;
-    part_start_ = settled_;
-    part_hits_ = 0;
-    part_began_ = Clock::now();
-}
-
-Summary RunSplitter::summary() const {
-    const Header& header = observation_->header;
-    const double mhz_s = settled_.mhz_s - part_start_.mhz_s;
-    Summary summary;
-    summary.seconds_read = observation_->seconds(settled_.sample - part_start_.sample);
-    summary.seconds_searched = std::clamp(settled_.searched_s - part_start_.searched_s, 0.0, summary.seconds_read);
-    summary.bandwidth_mhz = summary.seconds_searched > 0 ? mhz_s / summary.seconds_searched : 0;
-    summary.masked_share = std::max(1 - mhz_s / (summary.seconds_read * header.channel_mhz * header.channels()), 0.0);
-    summary.hits = part_hits_;
-    summary.bandpass = extent_.bandpass;
-    summary.wall_s = std::chrono::duration<double>(Clock::now() - part_began_).count();
-    return summary;
+    while (exposures_.size() > 1) rotate();
+    append(unsent_.candidates, std::exchange(later_.candidates, {}));
+    if (read_ > first_) send(state_of(first_, exposures_.front()), true);
+    return {read_, last_id_, read_ > 0 ? observation_->seconds(read_) : -HUGE_VAL};
 }
 
 }  // namespace hd::ingest

@@ -4,71 +4,62 @@
 #include <deque>
 #include <memory>
 
+#include "pipeline/live/ingest/detail_limit.hpp"
 #include "pipeline/live/ingest/ingest_folder.hpp"
 #include "pipeline/search/totals.hpp"
 
 namespace hd::ingest {
 
-/// Cuts the records of an unbroken search into parts, at whole multiples of a length from the observation's start.
+/// Cuts the records of an unbroken search into runs, at whole multiples of a length from the observation's start.
 ///
-/// A pulse's hits, its measurement and its candidate come seconds apart. All are held back until everything about
-/// their time is final, so that they land in one part, and a store that is cut off holds a whole stretch of the search.
-class RunSplitter final : public Sink {
+/// One run is open at a time. It takes every trigger at once, and claims all that has been read, so that it tells the
+/// truth if the process is killed. It is closed at its joint once every candidate before that is final. The hits and
+/// fits within a sweep of a joint go into both runs, so that each can be grouped again by itself.
+class RunSplitter {
 public:
-    struct Totals {
-        double searched_s = 0, masked_s = 0;
-    };
+    /// The first run begins at the extent's first sample, or at `earlier` if that is later.
+    RunSplitter(IngestFolder& folder, std::shared_ptr<const Observation> observation, Extent extent,
+                const ResumePoint& earlier, double run_s, double sweep_s);
 
-    /// The search begins at sample `first`. What lies before `earlier` is discarded.
-    RunSplitter(IngestFolder& folder, std::shared_ptr<const Observation> observation, std::int64_t first,
-                ResumePoint earlier, double part_s);
-
-    void begin(const Extent& extent) override;
-    void take(const Records& records) override;
-    /// Closes the last part, once the search has ended or failed.
+    /// Gives the candidates their ids. It leaves the triggers and candidates in `records`, and may take the rest.
+    void take(Records& records);
+    /// Closes the last run, once the search has ended or failed.
     ResumePoint close();
 
-    [[nodiscard]] const Summary& so_far() const { return search_->summary(); }
-    [[nodiscard]] bool begun() const { return begun_; }
-    /// Of all that the folder has been given.
-    [[nodiscard]] Totals totals() const { return totals_; }
+    /// Of all the runs so far.
+    [[nodiscard]] const Exposure& exposure() const { return total_; }
 
 private:
     using Clock = std::chrono::steady_clock;
-    /// Sums over the samples of the search up to one.
-    struct Tally {
-        std::int64_t sample = 0;
-        double searched_s = 0;
-        double mhz_s = 0;  ///< bandwidth times time searched
-    };
-    struct Held {
-        Measurement measurement;
-        bool stored = false;  ///< in the present part
-    };
 
-    [[nodiscard]] Tally tally_at(std::int64_t sample) const;
-    Records take_before(std::int64_t sample, double time_s, bool closing);
-    void settle(std::int64_t sample, bool closing, double time_s);
-    void rotate_before(std::int64_t sample);
-    [[nodiscard]] Summary summary() const;
+    [[nodiscard]] std::int64_t joint_after(std::int64_t sample) const {
+        return (sample / run_samples_ + 1) * run_samples_;
+    }
+    [[nodiscard]] RunState state_of(std::int64_t first, const Exposure& exposure) const;
+    [[nodiscard]] Exposure exposure_from(std::size_t run) const;
+    void count_exposure(const Records& records);
+    void share_out(Records records);
+    void send(RunState state, bool last, std::optional<RunState> next = {});
+    void rotate();
 
     IngestFolder& folder_;
     std::shared_ptr<const Observation> observation_;
-    std::int64_t part_samples_;
-    double discard_before_s_;
-    std::int64_t last_id_;
-    bool begun_ = false, ended_ = false;
     Extent extent_;
+    std::int64_t run_samples_;
+    double overlap_s_;
+    double keep_from_s_;  ///< earlier hits and fits are in no run
+    DetailLimit limit_;
 
-    Records held_;
-    std::vector<Held> measurements_;
-    std::deque<Tally> tallies_;  ///< after each step of the search, from the last that is not after settled_
-    Tally part_start_, settled_;
-    bool counting_ = false;  ///< the search has come to the first part
-    std::int64_t part_hits_ = 0;
-    Clock::time_point part_began_ = Clock::now();
-    std::optional<hd::Totals> search_;
-    Totals totals_;
+    std::int64_t first_;              ///< of the open run
+    std::int64_t read_, sent_;        ///< the ends of the data that were searched, and that the folder knows of
+    std::deque<Exposure> exposures_;  ///< of the open run, and of the later ones that have been read into
+    Exposure total_;
+    double final_until_s_;
+    std::int64_t last_id_;
+    std::int64_t hits_ = 0;   ///< of the open run
+    Records unsent_, later_;  ///< for the open run, and for those after it
+    std::vector<MaskedRegion> open_masks_;
+    Clock::time_point began_ = Clock::now();
 };
 
 }  // namespace hd::ingest

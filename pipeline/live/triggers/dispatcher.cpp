@@ -8,6 +8,7 @@
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/live/triggers/delivery_queue.hpp"
 #include "pipeline/live/triggers/json.hpp"
+#include "pipeline/live/triggers/reserve.hpp"
 #include "pipeline/results/export/voevent.hpp"
 #include "pipeline/results/sources/dm_match.hpp"
 
@@ -19,6 +20,7 @@ enum class Form : std::uint8_t { json, voevent, coincidencer };
 constexpr std::size_t record_queue = 1 << 15;
 constexpr double record_expiry_s = 3600;
 constexpr double record_flush_s = 2;
+constexpr std::int64_t most_record_bytes = 64 << 20;
 
 /// Whether a name ends as HOST:PORT does, and so was hardly meant for a file.
 bool ends_in_port(std::string_view name) {
@@ -82,29 +84,45 @@ std::string voevent_of(const Candidate& candidate, const Header& header, Voevent
 }  // namespace
 
 struct Dispatcher::Route {
-    Form form;
+    std::string name;
+    Form form = Form::json;
     std::unique_ptr<DeliveryQueue> queue;
+    bool takes_triggers = false, takes_verdicts = false;
+    std::atomic<std::int64_t> posted = 0;
 };
 
 Dispatcher::Dispatcher(TriggerOptions options) : options_(std::move(options)) {
     check(options_);
-    record_ = std::make_unique<DeliveryQueue>(options_.undelivered.string(), file_link(options_.undelivered, false),
-                                              record_queue, record_expiry_s, [](const Message&, const std::string&) {});
-    for (auto name = options_.receivers.begin(); name != options_.receivers.end(); ++name) {
-        if (std::find(options_.receivers.begin(), name, *name) == name) add_route(*name);
+    record_ = std::make_unique<DeliveryQueue>(options_.undelivered.string(),
+                                              log_link(options_.undelivered, most_record_bytes), record_queue,
+                                              record_expiry_s, [](const Message&, const std::string&) {});
+    for (const std::string& name : options_.receivers) route_to(name).takes_triggers = true;
+    for (const std::string& name : options_.verdict_receivers) {
+        Route& route = route_to(name);
+        route.takes_verdicts = true;
+        if (route.form == Form::json) continue;
+        throw ConfigError(name +
+                          " cannot take verdicts, which are JSON. Give a FILE, udp://HOST:PORT or tcp://HOST:PORT.");
     }
 }
 
 Dispatcher::~Dispatcher() { finish(); }
 
-void Dispatcher::add_route(const std::string& name) {
+Dispatcher::Route& Dispatcher::route_to(const std::string& name) {
+    for (const auto& route : routes_) {
+        if (route->name == name) return *route;
+    }
     auto [form, link] = open_receiver(name);
     DeliveryQueue::Loss loss = [this, name](const Message& message, const std::string& reason) {
         for (const std::string& trigger : message.triggers) record(trigger, name, reason);
     };
-    routes_.push_back({form, std::make_unique<DeliveryQueue>(name, std::move(link), options_.queue, options_.expiry_s,
-                                                             std::move(loss))});
+    auto route = std::make_unique<Route>();
+    route->name = name;
+    route->form = form;
+    route->queue =
+        std::make_unique<DeliveryQueue>(name, std::move(link), options_.queue, options_.expiry_s, std::move(loss));
     has_coincidencer_ = has_coincidencer_ || form == Form::coincidencer;
+    return *routes_.emplace_back(std::move(route));
 }
 
 void Dispatcher::record(const std::string& trigger, const std::string& receiver, const std::string& reason) {
@@ -112,33 +130,34 @@ void Dispatcher::record(const std::string& trigger, const std::string& receiver,
 }
 
 void Dispatcher::post_block(const Message& message) {
-    for (const Route& route : routes_) {
-        if (route.form == Form::coincidencer) route.queue->post(message);
+    for (const auto& route : routes_) {
+        if (route->form == Form::coincidencer) route->queue->post(message);
     }
 }
 
 TriggerCounts Dispatcher::counts() const {
     TriggerCounts counts;
-    for (const Route& route : routes_) counts.receivers.push_back(route.queue->counts());
-    // Read last, so that it includes all that the receivers have counted.
+    for (const auto& route : routes_) {
+        auto& receiver = counts.receivers.emplace_back(route->queue->counts());
+        receiver.waiting = route->posted - receiver.delivered - receiver.undelivered;
+    }
     counts.passed = passed_;
     counts.filtered = filtered_;
     counts.limited = limited_;
     counts.unrecorded = record_->counts().undelivered;
-    for (auto& receiver : counts.receivers)
-        receiver.waiting = counts.passed - receiver.delivered - receiver.undelivered;
     return counts;
 }
 
 void Dispatcher::finish() {
     if (std::exchange(finished_, true)) return;
     const Deadline deadline = after(options_.flush_s);
-    for (const Route& route : routes_) route.queue->end(deadline);
+    for (const auto& route : routes_) route->queue->end(deadline);
     record_->end(after(record_flush_s));
     const TriggerCounts totals = counts();
     const std::string listed = fmt::format("{} lists them.", options_.undelivered.string());
     for (const auto& receiver : totals.receivers) {
-        spdlog::info("{}: {} of {} triggers delivered.{}", receiver.name, receiver.delivered, totals.passed,
+        spdlog::info("{}: {} of {} triggers delivered.{}", receiver.name, receiver.delivered,
+                     receiver.delivered + receiver.undelivered,
                      receiver.undelivered > 0 ? fmt::format(" {} were not; {}", receiver.undelivered, listed) : "");
     }
     if (totals.limited > 0 && !routes_.empty())
@@ -161,7 +180,6 @@ Dispatcher::Beam::~Beam() {
     if (blocks_) blocks_->end();
 }
 
-// Two reserves keep a pulsar or a storm from using up the minute just before a burst.
 bool Dispatcher::Beam::within_rate(const Candidate& candidate) {
     const std::int64_t limit = dispatcher_.options_.rules.per_minute;
     if (limit == 0) return true;
@@ -171,10 +189,8 @@ bool Dispatcher::Beam::within_rate(const Candidate& candidate) {
     const auto has_its_dm = [&](const Sent& sent) {
         return std::abs(sent.dm - candidate.dm) <= dm_tolerance(candidate.dm, candidate.dm_error);
     };
-    const std::int64_t left = limit - std::ssize(recent_);
-    const std::int64_t reserve = limit / 6;
-    const bool passes = left > 2 * reserve || (left > reserve && std::ranges::none_of(recent_, has_its_dm)) ||
-                        (left > 0 && std::ranges::all_of(recent_, is_fainter));
+    const bool passes = has_room(static_cast<double>(recent_.size()), static_cast<double>(limit),
+                                 std::ranges::none_of(recent_, has_its_dm), std::ranges::all_of(recent_, is_fainter));
     if (passes) recent_.push_back({.time_s = latest_s_, .dm = candidate.dm, .snr = candidate.snr});
     return passes;
 }
@@ -186,25 +202,44 @@ bool Dispatcher::Beam::send(const Candidate& candidate, bool rehearsal) {
         ++dispatcher_.filtered_;
         return false;
     }
-    const std::string json = trigger_json(header_, candidate, rehearsal);
-    if (!within_rate(candidate)) {
-        ++dispatcher_.limited_;
-        if (!dispatcher_.routes_.empty()) dispatcher_.record(json, "", "Over the rate limit");
-        return false;
-    }
-    ++dispatcher_.passed_;
+    const bool within = within_rate(candidate);
+    const auto is_limited = [&](const auto& route) {
+        return !within && (options.rate_limits_all || route->form == Form::voevent);
+    };
+    const std::string json = trigger_json(header_, candidate, rehearsal, withheld_);
+    const bool withheld = !within && options.rate_limits_all;
+    const bool recorded = std::ranges::any_of(dispatcher_.routes_, is_limited);
+    ++(withheld || recorded ? dispatcher_.limited_ : dispatcher_.passed_);
+    if (recorded) dispatcher_.record(json, "", "Over the rate limit");
+    withheld_ = withheld ? withheld_ + 1 : 0;
+    if (withheld) return false;
+
     std::string voevent;  // the same for every broker, so that a network of them knows it for one event
-    for (const Route& route : dispatcher_.routes_) {
-        if (route.form == Form::coincidencer) continue;
-        if (route.form == Form::voevent && voevent.empty())
+    for (const auto& route : dispatcher_.routes_) {
+        if (!route->takes_triggers || is_limited(route)) continue;
+        ++route->posted;
+        if (route->form == Form::coincidencer) continue;
+        if (route->form == Form::voevent && voevent.empty())
             voevent = voevent_of(candidate, header_, options.voevent, rehearsal);
-        route.queue->post({.body = route.form == Form::json ? json + "\n" : voevent, .triggers = {json}});
+        route->queue->post({.body = route->form == Form::json ? json + "\n" : voevent, .triggers = {json}});
     }
     if (blocks_) {
         blocks_->add(candidate);
         in_block_.push_back(json);
     }
-    return true;
+    if (!options.verdict_receivers.empty()) unsettled_[candidate.trigger] = trigger_id(header_, candidate);
+    return within;
+}
+
+void Dispatcher::Beam::send_verdict(const Candidate& candidate, bool confirmed) {
+    const auto sent = unsettled_.extract(candidate.trigger);
+    if (!sent) return;
+    const std::string json = verdict_json(header_, sent.mapped(), confirmed ? &candidate : nullptr);
+    for (const auto& route : dispatcher_.routes_) {
+        if (!route->takes_verdicts) continue;
+        ++route->posted;
+        route->queue->post({.body = json + "\n", .triggers = {json}});
+    }
 }
 
 void Dispatcher::Beam::progress(std::int64_t samples) {

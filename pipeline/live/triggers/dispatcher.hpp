@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -26,8 +27,11 @@ struct TriggerRules {
 };
 
 struct TriggerOptions {
-    std::vector<std::string> receivers;  ///< as docs/triggers.md spells them
+    std::vector<std::string> receivers;          ///< as docs/triggers.md spells them
+    std::vector<std::string> verdict_receivers;  ///< of JSON, that are told whether each trigger was confirmed
     TriggerRules rules;
+    /// Off for beams that are compared afterwards, where a limit in each would leave out different events.
+    bool rate_limits_all = true;  ///< or else only VOEvents
     VoeventOptions voevent;
     std::filesystem::path undelivered;  ///< is given a line for each trigger that a receiver did not get
     std::size_t queue = 4096;           ///< messages that may wait for each receiver
@@ -35,7 +39,7 @@ struct TriggerOptions {
     double flush_s = 2;                 ///< how long finish() waits for the receivers
 };
 
-/// Totals since the start. For each receiver, passed = delivered + undelivered + waiting.
+/// Totals since the start. A receiver's include its verdicts.
 struct TriggerCounts {
     struct Receiver {
         std::string name;
@@ -75,13 +79,13 @@ public:
 private:
     struct Route;
 
-    void add_route(const std::string& name);
+    Route& route_to(const std::string& name);
     void record(const std::string& trigger, const std::string& receiver, const std::string& reason);
     void post_block(const Message& message);
 
     TriggerOptions options_;
     std::unique_ptr<DeliveryQueue> record_;
-    std::vector<Route> routes_;
+    std::vector<std::unique_ptr<Route>> routes_;
     std::atomic<std::int64_t> passed_ = 0, filtered_ = 0, limited_ = 0;
     bool has_coincidencer_ = false;
     bool finished_ = false;
@@ -97,9 +101,13 @@ public:
     Beam& operator=(const Beam&) = delete;
     ~Beam();
 
-    /// Returns whether the candidate passed the rules and the rate limit, even if there is no receiver.
+    /// Returns whether the candidate passed the rules and is within the rate, even if there is no receiver.
     /// A rejected candidate never does. `rehearsal` marks this one trigger as no news.
     bool send(const Candidate& candidate, bool rehearsal = false);
+
+    /// Tells what became of the provisional candidate with this one's trigger number, if that was sent.
+    void confirm(const Candidate& candidate) { send_verdict(candidate, true); }
+    void withdraw(const Candidate& candidate) { send_verdict(candidate, false); }
 
     /// Says that the search has come to this spectrum. A coincidencer expects a message from each beam for each
     /// block of data, with or without candidates, so it gets nothing until this is called or the Beam goes.
@@ -113,11 +121,14 @@ private:
 
     bool within_rate(const Candidate& candidate);
     void post(const HeimdallBlock& block);
+    void send_verdict(const Candidate& candidate, bool confirmed);
 
     Dispatcher& dispatcher_;
     Header header_;
     std::deque<Sent> recent_;  ///< the last minute's triggers
     double latest_s_ = -HUGE_VAL;
+    std::int64_t withheld_ = 0;                      ///< by the rate limit, since the last that was sent
+    std::map<std::int64_t, std::string> unsettled_;  ///< the ids of the triggers that await a verdict, by their numbers
     std::optional<HeimdallBlocks> blocks_;
     std::vector<std::string> in_block_;  ///< the open block's triggers
 };

@@ -19,13 +19,18 @@ namespace fs = std::filesystem;
 
 class FileLink final : public Link {
 public:
-    FileLink(fs::path path, bool at_once, bool json) : path_(std::move(path)), json_(json) {
-        if (std::error_code unknown; at_once && !fs::is_fifo(path_, unknown)) open();
+    FileLink(fs::path path, bool json, std::int64_t most_bytes = 0)
+        : path_(std::move(path)), json_(json), most_bytes_(most_bytes) {
+        if (std::error_code unknown; json && !fs::is_fifo(path_, unknown)) open();
     }
 
     [[nodiscard]] bool joins() const override { return true; }
 
     void deliver(std::string_view body, Deadline /*deadline*/) override {
+        if (most_bytes_ > 0 && file_.is_at(path_) && ::lseek(file_.get(), 0, SEEK_END) >= most_bytes_) {
+            const fs::path older = fs::path(path_).replace_extension(".1" + path_.extension().string());
+            if (std::rename(path_.c_str(), older.c_str()) != 0) cannot_write(older);
+        }
         if (!file_.is_at(path_)) open();
         for (std::size_t written = 0; written < body.size();) {
             const ssize_t count = ::write(file_.get(), body.data() + written, body.size() - written);
@@ -70,6 +75,7 @@ private:
 
     fs::path path_;
     bool json_;
+    std::int64_t most_bytes_;  ///< 0 is no limit
     Descriptor file_;
 };
 
@@ -105,11 +111,13 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Link> file_link(fs::path path, bool at_once) {
-    return std::make_unique<FileLink>(std::move(path), at_once, false);
+std::unique_ptr<Link> file_link(fs::path path) { return std::make_unique<FileLink>(std::move(path), false); }
+
+std::unique_ptr<Link> log_link(fs::path path, std::int64_t most_bytes) {
+    return std::make_unique<FileLink>(std::move(path), false, most_bytes);
 }
 
-std::unique_ptr<Link> json_file_link(fs::path path) { return std::make_unique<FileLink>(std::move(path), true, true); }
+std::unique_ptr<Link> json_file_link(fs::path path) { return std::make_unique<FileLink>(std::move(path), true); }
 
 std::unique_ptr<Link> folder_link(fs::path folder, std::string extension) {
     return std::make_unique<FolderLink>(std::move(folder), std::move(extension));

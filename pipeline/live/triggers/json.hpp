@@ -8,8 +8,14 @@
 
 namespace hd {
 
+/// Sixteen hexadecimal digits, which are the same whenever the same beam sends the same pulse.
+std::string trigger_id(const Header& header, const Candidate& candidate);
+
 /// A trigger as one JSON object without a line end, as docs/triggers.md describes it.
-std::string trigger_json(const Header& header, const Candidate& candidate, bool rehearsal);
+std::string trigger_json(const Header& header, const Candidate& candidate, bool rehearsal, std::int64_t withheld = 0);
+
+/// Likewise what became of a trigger. `confirmed` is its final candidate, or null if it was withdrawn.
+std::string verdict_json(const Header& header, const std::string& id, const Candidate* confirmed);
 
 /// The record's object for a trigger that was not delivered. `receiver` is empty if it was sent to none.
 std::string undelivered_json(std::string_view trigger, std::string_view receiver, std::string_view reason);

@@ -41,10 +41,12 @@ public:
 };
 
 /// Appends to a file or a named pipe, and begins a new file when the old one has been moved away.
-/// If `at_once`, the file is made now, so that one that cannot be is an OutputError.
-std::unique_ptr<Link> file_link(std::filesystem::path path, bool at_once);
+std::unique_ptr<Link> file_link(std::filesystem::path path);
 
-/// The same, at once, but for a file that holds anything other than JSON lines, which is an OutputError.
+/// The same, but a file of `most_bytes` is renamed from NAME.EXT to NAME.1.EXT, in place of the one before.
+std::unique_ptr<Link> log_link(std::filesystem::path path, std::int64_t most_bytes);
+
+/// As file_link(), but it makes the file now. Throws OutputError if it cannot, or if the file holds other than JSON.
 std::unique_ptr<Link> json_file_link(std::filesystem::path path);
 
 /// Gives each message a file of its own, named by the time of writing. Throws OutputError if there can be no folder.

@@ -2,12 +2,20 @@
 
 #include <spdlog/spdlog.h>
 
+#include <atomic>
 #include <mutex>
 
 #include "pipeline/results/sources/dm_match.hpp"
 #include "pipeline/results/store/store.hpp"
 
 namespace hd {
+namespace {
+
+std::atomic<bool> outlasts_faults = false;
+
+}  // namespace
+
+void outlast_catalogue_faults() { outlasts_faults = true; }
 
 std::shared_ptr<const std::vector<KnownSource>> load_catalogue(std::span<const std::string> files) {
     static std::mutex mutex;
@@ -18,8 +26,13 @@ std::shared_ptr<const std::vector<KnownSource>> load_catalogue(std::span<const s
     const std::scoped_lock lock(mutex);
     if (kept && now == kept_files) return kept;
     std::vector<KnownSource> sources;
-    for (const std::string& file : files) std::ranges::move(read_catalogue(file), std::back_inserter(sources));
-    kept = std::make_shared<const std::vector<KnownSource>>(std::move(sources));
+    try {
+        for (const std::string& file : files) std::ranges::move(read_catalogue(file), std::back_inserter(sources));
+        kept = std::make_shared<const std::vector<KnownSource>>(std::move(sources));
+    } catch (const InputError& error) {
+        if (!outlasts_faults || !std::ranges::equal(now, kept_files, {}, &DataFile::path, &DataFile::path)) throw;
+        spdlog::error("{} Until then, the catalogue stays as it was.", error.what());
+    }
     kept_files = std::move(now);
     return kept;
 }

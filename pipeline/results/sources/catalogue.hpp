@@ -25,6 +25,9 @@ std::vector<KnownSource> read_catalogue(const std::filesystem::path& path);
 /// The sources of all the files. The last catalogue is kept while its files are unchanged. Any thread may call this.
 std::shared_ptr<const std::vector<KnownSource>> load_catalogue(std::span<const std::string> files);
 
+/// From now on, load_catalogue() only logs a fault in files that it has read well before, and returns what they held.
+void outlast_catalogue_faults();
+
 /// The known sources that one observation may see.
 class KnownSources {
 public:

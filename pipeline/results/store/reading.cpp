@@ -164,7 +164,8 @@ void Store::fill(Event& event, std::size_t channels) const {
     database_->each(
         "SELECT footprint FROM cutouts WHERE event = ?", [&](Row& row) { row.read(event.footprint); },
         event.candidate.event);
-    if (event.footprint.size() != channels) database_->damaged("an event's footprint does not fit the band");
+    if (!event.footprint.empty() && event.footprint.size() != channels)
+        database_->damaged("an event's footprint does not fit the band");
 }
 
 Cutout Store::cutout(const Candidate& candidate) const {
@@ -205,9 +206,16 @@ std::vector<Candidate> Store::open_triggers() const {
     database_->each("SELECT * FROM triggers WHERE state = 'provisional' ORDER BY number", [&](Row& row) {
         Candidate& sent = triggers.emplace_back();
         std::string state;
-        read(row, sent, sent.trigger, state, sent.id, sent.members);
+        read(row, sent, sent.trigger, state, sent.id, sent.event, sent.members);
     });
     return triggers;
+}
+
+double Store::final_until_s() const {
+    double seconds = NAN;
+    if (has_table("triggers"))
+        database_->each("SELECT final_until_s FROM search", [&](Row& row) { row.read(seconds); });
+    return seconds;
 }
 
 std::vector<NoiseRecord> Store::noise() const {

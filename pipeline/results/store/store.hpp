@@ -58,6 +58,9 @@ public:
 
     /// Opens a store to read it. Refuses any other file, and a newer format.
     explicit Store(const std::filesystem::path& path);
+    /// Opens a store of the present format to add to it.
+    struct Append {};
+    Store(const std::filesystem::path& path, Append /*tag*/);
     /// Makes a store without results, which is at once committed.
     Store(const std::filesystem::path& path, Origin origin);
     /// Makes a copy of `from` for a replay with `settings`, in the present format, and without its groups,
@@ -75,8 +78,13 @@ public:
     void add(std::span<const FamilyMember> families);
     void add(std::span<const Identity> identities);
     void set(const Settings& settings);
-    /// Says that a stream has been searched for this many samples from the first, and has no more so far.
-    void set_length(std::int64_t samples);
+    /// Says that a stream has been searched for this many samples from the first, and that the store has every final
+    /// candidate before `final_until_s`.
+    void set_length(std::int64_t samples, double final_until_s);
+    /// Makes accepted candidates of the open triggers, for a search that was cut off, and returns them. Their ids
+    /// follow `last_id`.
+    std::vector<Candidate> recover_open_triggers(std::int64_t last_id);
+    void remove_open_triggers();
     /// `complete` says that the search reached its end.
     void commit(const Summary& summary, bool complete);
 
@@ -91,16 +99,18 @@ public:
     [[nodiscard]] std::vector<Group> groups() const;
     /// The latest of each hit. Its events have no footprints or cut-outs.
     [[nodiscard]] std::map<Hit, Measurement, HitOrder> measurements() const;
-    /// Gives an event its footprint, which must have so many coarse `channels`, and its cut-out.
+    /// Gives an event its footprint, which must have so many coarse `channels`, and its cut-out, if they were kept.
     void fill(Event& event, std::size_t channels) const;
     [[nodiscard]] std::int64_t last_event() const;
 
     /// Accepted and rejected, in the order of their ids, without cut-outs.
     [[nodiscard]] std::vector<Candidate> candidates() const;
-    /// Empty if the candidate was not measured.
+    /// Empty if the candidate was not measured, or its cut-out was not kept.
     [[nodiscard]] Cutout cutout(const Candidate& candidate) const;
     /// The provisional candidates that were neither confirmed nor withdrawn, in the order in which they came.
     [[nodiscard]] std::vector<Candidate> open_triggers() const;
+    /// As set_length() has set it, or else NaN.
+    [[nodiscard]] double final_until_s() const;
     [[nodiscard]] std::vector<NoiseRecord> noise() const;
     [[nodiscard]] std::vector<FamilyMember> families() const;
     /// Of the candidates that are named or repeat, in the order of their ids.

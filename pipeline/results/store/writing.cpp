@@ -35,7 +35,8 @@ std::vector<std::pair<std::string, std::string>> schema() {
          "start_s REAL, tsamp REAL, samples INTEGER, channel_mhz REAL, freq_mhz BLOB, removed_dm REAL, coherent_dm "
          "REAL, barycentric INTEGER"},
         {"files", "path TEXT, bytes INTEGER, modified_ns INTEGER"},
-        {"search", "version TEXT, first_sample INTEGER, samples INTEGER, trigger_snr REAL, user_mask BLOB"},
+        {"search",
+         "version TEXT, first_sample INTEGER, samples INTEGER, trigger_snr REAL, user_mask BLOB, final_until_s REAL"},
         {"settings", "stage TEXT, name TEXT, value TEXT"},
         {"run",
          "id INTEGER PRIMARY KEY, version TEXT, complete INTEGER, seconds_read REAL, seconds_searched REAL, "
@@ -51,7 +52,8 @@ std::vector<std::pair<std::string, std::string>> schema() {
         {"cutouts",
          "event INTEGER PRIMARY KEY, bands INTEGER, bins INTEGER, first_s REAL, bin_s REAL, zero REAL, step REAL, "
          "levels BLOB, footprint BLOB"},
-        {"triggers", "number INTEGER PRIMARY KEY, state TEXT, candidate INTEGER, members INTEGER, " + fitted},
+        {"triggers",
+         "number INTEGER PRIMARY KEY, state TEXT, candidate INTEGER, event INTEGER, members INTEGER, " + fitted},
         {"candidates",
          "id INTEGER PRIMARY KEY, event INTEGER, reason TEXT, members INTEGER, mjd REAL, sample INTEGER, " + fitted},
         {"sources", "id INTEGER PRIMARY KEY, known TEXT, repeater INTEGER"},
@@ -134,10 +136,17 @@ Store::Store(const fs::path& path, Origin origin)
     insert(database, "header", origin_.header);
     for (const DataFile& file : origin_.files)
         database.insert("files", file.path.string(), file.bytes, file.modified_ns);
-    insert(database, "search", origin_.extent, version);
+    const Extent& extent = origin_.extent;
+    database.insert("search", version, extent.first_sample, extent.samples, extent.trigger, extent.user_mask, NAN);
     write_settings(database, "search", origin_.searched);
     set(origin_.searched);
     commit({}, false);
+}
+
+Store::Store(const fs::path& path, Append /*tag*/) : database_(std::make_unique<Database>(path, Database::Use::write)) {
+    check_format();
+    read_origin();
+    database_->script("BEGIN");
 }
 
 Store::Store(const fs::path& path, Store& from, const Settings& settings)
@@ -174,7 +183,7 @@ void Store::add(const Measurement& measurement) {
         Candidate fit = event.candidate;
         fit.time_s -= start_s();
         insert(*database_, "events", fit, fit.event, id, event.threshold, event.dispersion_snr, event.extra);
-        write_cutout(*database_, event, start_s());
+        if (!event.footprint.empty()) write_cutout(*database_, event, start_s());
     }
 }
 
@@ -200,7 +209,8 @@ void Store::add(const Records& records) {
     }
     for (const Measurement& measurement : records.measurements) add(measurement);
     for (const Candidate& sent : records.provisional) {
-        insert(database, "triggers", sent, sent.trigger, "provisional", std::optional<std::int64_t>(), sent.members);
+        insert(database, "triggers", sent, sent.trigger, "provisional", std::optional<std::int64_t>(), sent.event,
+               sent.members);
     }
     for (const Candidate& candidate : records.candidates) add(candidate);
     for (const Candidate& gone : records.withdrawn) {
@@ -219,10 +229,23 @@ void Store::add(std::span<const FamilyMember> families) {
 
 void Store::set(const Settings& settings) { write_settings(*database_, "run", settings); }
 
-void Store::set_length(std::int64_t samples) {
+std::vector<Candidate> Store::recover_open_triggers(std::int64_t last_id) {
+    std::vector<Candidate> recovered = open_triggers();
+    std::ranges::stable_sort(recovered, {}, &Candidate::time_s);
+    for (Candidate& candidate : recovered) {
+        candidate.id = ++last_id;
+        add(candidate);
+        database_->each("UPDATE triggers SET state = 'recovered' WHERE number = ?", [](Row&) {}, candidate.trigger);
+    }
+    return recovered;
+}
+
+void Store::remove_open_triggers() { database_->script("DELETE FROM triggers WHERE state = 'provisional'"); }
+
+void Store::set_length(std::int64_t samples, double final_until_s) {
     origin_.extent.samples = samples;
     origin_.header.samples = origin_.extent.first_sample + samples;
-    database_->each("UPDATE search SET samples = ?", [](Row&) {}, samples);
+    database_->each("UPDATE search SET samples = ?, final_until_s = ?", [](Row&) {}, samples, final_until_s);
     database_->each("UPDATE header SET samples = ?", [](Row&) {}, origin_.header.samples);
 }
 

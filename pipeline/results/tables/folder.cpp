@@ -1,13 +1,12 @@
 #include "pipeline/results/tables/folder.hpp"
 
-#include <fcntl.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "hd/error.hpp"
-#include "pipeline/base/io/descriptor.hpp"
+
 #include "pipeline/base/io/text_file.hpp"
 
 namespace hd {
@@ -29,11 +28,6 @@ bool links_to_draft(const fs::path& path) {
 
 void remove_file(const fs::path& path) {
     if (::unlink(path.c_str()) != 0 && errno != ENOENT) cannot_write(path);
-}
-
-void flush_to_disk(const fs::path& path) {
-    const Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (!file || (::fdatasync(file.get()) != 0 && errno != EINVAL)) cannot_write(path);
 }
 
 bool holds_any(const fs::path& folder, Names names) {
@@ -103,21 +97,21 @@ void ResultFolder::clear_drafts() const {
 }
 
 void ResultFolder::commit() {
-    // Waiting for the disk is slow, and only needed where a power cut could take earlier results with it.
-    if (has_results(folder_, names_)) {
-        for (const std::string_view name : names_) {
-            if (present(draft(name))) flush_to_disk(draft(name));
-        }
+    // After a power cut, a folder that has its last file must have all the others whole.
+    for (const std::string_view name : names_) {
+        if (present(draft(name))) flush_to_disk(draft(name));
     }
     remove_file(folder_ / names_.back());
     for (const std::string_view name : names_) {
         const fs::path target = folder_ / name;
+        if (name == names_.back()) flush_to_disk(folder_);
         if (!present(draft(name))) {
             remove_file(target);
         } else if (std::rename(draft(name).c_str(), target.c_str()) != 0) {
             cannot_write(target);
         }
     }
+    flush_to_disk(folder_);
 }
 
 }  // namespace hd

@@ -14,6 +14,8 @@ struct Overview {
     std::vector<Status> beams;
     TriggerCounts triggers;
     std::int64_t cuts_written = 0, cuts_missed = 0;
+    bool cuts_nearly_full = false;
+    double free_bytes = 0, least_free_bytes = 0;  ///< of the folder's disk
 };
 
 /// Throws ConfigError if hodr was built without Prometheus's library.
@@ -22,7 +24,7 @@ void check_metrics_built_in();
 /// In Prometheus's text format.
 std::string format_metrics(const Overview& overview);
 
-/// A line for each source or receiver that is in trouble.
+/// A line for each source or receiver that is in trouble, and for a lack of room.
 std::string format_troubles(const Overview& overview);
 
 /// Serves /metrics and /health over HTTP, from a thread of its own. No client can hold up another.

@@ -1,4 +1,4 @@
-#include "pipeline/live/ingest/monitor.hpp"
+#include "pipeline/live/ingest/metrics_server.hpp"
 
 #include <spdlog/spdlog.h>
 
@@ -9,6 +9,9 @@
 #include <boost/asio/write.hpp>
 #include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <boost/beast/http/write.hpp>
+#include <sstream>
 
 #include "pipeline/base/sockets/network.hpp"
 
@@ -36,19 +39,24 @@ std::string answer(std::string_view request, const std::function<Overview()>& ov
     error_code malformed;
     parser.put(asio::buffer(request), malformed);
     const http::verb method = malformed ? http::verb::unknown : parser.get().method();
-    const auto reply = [&](std::string_view status, const std::string& body) {
-        return fmt::format(
-            "HTTP/1.1 {}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\nContent-Length: {}\r\n"
-            "X-Content-Type-Options: nosniff\r\nConnection: close\r\n\r\n{}",
-            status, body.size(), method == http::verb::head ? "" : body);
+    const auto reply = [&](http::status status, std::string body) {
+        http::response<http::string_body> response(status, 11, std::move(body));
+        response.set(http::field::content_type, "text/plain; version=0.0.4; charset=utf-8");
+        response.set("X-Content-Type-Options", "nosniff");
+        response.keep_alive(false);
+        response.prepare_payload();
+        if (method == http::verb::head) response.body().clear();
+        std::ostringstream text;
+        text << response;
+        return text.str();
     };
-    if (method != http::verb::get && method != http::verb::head) return reply("400 Bad Request", "Use GET.\n");
+    if (method != http::verb::get && method != http::verb::head) return reply(http::status::bad_request, "Use GET.\n");
     const std::string_view target = parser.get().target();
     const std::string_view path = target.substr(0, target.find('?'));
-    if (path == "/metrics") return reply("200 OK", format_metrics(overview()));
-    if (path != "/health") return reply("404 Not Found", "There are /metrics and /health.\n");
+    if (path == "/metrics") return reply(http::status::ok, format_metrics(overview()));
+    if (path != "/health") return reply(http::status::not_found, "There are /metrics and /health.\n");
     const std::string troubles = format_troubles(overview());
-    return troubles.empty() ? reply("200 OK", "ok\n") : reply("503 Service Unavailable", troubles);
+    return troubles.empty() ? reply(http::status::ok, "ok\n") : reply(http::status::service_unavailable, troubles);
 }
 
 }  // namespace

@@ -1,0 +1,66 @@
+#include "pipeline/live/ingest/resources.hpp"
+
+#include <spdlog/fmt/fmt.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "kernels/backend.hpp"
+#include "pipeline/search/device/choice.hpp"
+
+namespace hd::ingest {
+
+std::vector<Device> devices_for(const std::string& device, std::int64_t beams) {
+    std::vector<Device> devices = {choose_device(device)};
+    if (!devices.front().is_cuda() || device.find(':') != std::string::npos) return devices;
+    for (Device next = Device::cuda(devices.front().gpu + 1); std::ssize(devices) < beams && why_unusable(next).empty();
+         ++next.gpu) {
+        devices.push_back(next);
+    }
+    return devices;
+}
+
+std::vector<Settings> settings_of_beams(const Settings& settings, std::span<const Device> devices, std::int64_t beams) {
+    std::vector<Settings> all(beams, settings);
+    for (std::size_t i = 0; i < all.size(); ++i) {
+        const Device device = devices[i % devices.size()];
+        all[i].threads = std::max<std::int64_t>(thread_count(settings) / beams, 1);
+        all[i].device = device.is_cuda() ? fmt::format("cuda:{}", device.gpu) : "cpu";
+    }
+    return all;
+}
+
+double longest_sweep_s(const Header& header, const Settings& settings) {
+    const auto [low, high] = std::ranges::minmax(header.freq_mhz);
+    return settings.dm_max * delay_per_dm(low, high);
+}
+
+double kept_for_cuts_s(const Header& header, const Settings& settings) {
+    constexpr double prompt_s = 2;
+    return longest_sweep_s(header, settings) + prompt_s;
+}
+
+BeamMemory beam_memory(const Header& header, const Packing& packing, const Settings& settings, const Forecast& plan,
+                       double buffer_s) {
+    const auto bytes_of = [&](double seconds) {
+        return packing.bytes(std::llround(seconds / header.tsamp), header.channels());
+    };
+    const bool has_gpu = settings.device != "cpu" && why_unusable(Device::cuda()).empty();
+    const bool on_gpu = has_gpu || settings.device.starts_with("cuda");
+    BeamMemory memory;
+    memory.gpu = on_gpu ? plan.device_bytes : 0;
+    // Measuring and cuts read the same spectra.
+    memory.host = std::max(plan.host_bytes, bytes_of(kept_for_cuts_s(header, settings))) + bytes_of(buffer_s) +
+                  (on_gpu ? 0 : plan.device_bytes);
+    memory.fit_host = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE) / memory.host;
+    if (has_gpu) memory.gpus = devices_for(settings.device, endless);
+    constexpr std::int64_t runtime_bytes = 128 << 20;
+    std::int64_t least_free = endless;
+    for (const Device gpu : memory.gpus)
+        least_free = std::min(least_free, static_cast<std::int64_t>(make_backend(gpu)->free_bytes()));
+    if (has_gpu)
+        memory.fit_gpus = std::max<std::int64_t>(least_free - runtime_bytes, 0) / memory.gpu * std::ssize(memory.gpus);
+    return memory;
+}
+
+}  // namespace hd::ingest
