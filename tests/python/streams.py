@@ -22,7 +22,7 @@ SAME_COLUMNS = ["id", "snr", "time_s", "mjd", "sample", "dm", "width_s", "freq_l
 
 
 def wait_for(condition, what="a condition"):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 25
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.02)
@@ -38,6 +38,10 @@ def table(path):
 
 def essence(rows):
     return [[row[name] for name in SAME_COLUMNS] for row in rows]
+
+
+def times(rows):
+    return [float(row["time_s"]) for row in rows]
 
 
 def parts(folder):

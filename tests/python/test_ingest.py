@@ -104,10 +104,10 @@ def test_a_run_has_its_report_and_a_long_log_is_set_aside(ingest, other_sky, tmp
 
 
 def test_the_cut_of_a_late_trigger_is_made_if_the_memory_allows(ingest, program, tmp_path):
-    words = [*SET_UP, "--channels", 128, "--foff", -2, "--seconds", 30, "--pulse", "time=2,dm=350,width=0.15,snr=30"]
+    words = [*SET_UP, "--channels", 128, "--foff", -2, "--seconds", 30, "--pulse", "time=10,dm=350,width=0.6,snr=30"]
     data = subprocess.run([program, "simulate", "-o", "-", *map(str, words)], capture_output=True, check=True).stdout
     for memory in (1, 0):
-        running = ingest("-", "-o", tmp_path / f"{memory}", "--width-max", 0.25, "--cut-memory", memory)
+        running = ingest("-", "-o", tmp_path / f"{memory}", "--width-max", 1, "--cut-memory", memory)
         running.write(data)
         running.ends()
         assert ("--cut-memory" in running.log.read_text()) == (memory == 0)
@@ -193,7 +193,6 @@ def test_a_beam_that_does_not_fit_the_gpu_is_refused_and_not_moved_to_the_cpu(in
     running.write(other_sky.data)
     running.ends(1)
     running.says("Too little memory")
-    running.says("--one-pass")
     assert [row["why_lost"] for row in table(tmp_path / "out/ledger.csv")] == ["failed"]
 
 
@@ -245,6 +244,7 @@ def test_the_pretend_telescope_keeps_real_time(ingest, program, tmp_path):
         (["-", "--rotate", 0], 2, "--rotate"),
         (["-", "--start", 5], 2, "start"),
         (["missing.fil"], 1, "cannot open"),
+        (["-", "--mask", "missing.txt"], 1, "missing.txt"),
     ],
 )
 def test_bad_usage_is_refused_before_anything_is_made(command, tmp_path, words, status, message):

@@ -82,7 +82,8 @@ void Cuts::write(const Cut& cut) try {
     const bool at_new_dm = std::ranges::none_of(pulses_, [&](const Pulse& other) {
         return other.source == pulse.source && std::abs(other.dm - pulse.dm) <= dm_tolerance(pulse.dm, pulse.dm_error);
     });
-    const bool brightest = std::ranges::all_of(pulses_, [&](const Pulse& other) { return other.snr < pulse.snr; });
+    // A pulsar breaks its own record now and then, but seldom by this much.
+    const bool brightest = std::ranges::all_of(pulses_, [&](const Pulse& other) { return 2 * other.snr < pulse.snr; });
     if (!has_room(used_, allowance_, at_new_dm, brightest)) {
         // A pulsar must not fill the log either.
         if (!at_new_dm && !std::has_single_bit(static_cast<std::uint64_t>(++repeats_))) return void(++missed_);
