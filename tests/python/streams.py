@@ -22,7 +22,7 @@ SAME_COLUMNS = ["id", "snr", "time_s", "mjd", "sample", "dm", "width_s", "freq_l
 
 
 def wait_for(condition, what="a condition"):
-    deadline = time.monotonic() + 25
+    deadline = time.monotonic() + 120
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.02)

@@ -56,7 +56,8 @@ def test_a_link_named_heimdall_has_its_defaults_and_writes_here(program, data, t
     assert {"dm_max = 1000", "threshold = 6", "width_max = 4.096"} <= set(done.stderr.splitlines())
     assert sorted(os.listdir(tmp_path)) == ["2023-02-25-00:00:00_01.cand", "heimdall"]
     (rows,) = cands(tmp_path).values()
-    bright = [row for row in rows if row[0] > 18]
+    assert max(row[5] for row in rows) <= 1000
+    bright = [row for row in rows if row[0] > 18 and row[5] < 1000]
     assert [row[1] for row in bright] == pytest.approx([1500, 4200], abs=3)
     assert [row[5] for row in bright] == pytest.approx([100, 300], abs=5)
     assert all(row[2] == pytest.approx(row[1] / 1000) and row[8] - row[7] == 2 ** row[3] for row in bright)

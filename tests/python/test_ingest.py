@@ -104,10 +104,10 @@ def test_a_run_has_its_report_and_a_long_log_is_set_aside(ingest, other_sky, tmp
 
 
 def test_the_cut_of_a_late_trigger_is_made_if_the_memory_allows(ingest, program, tmp_path):
-    words = [*SET_UP, "--channels", 128, "--foff", -2, "--seconds", 30, "--pulse", "time=10,dm=350,width=0.6,snr=30"]
+    words = [*SET_UP, "--channels", 128, "--foff", -2, "--seconds", 30, "--pulse", "time=10,dm=350,width=1,snr=40"]
     data = subprocess.run([program, "simulate", "-o", "-", *map(str, words)], capture_output=True, check=True).stdout
     for memory in (1, 0):
-        running = ingest("-", "-o", tmp_path / f"{memory}", "--width-max", 1, "--cut-memory", memory)
+        running = ingest("-", "-o", tmp_path / f"{memory}", "--width-max", 2, "--cut-memory", memory)
         running.write(data)
         running.ends()
         assert ("--cut-memory" in running.log.read_text()) == (memory == 0)

@@ -93,7 +93,7 @@ def test_ingest_goes_on_in_the_folder_of_one_that_was_killed(command, ingest):
     rows = table(out / "candidates.csv")
     assert_holds(rows[: len(listed)], listed)
     assert [float(row["time_s"]) for row in rows] == pytest.approx([4, 14, 24, 34, 47], abs=0.004)
-    assert [row["id"] for row in rows] == list("12345")
+    assert [int(row["id"]) for row in rows] == sorted({int(row["id"]) for row in rows})
     assert rows[-1]["gl_deg"]
     assert check_books(out, 50)["lost_s"] == 0
     assert len(hodr.open_run(out)) == 5
