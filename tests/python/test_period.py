@@ -71,6 +71,18 @@ def test_times_without_a_period_are_seldom_convincing():
     assert best(daily, min_period=10, max_period=2e5)["chance"] > 0.01
 
 
+@pytest.mark.parametrize(("count", "days"), [(500, 500), (1600, 50)], ids=["a pulse or two a day", "many a day"])
+def test_an_hour_at_the_same_time_each_day_makes_no_period(count, days):
+    rng = np.random.default_rng(7)
+    assert best(rng.uniform(0, 3600, count) + 86400 * rng.integers(0, days, count))["chance"] > 0.01
+
+
+def test_a_multiple_that_puts_seven_pulses_in_two_phases_is_not_taken():
+    rng = np.random.default_rng(8)
+    turns = np.array([15, 103, 183, 248, 327, 416, 504])
+    assert best(3.287 * (turns + 0.003 * rng.normal(size=7)))["period_s"] == pytest.approx(3.287, abs=1e-3)
+
+
 @pytest.mark.parametrize("step", [0.00983, 0.01])
 def test_the_grid_of_samples_is_no_period(command, step):
     times = np.rint(np.random.default_rng(5).uniform(0, 100, 80) / step) * step

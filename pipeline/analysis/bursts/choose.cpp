@@ -14,7 +14,7 @@ namespace hd::bursts {
 namespace {
 
 /// For five parameters; and more for one that touches no brighter component, since it could have been anywhere nearby.
-constexpr double component_penalty = 18, apart_penalty = 11;
+constexpr double component_penalty = 18, apart_penalty = 16;
 constexpr double scatter_penalty = 10;
 constexpr double unsmeared_penalty = 10;
 /// Chi-squared of n degrees of freedom passes 8 + 2.7 n once in a thousand.

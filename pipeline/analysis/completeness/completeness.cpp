@@ -191,8 +191,9 @@ Completeness measure_completeness(std::span<const fs::path> files, const Setting
     // A share at a fluence rests on the shares at all S/Ns, so those that were tried must span the change.
     if (population.radiometer && !std::isnan(completeness.snr_50.value)) {
         const inject::FluenceCompleteness shares(completeness);
-        completeness.fluence_50 = shares.fluence_at(0.5);
-        if (!std::isnan(completeness.snr_90.value)) completeness.fluence_90 = shares.fluence_at(0.9);
+        completeness.fluence_50 = shares.fluence_at(0.5, completeness.snr_50);
+        if (!std::isnan(completeness.snr_90.value))
+            completeness.fluence_90 = shares.fluence_at(0.9, completeness.snr_90);
     }
     results.commit(completeness, settings);
     return completeness;

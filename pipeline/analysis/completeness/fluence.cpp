@@ -97,14 +97,15 @@ Estimate FluenceCompleteness::share_at(double fluence) const {
     return over_samples([&](const Sample& sample) { return share_in(sample, fluence); });
 }
 
-Estimate FluenceCompleteness::fluence_at(double share) const {
-    return over_samples([&](const Sample& sample) {
+Estimate FluenceCompleteness::fluence_at(double share, const Estimate& snr) const {
+    const auto [value, least, most] = over_samples([&](const Sample& sample) {
         auto [low, high] = range_;
         if (!(share_in(sample, high) >= share)) return HUGE_VAL;
         while (high > 1.001 * low)
             (share_in(sample, std::sqrt(low * high)) < share ? low : high) = std::sqrt(low * high);
         return high;
     });
+    return {value, std::min(least, value * snr.low / snr.value), std::max(most, value * snr.high / snr.value)};
 }
 
 std::vector<FluenceShare> fluence_curve(const Completeness& completeness) {

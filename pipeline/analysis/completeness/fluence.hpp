@@ -21,7 +21,9 @@ public:
     /// The fluences over which the share can change.
     [[nodiscard]] Range range() const { return range_; }
     [[nodiscard]] Estimate share_at(double fluence) const;
-    [[nodiscard]] Estimate fluence_at(double share) const;
+    /// `snr` is where that share is found. The interval is at least as wide as its own, in proportion: resampling
+    /// cannot tell how often a pulse is missed at an S/N where none was.
+    [[nodiscard]] Estimate fluence_at(double share, const Estimate& snr) const;
 
 private:
     /// Shapes of like fluence per S/N, as one resampling weighs them.

@@ -16,9 +16,9 @@ Folding::Folding(std::span<const Pulse> pulses, double period_s, double coherent
     std::size_t first = 0;
     const auto close = [&] {
         if (times_s.size() - first < 2) return times_s.resize(first);
-        const double span_s = times_s.back() - times_s[first], middle_s = times_s[first] + span_s / 2;
-        for (double& time_s : std::span(times_s).subspan(first)) time_s -= middle_s;
-        longest_s = std::max(longest_s, span_s);
+        const double zero_s = times_s[first];
+        for (double& time_s : std::span(times_s).subspan(first)) time_s -= zero_s;
+        longest_s = std::max(longest_s, times_s.back());
         stretches.push_back({first, times_s.size()});
         first = times_s.size();
     };

@@ -14,7 +14,7 @@ namespace hd::periods {
 
 struct Pulse {
     double time_s = 0;
-    /// The time over which it could as well have come: since the last pulse, and within its observation.
+    /// The time over which it could as well have come: since the last pulse, or the usual wait for a session's first.
     double free_s = 0;
     int clock = 0;  ///< times on different clocks cannot be compared
 };
@@ -40,7 +40,8 @@ public:
     /// its own phase. Nothing if the peaks are too broad to be told apart.
     [[nodiscard]] std::optional<Timing> timing(double freq_hz, int bins) const;
 
-    std::vector<double> times_s;  ///< each from the middle of its stretch
+    /// Each from the first of its stretch. A zero that depended on later pulses would foretell their phases.
+    std::vector<double> times_s;
     std::vector<Stretch> stretches;
     double longest_s = 0;
     /// To be taken off log_ratio(). Waiting times with no period may still favour some lengths: by up to twice at one

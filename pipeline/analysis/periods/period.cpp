@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 
 #include "hd/error.hpp"
@@ -61,12 +62,18 @@ bool is_barycentric(const SourceArrivals& source) {
 std::vector<Pulse> pulses_of(const SourceArrivals& source, bool watched_evenly) {
     const bool barycentric = is_barycentric(source);
     const auto time_of = [&](const Arrival& arrival) { return barycentric ? *arrival.barycentric : arrival.time; };
+    std::map<std::size_t, int> counts;  // by session
+    for (const Arrival& arrival : source.arrivals) ++counts[arrival.session];
     std::vector<Pulse> pulses;
+    const Arrival* last = nullptr;
     for (const Arrival& arrival : std::span(source.arrivals).first(std::min(source.arrivals.size(), most_pulses))) {
         const double time_s = seconds_between(time_of(source.arrivals.front()), time_of(arrival));
-        const double waited_s =
-            !pulses.empty() && pulses.back().clock == arrival.clock ? time_s - pulses.back().time_s : HUGE_VAL;
-        pulses.push_back({time_s, watched_evenly ? waited_s : std::min(waited_s, arrival.session_s), arrival.clock});
+        // A session's first pulse comes soon after its start, and sessions may start at one time of day.
+        const bool follows =
+            last != nullptr && (watched_evenly ? last->clock == arrival.clock : last->session == arrival.session);
+        const double first_wait_s = watched_evenly ? HUGE_VAL : arrival.session_s / counts[arrival.session];
+        pulses.push_back({time_s, follows ? time_s - pulses.back().time_s : first_wait_s, arrival.clock});
+        last = &arrival;
     }
     return pulses;
 }

@@ -29,6 +29,8 @@ constexpr std::size_t most_peaks = 32, connected_peaks = 6;
 constexpr double negligible = 8;
 /// A longer period fits at least as well as its harmonic, so it must be this much likelier.
 constexpr double longer_log_odds = 3;
+/// Luck seldom gives any multiple of a period more than this.
+constexpr double lucky_log_odds = 6;
 constexpr int most_harmonics = 12;
 
 /// Frequencies that are still in question, each the middle of a cell.
@@ -88,14 +90,16 @@ Peak integrate(const Folding& folding, Cells& cells, int bins) {
 Peak likeliest(std::span<const Peak> peaks) {
     constexpr double most_apart = 0.01;
     const Peak& best = *std::ranges::max_element(peaks, {}, &Peak::log_evidence);
-    double sum = 0, squares = 0;
+    double sum = 0, squares = 0, error_hz = 0;
     for (const Peak& rival : peaks) {
         const double apart_hz = rival.freq_hz - best.freq_hz, log_odds = rival.log_evidence - best.log_evidence;
         if (std::abs(apart_hz) > most_apart * best.freq_hz || log_odds < -negligible) continue;
         sum += std::exp(log_odds);
         squares += std::exp(log_odds) * apart_hz * apart_hz;
+        // One that spans many counts of turns may be behind only by its prior.
+        if (log_odds > std::log(longer_stretch_prior)) error_hz = std::max(error_hz, rival.error_hz);
     }
-    return {best.log_evidence, best.freq_hz, std::hypot(best.error_hz, std::sqrt(squares / sum)), best.bins,
+    return {best.log_evidence, best.freq_hz, std::hypot(error_hz, std::sqrt(squares / sum)), best.bins,
             best.coherent_s};
 }
 
@@ -126,6 +130,9 @@ public:
         for (std::vector<Peak>& own : found) std::ranges::move(own, std::back_inserter(peaks));
         if (peaks.empty()) return {};
         std::ranges::stable_sort(peaks, std::greater(), &Peak::log_evidence);
+        // The best within sessions stays, since the others may all be one peak with different counts of turns.
+        const auto within = std::ranges::find_if(peaks, [](const Peak& peak) { return peak.coherent_s <= session_s; });
+        if (within != peaks.end()) std::rotate(peaks.begin(), within, within + 1);
         peaks.resize(std::min(peaks.size(), connected_peaks));
         tbb::parallel_for(std::size_t{0}, peaks.size(), [&](std::size_t i) { connect(peaks[i]); });
         const Peak best = likeliest(peaks);
@@ -194,10 +201,13 @@ private:
     }
 
     /// The log odds of a period of `factor` times 1 / `freq_hz` against that one: for the same pulses, in the same
-    /// bins.
+    /// bins. Some factor will put a few pulses in two or three phases by luck, so small odds count as 0, unless they
+    /// are most of what so few pulses can give.
     [[nodiscard]] double longer_odds(double freq_hz, int bins, int factor, double coherent_s) const {
         const Folding folding(pulses_, 1 / freq_hz, coherent_s);
-        return folding.log_ratio(freq_hz / factor, bins * factor) - folding.log_ratio(freq_hz, bins);
+        const double odds = folding.log_ratio(freq_hz / factor, bins * factor) - folding.log_ratio(freq_hz, bins);
+        const double most = static_cast<double>(folding.times_s.size() - folding.stretches.size()) * std::log(factor);
+        return odds < std::min(most / 2, lucky_log_odds) ? 0 : odds;
     }
 
     /// A profile of two peaks has its power in a harmonic, and rounding the bins may favour a multiple of the period.
@@ -206,7 +216,7 @@ private:
         int bins = peak.bins;
         for (int factor = 2; factor <= most_harmonics; ++factor) {
             while (bins / factor >= least_bins && freq_hz * factor * limits_.min_period_s <= 1 &&
-                   longer_odds(freq_hz * factor, bins / factor, factor, peak.coherent_s) < 0) {
+                   longer_odds(freq_hz * factor, bins / factor, factor, peak.coherent_s) <= 0) {
                 freq_hz *= factor;
                 bins /= factor;
             }
