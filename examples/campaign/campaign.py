@@ -54,7 +54,7 @@ def main(folder: Path, program: str = "hodr") -> None:
     # A fit has the better times, and a run knows how long it searched.
     period = hodr.period(folder / "fit", folder / "period", min_period=0.05).periods[0]
     rate = hodr.period(run, min_period=0.05).rates[0]
-    print(f"Period {period['period_s']:.5f} ± {period['period_error']:.5f} s, by chance {period['chance']:.0e}.")
+    print(f"Period {period['period_s']:.6f} ± {period['period_error']:.6f} s, by chance {period['chance']:.0e}.")
 
     completeness = hodr.inject(
         folder / "data", folder / "inject", count=120, dm=dm, width=0.003, spacing=0.3, sefd=SEFD_JY, **SETTINGS

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -41,8 +42,8 @@ def run(tmp_path_factory):
 
 def test_components_errors_and_fluences_of_a_population():
     rng, band = np.random.default_rng(1), bursts.Band(64, step=6.0)
-    drawn = [bursts.draw(rng, 0.25 * (i + 1), band, dm=rng.uniform(30, 70)) for i in range(120)]
-    bursts.observe("a.fil", drawn, band, 31)
+    drawn = [bursts.draw(rng, 0.25 * (i + 1), band, dm=rng.uniform(30, 70)) for i in range(300)]
+    bursts.observe("a.fil", drawn, band, 76)
     right, pulls, fluences, claimed = bursts.score(drawn, hodr.fit(hodr.search("a.fil", **SEARCH), sefd=bursts.SEFD))
     assert right.mean() >= 0.9
     assert fluences.mean() == pytest.approx(1, abs=0.02)
@@ -179,10 +180,15 @@ def test_the_structure_dm_of_a_real_pulse(recording):
     assert row["dm_structure"] == pytest.approx(57.142, abs=2 * row["dm_structure_error"])
 
 
-def test_the_worked_example(program):
+def test_the_worked_example_in_python_and_as_the_manual_s_commands(program, command):
     script = Path(__file__).parents[2] / "examples/campaign/campaign.py"
     subprocess.run([sys.executable, script, "campaign", program], check=True)
-    assert {row["source"] for row in rows("campaign/fit", "bursts.csv")} == {"R1"}
-    (best,) = rows("campaign/period", "periods.csv")
-    assert float(best["period_s"]) == pytest.approx(0.7312, abs=1e-4)
-    assert float(best["chance"]) < 1e-6
+    for line in re.findall("^hodr (.*)", (script.parents[2] / "docs/campaign.md").read_text(), re.MULTILINE):
+        command(*line.split(), cwd="campaign")
+    for made in ("campaign/", "campaign/my-"):
+        assert [row["source"] for row in rows(made + "fit", "bursts.csv")] == ["R1"] * 24
+        (best,) = rows(made + "period", "periods.csv")
+        assert float(best["period_s"]) == pytest.approx(0.73113, abs=1e-5)
+        assert float(best["chance"]) < 1e-6
+    assert float(rows("campaign/my-rate", "rates.csv")[0]["per_hour"]) == pytest.approx(1440, rel=0.01)
+    assert rows("campaign/my-limit", "fluence.csv")[-1]["share"] == "1"
