@@ -36,13 +36,13 @@ class Burst:
     components: list
     scatter_s: float = 0
     gains: object = 1.0
-    coherent: bool = False
+    coherent_dm: float = 0
     truth: dict = field(default_factory=dict)
 
     def render(self, band):
         """Each channel's first sample, and its values in units of the noise. It notes the fluences and the peak."""
         f, fine = band.freq[:, None], 4
-        smear = 0 * f if self.coherent else K * self.dm * ((f - band.step / 2) ** -2 - (f + band.step / 2) ** -2)
+        smear = K * (self.dm - self.coherent_dm) * ((f - band.step / 2) ** -2 - (f + band.step / 2) ** -2)
         tail = self.scatter_s * (f / band.freq.mean()) ** -4
         reach = 6 * max(c["fwhm_s"] for c in self.components) + smear.max() + 4 * band.tsamp
         start, end = self.components[0]["time_s"] - reach, self.components[-1]["time_s"] + reach + 9 * tail.max()

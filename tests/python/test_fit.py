@@ -67,7 +67,7 @@ def test_scintillation_a_power_law_and_coherent_data_are_one_component_each():
     drawn = [
         bursts.Burst(60, 100, [component(0.5)], gains=patchy),
         bursts.Burst(60, 150, [component(1, index=-4)]),
-        bursts.Burst(150, 40, [component(1.5, fwhm_s=0.001)], coherent=True),
+        bursts.Burst(150, 40, [component(1.5, fwhm_s=0.001)], coherent_dm=150),
     ]
     fit = fitted(drawn, mask=False)
     assert list(fit.bursts["components"]) == [1, 1, 1]
@@ -75,6 +75,13 @@ def test_scintillation_a_power_law_and_coherent_data_are_one_component_each():
         assert agrees(row, "dm_structure", burst.dm)
         assert agrees(row, "fluence_jy_ms", burst.truth["fluence_jy_ms"])
         assert agrees(own, "fwhm_s", burst.components[0]["fwhm_s"])
+
+
+def test_only_the_dm_that_is_left_within_the_channels_smears():
+    drawn = [bursts.Burst(190, 150, [component(0.5, fwhm_s=0.002)], coherent_dm=110)]
+    (own,) = fitted(drawn, searching={"coherent_dm": 110}).components
+    assert agrees(own, "fwhm_s", 0.002)
+    assert not agrees(fitted(drawn).components[0], "fwhm_s", 0.002)
 
 
 @pytest.mark.parametrize(("widths", "components"), [(4, [2]), (9, [1, 1])])
@@ -191,4 +198,4 @@ def test_the_worked_example_in_python_and_as_the_manual_s_commands(program, comm
         assert float(best["period_s"]) == pytest.approx(0.73113, abs=1e-5)
         assert float(best["chance"]) < 1e-6
     assert float(rows("campaign/my-rate", "rates.csv")[0]["per_hour"]) == pytest.approx(1440, rel=0.01)
-    assert rows("campaign/my-limit", "fluence.csv")[-1]["share"] == "1"
+    assert float(rows("campaign/my-limit", "fluence.csv")[-1]["share"]) == 1

@@ -66,6 +66,18 @@ def test_the_report_the_exports_and_python_have_every_candidate(command, name):
     assert run.hits()["snr"].max() > 15
 
 
+def test_python_opens_old_and_new_runs_as_one_table(command):
+    Path("both").mkdir()
+    Path("search").rename("both/a-old")
+    command("simulate", "-o", "new.fil", *SKY, "--seconds", 2, *pulses(1))
+    new = hodr.search("new.fil", "both/b-new", dm_max=300)
+    both = hodr.open_run("both")
+    assert both.candidates.dtype == new.candidates.dtype == hodr.open_run("both/a-old").candidates.dtype
+    assert list(both["observation"]) == [0, 0, 1]
+    assert list(both["line_ratio"]) == [0, 0, new[0]["line_ratio"]]
+    assert list(both["dm_galaxy"]) == [new[0]["dm_galaxy"]] * 3
+
+
 def test_the_export_for_heimdall_is_the_same(command):
     command("export", "search", "--to", "heimdall", "-o", "cands")
     assert [(p.name, p.read_text()) for p in Path("cands").iterdir()] == [
