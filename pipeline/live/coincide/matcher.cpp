@@ -11,7 +11,7 @@ namespace {
 constexpr double sweep_tolerance = 3.003;  ///< Heimdall's rows may be exactly 3 apart
 constexpr double reach = 16;  ///< in the highest channel, to which an error in a low sub-band's DM carries far
 
-constexpr int width_octaves = 3;
+constexpr double most_width_ratio = 8.008;
 /// Where the band is not known.
 constexpr double dm_slack = 20, dm_share = 0.2;
 
@@ -63,7 +63,7 @@ bool is_one_patch(std::span<const Direction> positions, double neighbour_deg) {
 bool coincide(const Detection& a, const Detection& b) {
     const double wide = std::max(width_of(a), width_of(b));
     const double apart_s = a.when_s - b.when_s;
-    if (wide > std::ldexp(std::min(width_of(a), width_of(b)), width_octaves) * 1.001) return false;
+    if (wide > std::min(width_of(a), width_of(b)) * most_width_ratio) return false;
     if (std::abs(apart_s) > reach * wide) return false;
     const Candidate& p = a.candidate;
     const Candidate& q = b.candidate;
@@ -86,25 +86,37 @@ std::optional<double> radius_deg(const Rules& rules, const Pointing& pointing) {
     return spacing ? std::optional(radius_in_spacings * *spacing) : std::nullopt;
 }
 
+void sort_by_time(std::vector<Detection*>& detections) {
+    std::vector<std::pair<double, Detection*>> timed;
+    timed.reserve(detections.size());
+    for (Detection* detection : detections) timed.emplace_back(detection->when_s, detection);
+    std::sort(timed.begin(), timed.end(), [](const auto& a, const auto& b) {
+        return a.first != b.first ? a.first < b.first : outranks(a.second, b.second);
+    });
+    std::ranges::transform(timed, detections.begin(), [](const auto& one) { return one.second; });
+}
+
 void Matcher::add(Detection& detection) {
-    by_octave_[std::ilogb(width_of(detection))].emplace(std::pair(detection.when_s, &detection), &detection);
+    ByTime& by_time = by_octave_[std::ilogb(width_of(detection))];
+    by_time.emplace_hint(by_time.end(), std::pair(detection.when_s, &detection), &detection);
 }
 
 void Matcher::remove(const Detection& detection) {
     by_octave_[std::ilogb(width_of(detection))].erase({detection.when_s, &detection});
 }
 
-std::vector<Detection*> Matcher::partners(const Detection& detection) const {
+std::vector<Detection*> Matcher::partners(const Detection& detection, std::size_t enough) const {
     std::vector<Detection*> found;
     const double width = width_of(detection);
     const double widths = detection.candidate.freq_low_mhz > 0 ? reach : sweep_tolerance;
-    const auto last = by_octave_.upper_bound(std::ilogb(width) + width_octaves + 1);
-    for (auto octave = by_octave_.lower_bound(std::ilogb(width) - width_octaves - 1); octave != last; ++octave) {
+    const auto last = by_octave_.upper_bound(std::ilogb(width * most_width_ratio));
+    for (auto octave = by_octave_.lower_bound(std::ilogb(width / most_width_ratio)); octave != last; ++octave) {
         const double reach_s = widths * std::max(width, std::ldexp(2.0, octave->first));
         const auto scan = [&](auto next, const auto& end) {
-            for (int examined = 0; next != end && examined < most_examined; ++next, ++examined) {
+            for (int examined = 0; next != end && examined < most_examined && found.size() < enough;
+                 ++next, ++examined) {
                 Detection* const other = next->second;
-                if (std::abs(other->when_s - detection.when_s) > reach_s) return;
+                if (std::abs(next->first.first - detection.when_s) > reach_s) return;
                 if (other->beam->key != detection.beam->key && coincide(detection, *other)) found.push_back(other);
             }
         };
@@ -169,6 +181,15 @@ Coincidence Matcher::form(Detection& leader, std::span<Detection* const> others)
 
 std::vector<Coincidence> Matcher::close(std::vector<Detection*> due) {
     std::vector<Coincidence> events;
+    // Most are alone, and for them the order does not matter. In time order their neighbours are in the cache.
+    sort_by_time(due);
+    std::erase_if(due, [&](Detection* detection) {
+        if (detection->verdict || !partners(*detection, 1).empty()) return false;
+        Coincidence event = form(*detection, {});
+        if (is_accepted(detection)) events.push_back(std::move(event));
+        return true;
+    });
+    const std::ptrdiff_t alone = std::ssize(events);
     std::ranges::sort(due, outranks);
     for (Detection* const detection : due) {
         while (!detection->verdict) {
@@ -183,7 +204,12 @@ std::vector<Coincidence> Matcher::close(std::vector<Detection*> due) {
             if (is_accepted(leader) || event.reason.ends_with("-beams")) events.push_back(std::move(event));
         }
     }
-    std::ranges::stable_sort(events, {}, [](const Coincidence& event) { return event.leader->when_s; });
+    const auto earlier = [](const Coincidence& a, const Coincidence& b) {
+        return a.leader->when_s != b.leader->when_s ? a.leader->when_s < b.leader->when_s
+                                                    : outranks(a.leader, b.leader);
+    };
+    std::stable_sort(events.begin() + alone, events.end(), earlier);
+    std::inplace_merge(events.begin(), events.begin() + alone, events.end(), earlier);
     return events;
 }
 

@@ -30,6 +30,9 @@ bool coincide(const Detection& a, const Detection& b);
 /// The greatest distance between neighbours; nothing if it cannot be told.
 std::optional<double> radius_deg(const Rules& rules, const Pointing& pointing);
 
+/// A Matcher is quickest with detections in this order.
+void sort_by_time(std::vector<Detection*>& detections);
+
 /// Forms events from the detections of many beams. A detection must stay in place between add() and remove().
 ///
 /// The brightest detection without a verdict leads an event, and takes the nearest in time from each other beam.
@@ -49,7 +52,7 @@ public:
 private:
     using ByTime = std::map<std::pair<double, const Detection*>, Detection*>;
 
-    [[nodiscard]] std::vector<Detection*> partners(const Detection& detection) const;
+    [[nodiscard]] std::vector<Detection*> partners(const Detection& detection, std::size_t enough = SIZE_MAX) const;
     [[nodiscard]] Coincidence form(Detection& leader, std::span<Detection* const> others) const;
     void judge(Coincidence& event) const;
 

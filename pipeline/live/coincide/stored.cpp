@@ -119,8 +119,10 @@ Totals coincide_stored(std::span<const std::filesystem::path> inputs, const Opti
         Matcher matcher(options.rules);
         std::vector<Detection*> detections;
         for (Recording* recording : together) {
-            for (Detection& detection : recording->detections) matcher.add(*detections.emplace_back(&detection));
+            for (Detection& detection : recording->detections) detections.push_back(&detection);
         }
+        sort_by_time(detections);
+        for (Detection* detection : detections) matcher.add(*detection);
         totals.detections += std::ssize(detections);
         for (const Coincidence& event : matcher.close(std::move(detections))) {
             (event.reason.empty() ? kept : rejected).write(event_line(event));
