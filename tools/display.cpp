@@ -100,7 +100,9 @@ private:
         for (const Outcome& outcome : outcomes) {
             if (!outcome.error.empty() || (named_alike && std::ranges::count(best_, outcome.file, &Row::file) == 0))
                 continue;
-            const Store store(destination.folder / outcome.folder / store_name);
+            const std::filesystem::path path = destination.folder / outcome.folder / store_name;
+            if (!Store::recognises(path)) continue;  // a task may have searched only a part of it
+            const Store store(path);
             const std::vector<Identity> identities = store.identities();
             for (Row& row : best_) {
                 if (row.file == store.origin().header.file && row.known.empty())
