@@ -183,7 +183,7 @@ TEST_ON_EACH_DEVICE("a spectrum that stays loud is learnt from the probes, and b
         for (std::size_t at = 0; at < values.size(); at += layout.channels()) {
             learner.add(std::span(values).subspan(at, layout.channels()));
         }
-        learner.update();
+        learner.update(NoiseLearner::memory);
         return learner.model();
     };
     Bench::Table data = noise(layout.rows, samples);

@@ -127,7 +127,7 @@ std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end
             }
             const std::int64_t start = std::min(level.modelled << level.window_bits, task.end);
             if (level.modelled % recorded_windows == 0) record(task.level, start, task.records);
-            if (level.learner->update()) {
+            if (level.learner->update(level.probed)) {
                 task.learnt.push_back(
                     {task.level,
                      static_cast<double>(level.modelled << level.window_bits) * plan_.levels[task.level].sample_s,

@@ -225,8 +225,9 @@ void NoiseLearner::learn() {
     for (int c = 0; c < channels; ++c) model_.weight[c] = std::min(model_.variance / variances[c], 1.0F);
 }
 
-bool NoiseLearner::update() {
-    const bool due = fresh_ >= std::max<std::size_t>(levels_.size() / 4, tile_samples);
+bool NoiseLearner::update(std::int64_t probed) {
+    const bool on_time = std::exchange(quarter_, probed / (memory / 4)) != probed / (memory / 4) && fresh_ > 0;
+    const bool due = added_ > memory ? on_time : fresh_ >= std::max<std::size_t>(levels_.size() / 4, tile_samples);
     if (due) {
         fresh_ = 0;
         learn();

@@ -24,7 +24,9 @@ public:
     void add(std::span<const kernels::Probing::Value> probe);
 
     /// Learns anew if a quarter of its probes are new. Returns whether the model is new, as the first always is.
-    bool update();
+    /// With a full memory it goes by the observation's count of probes, so that it does not matter where a search
+    /// began.
+    bool update(std::int64_t probed);
     [[nodiscard]] const kernels::NoiseModel& model() const { return model_; }
 
     /// Adds the figures of the present model to those of `sums`.
@@ -46,6 +48,7 @@ private:
     std::vector<Spectrum> levels_, excesses_, roots_;
     Spectrum live_{};  ///< the probes in which a channel had data
     std::size_t added_ = 0, fresh_ = 0;
+    std::int64_t quarter_ = 0;
     std::vector<Spectrum> directions_;  ///< where the search for each loud spectrum last ended
     kernels::NoiseModel model_;
     bool updated_ = false;
