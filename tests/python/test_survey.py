@@ -174,14 +174,25 @@ def test_search_replay_and_ingest_keep_each_other_out_of_a_folder(command, progr
         assert "Another hodr" in command(*ingest, status=1, stdin=subprocess.DEVNULL).stderr
 
 
-def test_a_file_system_without_locks_will_do(command):
+def preloading(name):
+    """The options that run hodr with a C file of these tests in front of the C library."""
     compiler = os.environ.get("CC") or shutil.which("cc") or pytest.skip("there is no C compiler")
-    subprocess.run(
-        [compiler, "-shared", "-fPIC", Path(__file__).with_name("without_locks.c"), "-o", "shim.so", "-ldl"], check=True
-    )
-    without = {
-        "env": os.environ | {"LD_PRELOAD": os.path.abspath("shim.so"), "ASAN_OPTIONS": "verify_asan_link_order=0"}
-    }
+    subprocess.run([compiler, "-shared", "-fPIC", Path(__file__).with_name(name), "-o", "shim.so", "-ldl"], check=True)
+    return {"env": os.environ | {"LD_PRELOAD": os.path.abspath("shim.so"), "ASAN_OPTIONS": "verify_asan_link_order=0"}}
+
+
+@pytest.mark.parametrize("words", [["search", "a.fil"], ["ingest", "a.fil", "--idle", 0.1]], ids=["search", "ingest"])
+def test_all_of_a_run_is_on_the_disk_before_it_is_marked_complete(command, words):
+    observe("a.fil", [(1, 100, 20, 3)])
+    said = command(*words, "-o", "out", *QUICK, **preloading("log_syncs.c")).stderr.splitlines()
+    (marker,) = Path("out").rglob("summary.json")
+    before, run = said[: said.index(f"renamed {marker}")], marker.parent.resolve()
+    assert {f"flushed {run}/.unfinished/{file.name}" for file in run.glob("[!.]*")} <= set(before)
+    assert before[-1] == f"flushed {run}"
+
+
+def test_a_file_system_without_locks_will_do(command):
+    without = preloading("without_locks.c")
     observe("a.fil", [(1, 100, 20, 3)])
     command("search", "a.fil", "-o", "out", *QUICK, **without)
     command("replay", "out", "-o", "again", **without)

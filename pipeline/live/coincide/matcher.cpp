@@ -36,10 +36,10 @@ bool outranks(const Detection* a, const Detection* b) {
     return rank(a) < rank(b);
 }
 
-/// Of each beam, the one that is nearest in time to `leader`.
+/// Of each beam, the one that is nearest in time to `leader`; a rejected one only if there is no other.
 std::vector<Detection*> nearest_by_beam(const Detection& leader, std::vector<Detection*> others) {
     const auto rank = [&](const Detection* s) {
-        return std::tuple(s->beam->key, std::abs(s->when_s - leader.when_s), -s->candidate.snr);
+        return std::tuple(s->beam->key, !is_accepted(s), std::abs(s->when_s - leader.when_s), -s->candidate.snr);
     };
     std::ranges::sort(others, {}, rank);
     const auto repeats = std::ranges::unique(others, {}, [](const Detection* s) { return s->beam->key; });
@@ -201,7 +201,9 @@ std::vector<Coincidence> Matcher::close(std::vector<Detection*> due) {
             }
             if (leader != detection) others = partners(*leader);
             Coincidence event = form(*leader, others);
-            if (is_accepted(leader) || event.reason.ends_with("-beams")) events.push_back(std::move(event));
+            // A shadow repeats a brighter signal, which has an event of its own.
+            const bool is_interference = event.reason.ends_with("-beams") && leader->candidate.reason != "shadow";
+            if (is_accepted(leader) || is_interference) events.push_back(std::move(event));
         }
     }
     const auto earlier = [](const Coincidence& a, const Coincidence& b) {
