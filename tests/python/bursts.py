@@ -53,18 +53,24 @@ class Burst:
         transform = 0
         for c in self.components:
             x = f - c["centre_mhz"]
-            shape = (f / c["centre_mhz"]) ** c["index"] if "index" in c else np.exp(-0.5 * (FWHM * x / c["band_mhz"]) ** 2)
+            shape = (
+                (f / c["centre_mhz"]) ** c["index"] if "index" in c else np.exp(-0.5 * (FWHM * x / c["band_mhz"]) ** 2)
+            )
             spectrum = c["weight"] * shape * self.gains
             c["fluence_jy_ms"] = spectrum.mean()
             arrival = c["time_s"] - start + c.get("slope", 0) * x.clip(-c["band_mhz"], c["band_mhz"])
-            transform = transform + spectrum * np.exp(-2 * (np.pi * nu * c["fwhm_s"] / FWHM) ** 2 - 2j * np.pi * nu * arrival)
+            transform = transform + spectrum * np.exp(
+                -2 * (np.pi * nu * c["fwhm_s"] / FWHM) ** 2 - 2j * np.pi * nu * arrival
+            )
         transform = transform * np.sinc(nu * smear) * np.sinc(nu * band.tsamp) / (1 + 2j * np.pi * nu * tail)
         late = start + delay - (first + 0.5) * band.tsamp
         values = fine * np.fft.irfft(transform * np.exp(-2j * np.pi * nu * late))[:, ::fine]
         scale = self.snr / np.sqrt((values**2).sum())
         for c in self.components:
             c["fluence_jy_ms"] *= scale * band.noise_jy * band.tsamp * 1e3
-        times, widths, centres = (np.array([c[key] for c in self.components]) for key in ("time_s", "fwhm_s", "centre_mhz"))
+        times, widths, centres = (
+            np.array([c[key] for c in self.components]) for key in ("time_s", "fwhm_s", "centre_mhz")
+        )
         self.truth = {
             "dm_structure": self.dm,
             "scatter_s": self.scatter_s or np.nan,
@@ -132,9 +138,17 @@ def score(bursts, fit):
         if not right[-1]:
             continue
         own = fit.components[fit.components["id"] == row["id"]]
-        for prefix, fitted, truth in [("", row, burst.truth), *(("component ", *p) for p in zip(own, burst.components, strict=True))]:
+        for prefix, fitted, truth in [
+            ("", row, burst.truth),
+            *(("component ", *p) for p in zip(own, burst.components, strict=True)),
+        ]:
             for name in truth.keys() & set(fitted.dtype.names):
                 pull = (fitted[name] - truth[name]) / fitted[name + "_error"] if fitted[name + "_error"] > 0 else np.nan
                 if np.isfinite(pull):
                     pulls.setdefault(prefix + name, []).append(pull)
-    return np.array(right), {name: np.array(own) for name, own in sorted(pulls.items())}, np.array(ratios["fluence"]), np.array(claimed)
+    return (
+        np.array(right),
+        {name: np.array(own) for name, own in sorted(pulls.items())},
+        np.array(ratios["fluence"]),
+        np.array(claimed),
+    )

@@ -43,7 +43,21 @@ def fold(values, period):
 def test_a_series_is_the_sum_along_the_sweep_and_says_when_it_begins(command, tmp_path):
     observe(tmp_path / "a.fil", np.zeros((9001, 128)))
     data = read_fil("a.fil")[1]
-    command("export", "a.fil", "--to", "series", "--dm", "0,56.771", "-o", "out", "--start", 0.504, "--samples", 3, "--no-clean")
+    command(
+        "export",
+        "a.fil",
+        "--to",
+        "series",
+        "--dm",
+        "0,56.771",
+        "-o",
+        "out",
+        "--start",
+        0.504,
+        "--samples",
+        3,
+        "--no-clean",
+    )
     for name, dm in [("a_DM0.00.tim", 0), ("a_DM56.771.tim", 56.771)]:
         header, values = read_fil(tmp_path / "out" / name)
         expected = data[np.arange(504, 9001 - delays(dm)[-1])[:, None] + delays(dm), np.arange(128)].sum(axis=1)
@@ -116,7 +130,13 @@ def test_a_cleaned_file_keeps_the_burst_and_the_run_s_masks(command, tmp_path):
     command("search", "a.fil", "-o", "run", *GLANCE, "--zap", "0-3")
     command("export", "run", "--to", "fil", "--whole", "-o", "out", "--samples", 2, "--channels", 4, "--zap", "124-127")
     header, values = read_fil(only("out", "a_clean.fil"))
-    assert (header["fch1"], header["foff"], header["tsamp"], header["nbits"], values.shape) == (1497, -8, 0.002, 8, (3000, 32))
+    assert (header["fch1"], header["foff"], header["tsamp"], header["nbits"], values.shape) == (
+        1497,
+        -8,
+        0.002,
+        8,
+        (3000, 32),
+    )
     assert (values[:, [0, -1]] == 64).all()
     assert (values[:, 1:-1].mean(), values[:, 1:-1].std()) == pytest.approx((64, 10), abs=0.4)
     (found,) = hodr.search("out/a_clean.fil", dm_max=400, clean=False)

@@ -107,7 +107,9 @@ def test_the_command_writes_tables_pictures_and_arrival_times(command, run):
     command("fit", run.path, "-o", "fit", "--telescope", "parkes", "--plot-dm", 61, "--plot-seconds", 0.1,
             "--plot-band", "1200:1450", "--plot-samples", 2, "--plot-channels", 4)  # fmt: skip
     found, parts = rows("fit", "bursts.csv"), rows("fit", "components.csv")
-    assert [(row["components"], row["source"], row["fluence_jy_ms"]) for row in found] == [(n, "repeater 1", "") for n in "21"]
+    assert [(row["components"], row["source"], row["fluence_jy_ms"]) for row in found] == [
+        (n, "repeater 1", "") for n in "21"
+    ]
     assert [row["component"] for row in parts] == ["1", "2", "1"]
     assert found[0]["mjd_bary"] == parts[1]["mjd_bary"] != ""
     for row in found:
@@ -120,7 +122,9 @@ def test_the_command_writes_tables_pictures_and_arrival_times(command, run):
         assert (float(mjd) - 60000) * 86400 == pytest.approx(arrival_s, abs=4e-6 * float(error_us))
         assert (site, flags[:2]) == ("parkes", ["-file", "=a_b.fil"])
     assert "--overwrite" in command("fit", run.path, "-o", "fit", status=1).stderr
-    command("fit", run.path, "-o", "fit", "--overwrite", "--telescope", "askap", "--format", "pdf", "--id", found[1]["id"])
+    command(
+        "fit", run.path, "-o", "fit", "--overwrite", "--telescope", "askap", "--format", "pdf", "--id", found[1]["id"]
+    )
     assert Path("fit/arrivals.tim").read_text().split()[3:7:3] == ["0", "@"]
     assert len(list(Path("fit").glob("*.pdf"))) == 1
 
@@ -148,7 +152,9 @@ def test_what_cannot_work_is_refused(command, run, words, status, message):
 def test_waterfalls_are_the_file_s_values_along_the_sweep(run):
     file = run[0]["file"]
     data = np.frombuffer(Path(file).read_bytes()[-3125 * 64 * 4 :], np.float32).reshape(-1, 64)
-    raw = hodr.waterfall(file, 100 * BAND.tsamp, 140 * BAND.tsamp, dm=60, samples=2, channels=4, normalise=False, zap="0-3")
+    raw = hodr.waterfall(
+        file, 100 * BAND.tsamp, 140 * BAND.tsamp, dm=60, samples=2, channels=4, normalise=False, zap="0-3"
+    )
     shifts = np.rint(bursts.K * 60 * (BAND.freq**-2 - 1500**-2) / BAND.tsamp).astype(int)
     expected = data[100 + shifts[:, None] + np.arange(40), np.arange(64)[:, None]].reshape(16, 4, 20, 2).mean((1, 3))
     assert np.isnan(raw.values[0]).all()
@@ -173,7 +179,10 @@ def test_python_exports_and_plots(run):
 
 def test_the_structure_dm_of_a_real_pulse(recording):
     """The cut-out is set back along its sweep, in noise of its own level."""
-    pulse, band = np.load(recording("DM_phase/B0355+54_DM57.2403.npy"))[::-1], bursts.Band(128, 798.6375, 3.125, 983.04e-6)
+    pulse, band = (
+        np.load(recording("DM_phase/B0355+54_DM57.2403.npy"))[::-1],
+        bursts.Band(128, 798.6375, 3.125, 983.04e-6),
+    )
     off = np.delete(pulse, np.s_[35:70], axis=1)
     data = np.random.default_rng(1).standard_normal((3000, 128), np.float32)
     for c, delay in enumerate(bursts.K * 57.2403 * (band.freq**-2 - band.top**-2)):

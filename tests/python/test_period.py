@@ -115,7 +115,8 @@ def test_tables_are_read_as_people_write_them(command, heading, row, words):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("1 2\n3 4\n", "2 columns without names"), ("a,b\nc,d\n", "--column"), ("mjd\n1\nsoon\n", ":3")]
+    ("text", "message"),
+    [("1 2\n3 4\n", "2 columns without names"), ("a,b\nc,d\n", "--column"), ("mjd\n1\nsoon\n", ":3")],
 )
 def test_a_table_without_plain_times_is_refused(command, text, message):
     Path("times.txt").write_text(text)
@@ -140,7 +141,9 @@ def test_each_source_of_a_run_has_its_period_waiting_times_and_rate(command):
     assert waited == pytest.approx(0.5123 * np.diff(turns), abs=0.004)
     rate = {name: float(value) for name, value in rows("out", "rates.csv")[0].items() if name != "source"}
     assert rate["searched_s"] == pytest.approx(24, abs=0.3)
-    counts = np.array([rate[name] for name in ("per_hour_low", "per_hour", "per_hour_high")]) * rate["searched_s"] / 3600
+    counts = (
+        np.array([rate[name] for name in ("per_hour_low", "per_hour", "per_hour_high")]) * rate["searched_s"] / 3600
+    )
     assert counts == pytest.approx([6.2006, 12, 20.9616], rel=1e-3)  # Poisson's 95 % limits
 
 

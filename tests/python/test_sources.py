@@ -1,8 +1,8 @@
 from pathlib import Path
 
+import bursts
 import numpy as np
 import pytest
-import bursts
 from surveys import QUICK, observe, rows
 
 HERE = {"raj": 53432, "dej": -3000}

@@ -70,7 +70,8 @@ double penalised_cost(const Solution& solution, const Grid& grid, Interval times
             if (solution.overlap(k, l) > least_touching) touched = std::max(touched, solution.snr(l));
         }
         // One that is beyond doubt pays nothing for standing apart, or a false one would gain by bridging the gap.
-        const double doubt = std::clamp(2 * (component_penalty + apart_penalty) - square(solution.snr(k)), 0.0, apart_penalty);
+        const double doubt =
+            std::clamp(2 * (component_penalty + apart_penalty) - square(solution.snr(k)), 0.0, apart_penalty);
         cost += touched > 0 || brightest ? square(shape_error * touched) : doubt;
         for (std::size_t l = 0; l < k; ++l)
             cost += are_simultaneous(solution.model, k, l, grid)

@@ -190,7 +190,9 @@ private:
     void connect(Peak& best) const {
         Peak latest = best;
         double longest_s = Folding(pulses_, 1 / best.freq_hz, best.coherent_s).longest_s;
-        for (double coherent_s = 4 * best.coherent_s; coherent_s < 4 * span_s_; coherent_s *= 4) {
+        double coherent_s = best.coherent_s;
+        while (coherent_s < span_s_) {
+            coherent_s *= 4;
             const Folding folding(pulses_, 1 / latest.freq_hz, coherent_s);
             if (folding.longest_s <= std::exchange(longest_s, folding.longest_s)) continue;
             latest = best_profile(folding, latest.cells, std::max(latest.bins / 2, least_bins), longer_stretch_prior);

@@ -158,6 +158,7 @@ std::vector<SourceArrivals> arrivals_in_runs(std::span<const std::filesystem::pa
         }
     }
     std::vector<SourceArrivals> sources;
+    sources.reserve(members.size());
     for (const auto& [name, own] : members) sources.push_back(arrivals_of(name, own, all));
     return sources;
 }

@@ -32,8 +32,9 @@ else()
   install(FILES ${HODR_ERFA_SOURCE}/LICENSE DESTINATION hodr RENAME LICENSE.erfa COMPONENT python EXCLUDE_FROM_ALL)
 endif()
 
+list(TRANSFORM erfa_headers PREPEND "-isystem;")
 set(galaxy_dm ${PROJECT_SOURCE_DIR}/data/galaxy_dm.bin)
 set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/astrometry.cpp ${CMAKE_CURRENT_LIST_DIR}/galaxy.cpp
-                            PROPERTIES INCLUDE_DIRECTORIES "${erfa_headers}")
+                            PROPERTIES COMPILE_OPTIONS "${erfa_headers}")
 set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/galaxy.cpp PROPERTIES OBJECT_DEPENDS ${galaxy_dm}
                             COMPILE_DEFINITIONS "HODR_GALAXY_DM=\"${galaxy_dm}\"")

@@ -121,6 +121,7 @@ std::string your_mask(const ExportJob& job) {
 std::unique_ptr<Source> data_of(const ExportJob& job) {
     if (job.observation.store.empty()) {
         std::vector<fs::path> paths;
+        paths.reserve(job.observation.origin.files.size());
         for (const DataFile& file : job.observation.origin.files) paths.push_back(file.path);
         return open_observation(paths, input_options(job.options.machine));
     }

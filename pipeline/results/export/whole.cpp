@@ -110,6 +110,7 @@ void write_series(const ExportJob& job, bool presto) {
     const WholeData data(job);
     CleanedData cleaned(data.stretch, data.mask, data.settings());
     std::vector<SeriesFile> files;
+    files.reserve(job.options.whole.dms.size());
     for (const double dm : job.options.whole.dms) files.emplace_back(data, cleaned.band(), dm, presto);
     data.each_piece(cleaned, [&](const CleanedData::Piece& piece) {
         tbb::parallel_for(std::size_t{0}, files.size(), [&](std::size_t i) { files[i].add(piece); });

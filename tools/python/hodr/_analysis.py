@@ -89,7 +89,9 @@ def _folder(output: AnyPath | None) -> Iterator[Path]:
 def _read(path: Path) -> Table:
     with path.open(newline="", encoding="utf-8", errors="surrogateescape") as file:
         names, *rows = csv.reader(file)
-    table = np.empty(len(rows), [(name, object if name in _TEXT else int if name in _WHOLE else float) for name in names])
+    table = np.empty(
+        len(rows), [(name, object if name in _TEXT else int if name in _WHOLE else float) for name in names]
+    )
     for name, cells in zip(names, zip(*rows, strict=True), strict=False):
         table[name] = cells if name in _TEXT else [float(cell or "nan") for cell in cells]
     return table

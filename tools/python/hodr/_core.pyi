@@ -67,9 +67,17 @@ def tsne(
 def fit(runs: Sequence[_Path], folder: _Path, overwrite: bool, options: _Options, /) -> int: ...
 def period(inputs: Sequence[_Path], folder: _Path, overwrite: bool, options: _Options, /) -> None: ...
 def inject(
-    files: Sequence[_Path], folder: _Path, overwrite: bool, options: _Options, config: _Path | None, changes: _Changes, /
+    files: Sequence[_Path],
+    folder: _Path,
+    overwrite: bool,
+    options: _Options,
+    config: _Path | None,
+    changes: _Changes,
+    /,
 ) -> None: ...
-def export(runs: Sequence[_Path], folder: _Path, overwrite: bool, options: _Options, changes: _Changes, /) -> tuple[int, int, int]: ...
+def export(
+    runs: Sequence[_Path], folder: _Path, overwrite: bool, options: _Options, changes: _Changes, /
+) -> tuple[int, int, int]: ...
 def plot(runs: Sequence[_Path], folder: _Path, overwrite: bool, options: _Options, /) -> list[Path]: ...
 def waterfall(
     store: _Path | None, files: Sequence[_Path], options: _Options, changes: _Changes, /

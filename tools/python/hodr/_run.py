@@ -61,7 +61,7 @@ class Waterfall:
     @property
     def time_s(self) -> NDArray[np.float64]:
         """The middle of each bin."""
-        return self.first_s + self.bin_s * (np.arange(self.values.shape[1]) + 0.5)
+        return self.first_s + self.bin_s * np.arange(0.5, self.values.shape[1], dtype=np.float64)
 
 
 def _query(store: Path, sql: str, *values: object) -> tuple[list[str], list[tuple[Any, ...]]]:
@@ -134,7 +134,10 @@ class Run(Sequence[dict[str, Any]]):
         if isinstance(key, slice):
             return [self[row] for row in range(len(self))[key]]
         # Rows with empty cells compare equal only if they share one NaN.
-        values = (math.nan if value != value else value for value in self.candidates[key].item())
+        values = (
+            math.nan if isinstance(value, float) and math.isnan(value) else value
+            for value in self.candidates[key].item()
+        )
         return dict(zip(self.candidates.dtype.names or (), values, strict=True))
 
     def __repr__(self) -> str:
@@ -190,7 +193,9 @@ class Run(Sequence[dict[str, Any]]):
             own_s, own_dm, width_s, middle_mhz, centres = rows[0]
             dm = own_dm if dm is None else dm
             if middle_mhz and centres:  # at another DM, the middle of its band stays in the middle
-                own_s += (own_dm - dm) * _core.dispersion_constant * (middle_mhz**-2 - np.frombuffer(centres).max() ** -2)
+                own_s += (
+                    (own_dm - dm) * _core.dispersion_constant * (middle_mhz**-2 - np.frombuffer(centres).max() ** -2)
+                )
             time_s = own_s if time_s is None else time_s
             seconds = 20 * width_s if seconds is None else seconds
         if time_s is None or seconds is None:
