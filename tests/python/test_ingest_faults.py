@@ -159,7 +159,9 @@ def test_kills_at_random_moments_of_a_file_lose_and_double_nothing(ingest, sky, 
         running = ingest(*words)
         running.write(sky.data + other_sky.data)
         running.ends()
-        assert sorted(times(table(out / "candidates.csv"))) == pytest.approx(sorted(sky.times + other_sky.times), abs=0.01)
+        assert sorted(times(table(out / "candidates.csv"))) == pytest.approx(
+            sorted(sky.times + other_sky.times), abs=0.01
+        )
         assert check_books(out, 87)["lost_s"] == pytest.approx(15, abs=1e-5)
 
 

@@ -190,7 +190,7 @@ def test_a_typo_in_the_catalogue_stops_nothing(ingest, command, tmp_path):
 def test_a_burst_gets_its_trigger_cut_and_row_when_a_pulsar_has_used_up_every_limit(ingest, command, tmp_path):
     out = tmp_path / "out"
     pulsar = [(0.5 + 0.1 * turn, 60, 25) for turn in range(290)]
-    running = ingest("-", "-o", out, "--cut-space", 4e-4, "--trigger", tmp_path / "sent")
+    running = ingest("-", "-o", out, "--cut-space", 4e-4, "--trigger", tmp_path / "sent", report=True)
     running.write(simulate(command, tmp_path / "a.fil", 30, [*pulsar, (27.25, 350, 14)]))
     running.ends()
     assert 40 <= len(lines(tmp_path / "sent")) <= 60
@@ -201,6 +201,8 @@ def test_a_burst_gets_its_trigger_cut_and_row_when_a_pulsar_has_used_up_every_li
         pictured = [dm for (dm,) in store.execute("SELECT dm FROM candidates JOIN cutouts USING (event)")]
     assert 30 <= len(pictured) < 60
     assert max(pictured) > 300
+    assert (parts(out)[0] / "report.html").exists()
+    assert "have no pictures" in command("plot", out, "-o", tmp_path / "plots", "--best", 8, "--dpi", 50).stderr
     command("replay", out, "-o", tmp_path / "again", "--threshold", 10)
     for folder in (out, tmp_path / "again"):
         assert len(table(folder / "candidates.csv")) == 291

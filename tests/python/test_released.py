@@ -4,10 +4,9 @@ import json
 import tarfile
 from pathlib import Path
 
+import hodr
 import pytest
 from streams import SET_UP, check_books, table
-
-import hodr
 
 pytest_plugins = ["streams"]
 

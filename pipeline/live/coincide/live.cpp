@@ -29,7 +29,7 @@ constexpr std::size_t most_held = 1 << 19;
 /// Of a trigger's names, which weigh as much as a detection.
 constexpr std::size_t bytes_of_weight = 1024;
 constexpr std::size_t most_cached = 4096;
-/// A sender holds its beam's frequencies.
+/// A TriggerSource holds its beam's frequencies.
 constexpr std::size_t most_sender_channels = 1 << 24;
 
 /// Detections that are judged at one time: a trigger, or what Heimdall's beams have reported of one block.

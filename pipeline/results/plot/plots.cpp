@@ -79,16 +79,21 @@ std::vector<std::string> write_plots(std::span<const std::filesystem::path> stor
         tbb::parallel_for(std::size_t{0}, some.size(), [&](std::size_t i) {
             const report::Row& row = runs.rows[some[i]];
             const report::Observation& observation = runs.observations[row.observation];
-            if (all_images[i].spectrum.levels.empty()) {
-                throw InputError(fmt::format("{} lacks the cut-out of candidate {}. Search again.",
-                                             observation.store.string(), row.candidate.id));
-            }
+            if (all_images[i].spectrum.levels.empty()) return;
             plot::draw_candidate(folder.draft(names[first + i]), options.dpi, observation, row, all_images[i]);
         });
     }
     if (with_overview) plot::draw_overview(folder.draft(names.back()), options.dpi, runs);
+    std::vector<std::string> drawn;
+    std::ranges::copy_if(names, std::back_inserter(drawn),
+                         [&](const auto& name) { return std::filesystem::exists(folder.draft(name)); });
+    if (drawn.empty()) throw InputError("The store keeps no pictures of these candidates. Choose others.");
+    if (drawn.size() < names.size()) {
+        spdlog::info("{} of the candidates have no pictures, since hodr ingest keeps only some at one DM.",
+                     names.size() - drawn.size());
+    }
     folder.commit();
-    return names;
+    return drawn;
 }
 
 }  // namespace hd
