@@ -47,6 +47,9 @@ struct ExportSelection {
     std::optional<Candidate> instead{};  ///< an event of the caller's, in each observation, in place of the candidates
     /// As `ids`, but each in the one observation that has that folder of results, or that data file.
     std::vector<std::pair<std::string, std::int64_t>> named_ids{};
+    Ranking ranking = Ranking::snr;  ///< by which the `top` are chosen
+    bool hide_known = false;         ///< leave out those that have a name from the catalogue
+    std::string label{};             ///< if set, only those that have this label
 };
 
 /// How many neighbours are averaged into one value.

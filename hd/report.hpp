@@ -22,6 +22,8 @@ struct PlotOptions {
     std::int64_t best = 100;          ///< the overview, and this many of the brightest accepted candidates
     bool rejected = false;            ///< and as many of the rejected
     std::vector<std::int64_t> ids{};  ///< or else just these, in every observation that has them
+    Ranking ranking = Ranking::snr;   ///< by which the `best` are chosen
+    bool hide_known = false;          ///< leave out those that have a name from the catalogue
 };
 
 /// Draws the report's pictures as files, and returns their names within the destination, the overview last.

@@ -42,6 +42,12 @@ private:
     Extent extent_;
 };
 
+/// The candidates of a search for sweeps that run the wrong way, which are all false.
+struct Background {
+    double seconds = 0;                   ///< searched; 0 if there was no such search
+    std::vector<Candidate> candidates{};  ///< those that were accepted, without cut-outs
+};
+
 /// What a search covered and cost.
 struct Summary {
     std::string device;
@@ -56,6 +62,7 @@ struct Summary {
     std::vector<float> bandpass;  ///< each channel's mean level in the data's own units, in file order; NaN if unknown
     double wall_s = 0;
     std::vector<std::pair<std::string, double>> stage_s;  ///< seconds spent in each stage
+    Background background{};
 };
 
 /// Thrown after all the records of data in which every channel was masked throughout.

@@ -24,6 +24,8 @@ struct Settings {
     double width_max = 0;
     double threshold = 7;
     std::int64_t bands = 8;
+    bool background = false;
+    std::string weights;
     std::string group = "snr";
     double group_time = as_written(Tolerances{}.time);
     double group_dm = as_written(Tolerances{}.dm);

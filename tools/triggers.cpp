@@ -13,6 +13,7 @@ std::vector<Option> trigger_options() {
              "voevent:FOLDER or a broker at voevent://HOST:PORT; or coincidencer://HOST:PORT (may be repeated)",
              true},
             {"trigger-snr", "S/N", "lowest S/N of a trigger (default: the threshold)"},
+            {"trigger-score", "0..1", "lowest score of a trigger (default: no limit)"},
             {"trigger-dm-min", "pc/cm^3", "lowest DM of a trigger (default: no limit)"},
             {"trigger-dm-max", "pc/cm^3", "highest DM of a trigger (default: no limit)"},
             {"trigger-width-min", "s", "narrowest trigger (default: no limit)"},
@@ -35,6 +36,7 @@ TriggerOptions triggers_of(const Arguments& arguments, const std::filesystem::pa
     options.voevent = parse_voevent_options(arguments.list("voevent"));
     TriggerRules& rules = options.rules;
     rules.snr_min = arguments.number("trigger-snr", rules.snr_min);
+    rules.score_min = arguments.number("trigger-score", rules.score_min);
     rules.dm_min = arguments.number("trigger-dm-min", rules.dm_min);
     rules.dm_max = arguments.number("trigger-dm-max", rules.dm_max);
     rules.width_min = arguments.number("trigger-width-min", rules.width_min);

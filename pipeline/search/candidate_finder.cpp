@@ -8,7 +8,11 @@
 namespace hd {
 
 CandidateFinder::CandidateFinder(const Plan& plan, bool live, Measure measure)
-    : plan_(plan), measure_(std::move(measure)), triage_(plan), sifter_(plan.band, rules_of(plan)) {
+    : plan_(plan),
+      measure_(std::move(measure)),
+      triage_(plan),
+      sifter_(plan.band, rules_of(plan)),
+      model_(ScoreModel::load(plan.settings.weights)) {
     if (live) provisional_.emplace(plan);
 }
 
@@ -37,6 +41,9 @@ void CandidateFinder::take(std::span<const double> due, Records& records) {
     records.final_until = sifter_.settled(events_until);
     for (Candidate& candidate : records.candidates) candidate.id = ++count_;
     if (provisional_) provisional_->add(std::move(fresh), due.front(), records);
+    for (std::vector<Candidate>* list : {&records.candidates, &records.provisional, &records.withdrawn}) {
+        for (Candidate& candidate : *list) candidate.features.score = model_.score(candidate);
+    }
 }
 
 }  // namespace hd

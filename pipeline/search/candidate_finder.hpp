@@ -6,12 +6,13 @@
 #include <vector>
 
 #include "pipeline/search/group/triage.hpp"
+#include "pipeline/search/score/model.hpp"
 #include "pipeline/search/sift/provisional.hpp"
 
 namespace hd {
 
-/// Makes candidates of groups: it chooses those to measure, sifts their events, and numbers the results. A search gives
-/// it fresh groups and measurements, and a replay stored ones.
+/// Makes candidates of groups: it chooses those to measure, sifts their events, and scores and numbers the results.
+/// A search gives it fresh groups and measurements, and a replay stored ones.
 class CandidateFinder {
 public:
     /// Returns the events of some groups, each with a number in Candidate::event if it was measured.
@@ -31,6 +32,7 @@ private:
     Measure measure_;
     Triage triage_;
     Sifter sifter_;
+    ScoreModel model_;
     std::optional<ProvisionalCandidates> provisional_;
     std::int64_t count_ = 0;
 };

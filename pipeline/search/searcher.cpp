@@ -10,6 +10,8 @@
 #include "pipeline/search/device/choice.hpp"
 #include "pipeline/search/engine.hpp"
 #include "pipeline/search/plan/loss.hpp"
+#include "pipeline/search/score/background.hpp"
+#include "pipeline/search/score/model.hpp"
 
 namespace hd {
 namespace {
@@ -121,9 +123,8 @@ struct Searcher::State {
                                       where.is_cuda() ? ", or use --device cpu" : ""));
     }
 
-    Summary search(const Source& source, Sink& sink) {
+    Summary search(const Source& source, std::span<const MaskedRegion> mask, Sink& sink) {
         const Header& header = source.header();
-        const std::vector<MaskedRegion> mask = user_mask(header, settings.zap, settings.mask);
         Stretch stretch = choose_stretch(header, settings, &source);
         double prepare_s = 0;
         const auto timed_prepare = [&] {
@@ -160,6 +161,7 @@ struct Searcher::State {
 
 Searcher::Searcher(Settings settings) {
     validate(settings);
+    ScoreModel::load(settings.weights);
     state_ = std::make_unique<State>(std::move(settings));
 }
 
@@ -169,7 +171,10 @@ Summary Searcher::search(const Source& source, Sink& sink) {
     double wall_s = 0;
     Summary summary = state_->threads.execute([&] {
         const Stopwatch stopwatch(wall_s);
-        return state_->search(source, sink);
+        const Settings& settings = state_->settings;
+        const std::vector<MaskedRegion> mask = user_mask(source.header(), settings.zap, settings.mask);
+        if (!settings.background) return state_->search(source, mask, sink);
+        return search_with_background(source, mask, sink, std::bind_front(&State::search, state_.get()));
     });
     summary.wall_s = wall_s;
     if (summary.seconds_searched == 0) {

@@ -54,6 +54,7 @@ Settings load_settings(const std::filesystem::path& file, Settings settings) {
             std::vector<std::string> items = items_of(setting, node);
             if (setting.is_path) {
                 for (std::string& item : items) {
+                    if (item.empty()) continue;
                     const std::string_view path = mask_path(item);
                     item = item.substr(0, item.size() - path.size()) + (file.parent_path() / path).string();
                 }

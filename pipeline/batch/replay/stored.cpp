@@ -39,7 +39,7 @@ bool groups_alike(const Settings& a, const Settings& b) {
 
 bool sifts_alike(const Settings& a, const Settings& b) {
     return groups_alike(a, b) && a.threshold == b.threshold && a.dm_min == b.dm_min && a.dm_max == b.dm_max &&
-           a.width_max == b.width_max;
+           a.width_max == b.width_max && a.weights.empty() && b.weights.empty();
 }
 
 /// Adds new measurements to a store.

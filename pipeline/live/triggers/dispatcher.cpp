@@ -60,6 +60,8 @@ void check(const TriggerOptions& options) {
     const TriggerRules& rules = options.rules;
     check_order("DM", rules.dm_min, rules.dm_max);
     check_order("width", rules.width_min, rules.width_max);
+    if (!(rules.score_min >= 0 && rules.score_min <= 1))
+        throw ConfigError(fmt::format("The lowest score of a trigger is {}. Give one from 0 to 1.", rules.score_min));
     if (rules.per_minute < 0) {
         throw ConfigError(
             fmt::format("The rate of triggers is {}. Give a count, or 0 for no limit.", rules.per_minute));
@@ -73,7 +75,8 @@ void check(const TriggerOptions& options) {
 bool obeys(const TriggerRules& rules, const Candidate& c) {
     const auto single = [](double limit) { return static_cast<float>(limit); };
     return c.snr >= single(rules.snr_min) && c.dm >= rules.dm_min && c.dm <= rules.dm_max &&
-           c.width_s >= single(rules.width_min) && c.width_s <= single(rules.width_max);
+           c.width_s >= single(rules.width_min) && c.width_s <= single(rules.width_max) &&
+           !(c.features.score < single(rules.score_min));
 }
 
 std::string voevent_of(const Candidate& candidate, const Header& header, VoeventOptions options, bool rehearsal) {

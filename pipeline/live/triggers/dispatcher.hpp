@@ -24,6 +24,7 @@ struct TriggerRules {
     double dm_min = -HUGE_VAL, dm_max = HUGE_VAL;
     double width_min = 0, width_max = HUGE_VAL;  ///< s
     std::int64_t per_minute = 60;                ///< the most from one beam in any 60 s of its data; 0 is no limit
+    double score_min = 0;                        ///< a candidate that has no score passes
 };
 
 struct TriggerOptions {

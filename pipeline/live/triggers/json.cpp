@@ -33,6 +33,7 @@ Json pulse_json(const Header& header, const Candidate& c) {
             {"beam", header.beam},
             {"snr", number(c.snr)},
             {"snr_boxcar", number(c.snr_boxcar)},
+            {"score", number(c.features.score)},
             {"dm", c.dm},
             {"dm_error", number(c.dm_error)},
             {"width_s", number(c.width_s)},

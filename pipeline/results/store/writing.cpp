@@ -27,7 +27,9 @@ std::vector<std::pair<std::string, std::string>> schema() {
     std::string fitted =
         "time_s REAL, snr REAL, snr_boxcar REAL, dm REAL, dm_error REAL, width_s REAL, freq_low_mhz REAL, "
         "freq_high_mhz REAL";
-    for (const auto& field : Features::fields()) fitted.append(", ").append(field.name).append(" REAL");
+    for (const auto& field : Features::fields()) {
+        fitted += fmt::format(", {} REAL{}", field.name, std::isnan(Features().*field.value) ? " DEFAULT NULL" : "");
+    }
     return {
         {"header",
          "file TEXT, format TEXT, source_name TEXT, telescope TEXT, ra_deg REAL, dec_deg REAL, beam INTEGER, start_mjd "
@@ -72,8 +74,9 @@ void bring_up_to_date(Database& database) {
             continue;
         }
         for (const auto column : std::views::split(columns, ',') | std::views::drop(known)) {
+            const std::string_view text(column.begin(), column.end());
             database.script(
-                fmt::format("ALTER TABLE {} ADD {} DEFAULT 0", table, std::string_view(column.begin(), column.end())));
+                fmt::format("ALTER TABLE {} ADD {}{}", table, text, text.ends_with("NULL") ? "" : " DEFAULT 0"));
         }
     }
 }
@@ -87,10 +90,11 @@ std::int64_t insert(Database& database, const char* table, const auto& record, c
 void write_settings(Database& database, const char* stage, const Settings& settings) {
     database.each("DELETE FROM settings WHERE stage = ?", [](Row&) {}, stage);
     for (const Setting& setting : all_settings()) {
-        // A replay reads the catalogues again, from whatever folder it is run in.
+        // A replay reads the catalogues and the weights again, from whatever folder it is run in.
+        const bool is_read_again = setting.is_path && setting.scope == Setting::Scope::replay;
         for (const std::string& item : setting.items(settings))
             database.insert("settings", stage, setting.name,
-                            setting.name == "catalogue" ? fs::absolute(item).string() : item);
+                            is_read_again && !item.empty() ? fs::absolute(item).string() : item);
     }
 }
 

@@ -92,6 +92,7 @@ std::vector<InputFile> inputs_of(const Settings& settings, std::span<const fs::p
     std::ranges::for_each(files, add);
     for (const std::string& item : settings.mask) add(mask_path(item));
     std::ranges::for_each(settings.catalogue, add);
+    if (!settings.weights.empty()) add(settings.weights);
     return inputs;
 }
 

@@ -47,7 +47,7 @@ std::string candidate_row(const Candidate& candidate, const Header& header, cons
                                   sample ? std::to_string(*sample) : "", c.dm, c.dm_error, c.width_s, c.freq_low_mhz,
                                   c.freq_high_mhz, c.members, header.beam, path_cell(header.file), c.event > 0);
     for (const auto& field : Features::fields())
-        fmt::format_to(std::back_inserter(row), ",{:.4g}", c.features.*field.value);
+        row += "," + number_cell(c.features.*field.value, field.value == &Features::score ? 6 : 4);
     row += fmt::format(",{},{},{},", text_cell(identity.known),
                        identity.repeater > 0 ? std::to_string(identity.repeater) : "",
                        mjd_cell(astrometry.barycentric(time_s, c.dm)));

@@ -6,21 +6,6 @@
 namespace hd {
 namespace {
 
-/// A fit's pulse in one row, as a Gaussian of the same centroid and spread, with a peak of 1. In bins.
-struct Bell {
-    float centre, sigma;
-
-    Bell(const Fitted& f, int row)
-        : centre(f.fitter.arrival(f.fit.shape, row) +
-                 static_cast<float>(0.8 * f.fitter.tail(f.fit.shape, row) / f.picture.frame.bin_s)),
-          sigma(static_cast<float>(f.fitter.spread(f.fit.shape, row) / f.picture.frame.bin_s)) {}
-
-    [[nodiscard]] float at(int bin, float variance_factor = 1) const {
-        return std::exp(-square((static_cast<float>(bin) + 0.5F - centre) / sigma) / (2 * variance_factor));
-    }
-    [[nodiscard]] Bins within(float sigmas, int bins) const { return Bins::around(centre, sigmas * sigma, bins); }
-};
-
 /// The share of the squared S/N that goes with the strongest thirty-second of the band.
 float peak_share(std::span<const Footprint> footprint) {
     const std::size_t size = std::max<std::size_t>((footprint.size() + 16) / 32, 1);
@@ -74,34 +59,6 @@ float gap_share(const Fitted& f) {
         return std::clamp(1 - sum.value / sum.weight * all.weight / all.value, 0.0F, 1.0F);
     }
     return 0;
-}
-
-/// The plain picture without the pulse, each row at its own amplitude. With `doubt`, what is left under it is weighed
-/// down as the model's error asks.
-Picture residual(const Fitted& f, bool doubt) {
-    Picture left = f.pictures.plain;
-    for (int row = 0; row < left.rows; ++row) {
-        const Bell bell(f, row);
-        const Bins span = bell.within(loud_sigmas * std::sqrt(wing_variance), left.bins);
-        float* values = left.values.data() + left.offset(row);
-        float* weights = left.weights.data() + left.offset(row);
-        std::array<float, picture_bins> shape{};
-        Picture::Sum response;
-        for (int i = span.first; i < span.end; ++i) {
-            shape[i] = bell.at(i);
-            response = {response.value + shape[i] * values[i], response.weight + square(shape[i]) * weights[i]};
-        }
-        if (response.weight <= 0) continue;
-        const float snr = response.snr();
-        for (int i = span.first; i < span.end; ++i) {
-            values[i] -= response.value / response.weight * shape[i] * weights[i];
-            if (!doubt) continue;
-            const float factor = 1 / (1 + square(model_doubt * snr * bell.at(i, wing_variance)));
-            values[i] *= factor;
-            weights[i] *= factor;
-        }
-    }
-    return left;
 }
 
 /// How many times the noise is left, in boxes beside the pulse and under it. A difference in likelihood is worth that
@@ -179,10 +136,13 @@ float line_ratio(const Fitted& f) {
     return best_along(1) / std::max(best_along(0), 1.0F);
 }
 
-Cutout cut_out(const Picture& picture) {
-    const int per = kernels::divide_up(picture.rows, 32);
+/// It has 32 bands, or up to as many as the picture if the pulse stands out in each that it fills.
+Cutout cut_out(const Picture& picture, const Fit& fit) {
+    int per = kernels::divide_up(picture.rows, 32);
+    while (per > 1 && square(fit.snr / real_sigmas) * static_cast<float>(per / 2) > static_cast<float>(fit.band.size()))
+        per /= 2;
     Cutout cutout{
-        kernels::divide_up(picture.rows, per), picture.bins, picture.frame.time_of(0), picture.frame.bin_s, {}};
+        {kernels::divide_up(picture.rows, per), picture.bins, picture.frame.time_of(0), picture.frame.bin_s, {}}};
     cutout.values.resize(picture.offset(cutout.bands));
     std::vector<float> weights(cutout.values.size());
     for (int row = 0; row < picture.rows; ++row) {
@@ -228,6 +188,32 @@ std::vector<Footprint> footprint_of(const Fitted& f, float noise, double dm_erro
 
 }  // namespace
 
+Picture residual(const Fitted& f, bool doubt) {
+    Picture left = f.pictures.plain;
+    for (int row = 0; row < left.rows; ++row) {
+        const Bell bell(f, row);
+        const Bins span = bell.within(loud_sigmas * std::sqrt(wing_variance), left.bins);
+        float* values = left.values.data() + left.offset(row);
+        float* weights = left.weights.data() + left.offset(row);
+        std::array<float, picture_bins> shape{};
+        Picture::Sum response;
+        for (int i = span.first; i < span.end; ++i) {
+            shape[i] = bell.at(i);
+            response = {response.value + shape[i] * values[i], response.weight + square(shape[i]) * weights[i]};
+        }
+        if (response.weight <= 0) continue;
+        const float snr = response.snr();
+        for (int i = span.first; i < span.end; ++i) {
+            values[i] -= response.value / response.weight * shape[i] * weights[i];
+            if (!doubt) continue;
+            const float factor = 1 / (1 + square(model_doubt * snr * bell.at(i, wing_variance)));
+            values[i] *= factor;
+            weights[i] *= factor;
+        }
+    }
+    return left;
+}
+
 Event describe(const Fitted& f, float noise) {
     const Fit& fit = f.fit;
     Event event;
@@ -258,7 +244,7 @@ Event describe(const Fitted& f, float noise) {
                     .scatter_s = static_cast<float>(tail),
                     .gap_share = gap_share(f),
                     .line_ratio = line_ratio(f)};
-    out.cutout = cut_out(f.picture);
+    out.cutout = cut_out(f.picture, fit);
     return event;
 }
 

@@ -17,6 +17,25 @@ struct Fitted {
     const Boxcar& boxcar;
 };
 
+/// A fit's pulse in one row, as a Gaussian of the same centroid and spread, with a peak of 1. In bins.
+struct Bell {
+    float centre, sigma;
+
+    Bell(const Fitted& f, int row)
+        : centre(f.fitter.arrival(f.fit.shape, row) +
+                 static_cast<float>(0.8 * f.fitter.tail(f.fit.shape, row) / f.picture.frame.bin_s)),
+          sigma(static_cast<float>(f.fitter.spread(f.fit.shape, row) / f.picture.frame.bin_s)) {}
+
+    [[nodiscard]] float at(int bin, float variance_factor = 1) const {
+        return std::exp(-square((static_cast<float>(bin) + 0.5F - centre) / sigma) / (2 * variance_factor));
+    }
+    [[nodiscard]] Bins within(float sigmas, int bins) const { return Bins::around(centre, sigmas * sigma, bins); }
+};
+
+/// The plain picture without the pulse, each row at its own amplitude. With `doubt`, what is left under it is weighed
+/// down as the model's error asks.
+Picture residual(const Fitted& f, bool doubt);
+
 /// Puts a fit into words, with its rivals: no dispersion, and a straight sweep. `noise` divides every S/N.
 Event describe(const Fitted& fitted, float noise);
 

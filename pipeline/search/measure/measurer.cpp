@@ -8,6 +8,7 @@
 #include "pipeline/search/condition/raw_spectra.hpp"
 #include "pipeline/search/measure/evidence.hpp"
 #include "pipeline/search/measure/noise.hpp"
+#include "pipeline/search/measure/resemblance.hpp"
 #include "pipeline/search/sift/verdict.hpp"
 
 namespace hd {
@@ -285,8 +286,11 @@ void Measurer::take_final(Job& job, const Data& data) const {
     out.members = job.group.members;
     event.threshold = needed;
     event.extra = job.extra;
-    if (!job.extra && out.snr > 2 * limits.threshold && own_fault(event, rules_of(plan_)).empty())
-        job.neighbours = find_neighbours(fitted);
+    if (own_fault(event, rules_of(plan_)).empty()) {
+        describe_form(fitted, out.features);
+        describe_surroundings(fitted, series.plain, with_tiles, out.features);
+        if (!job.extra && out.snr > 2 * limits.threshold) job.neighbours = find_neighbours(fitted);
+    }
     job.event = std::move(event);
 }
 
