@@ -19,6 +19,7 @@ std::vector<std::filesystem::path> files_of(const Arguments& arguments);
 
 /// Calls `run` with a watcher that shows its progress and heeds Ctrl-C. Then prints the best candidates, and ends the
 /// process as leave_quickly() does.
-int show_run(const Destination& destination, const std::function<std::vector<Outcome>(Watcher&)>& run);
+int show_run(const Destination& destination, const std::function<std::vector<Outcome>(Watcher&)>& run,
+             bool hide_known = false);
 
 }  // namespace hd::cli

@@ -12,6 +12,7 @@
 #include "tools/command.hpp"
 #include "tools/process.hpp"
 #include "tools/progress.hpp"
+#include "tools/ranking.hpp"
 
 namespace hd::cli {
 namespace {
@@ -64,8 +65,14 @@ ExportSelection selection_of(const Arguments& arguments) {
         if (top < 1) throw ConfigError(fmt::format("--top {} selects nothing. Give 1 or more.", top));
         selection.top = top;
     }
+    selection.ranking = ranking_of(arguments);
+    selection.hide_known = arguments.has("hide-known");
+    if (arguments.has("label")) selection.label = input::lower_case(arguments.text("label"));
+    if (arguments.has("label") && selection.label != "real" && selection.label != "interference")
+        throw ConfigError("--label = '" + selection.label + "' is no label. Choose real or interference.");
     if (!arguments.has("at")) return selection;
-    for (const std::string other : {"rejected", "id", "min-snr", "min-dm", "max-dm", "top"}) {
+    for (const std::string other :
+         {"rejected", "id", "min-snr", "min-dm", "max-dm", "top", "by", "hide-known", "label"}) {
         if (arguments.has(other))
             throw ConfigError("--at takes the place of the candidates. Leave out --" + other + ".");
     }
@@ -140,6 +147,9 @@ Command export_command() {
                     {"min-dm", "pc/cm^3", "only candidates at this DM or above"},
                     {"max-dm", "pc/cm^3", "only candidates at this DM or below"},
                     {"top", "count", "only the brightest so many"},
+                    by_option("--top"),
+                    hide_known_option(),
+                    {"label", "real|interference", "only candidates that `hodr label` has given this label"},
                     {"id", "[name:]id,...",
                      "only these candidates, accepted or rejected: of the observation with that folder or file, or of "
                      "each (may be repeated)",

@@ -4,6 +4,7 @@
 #include "pipeline/base/text/text.hpp"
 #include "tools/analysis_options.hpp"
 #include "tools/command.hpp"
+#include "tools/ranking.hpp"
 #include "tools/runs.hpp"
 
 namespace hd::cli {
@@ -15,9 +16,11 @@ int plot(const Arguments& arguments) {
     options.dpi = arguments.number("dpi", options.dpi);
     options.best = arguments.whole("best", options.best);
     options.rejected = arguments.has("rejected");
+    options.ranking = ranking_of(arguments);
+    options.hide_known = arguments.has("hide-known");
     options.ids = ids_of(arguments);
-    if (arguments.has("id") && (options.rejected || arguments.has("best")))
-        throw ConfigError("--id takes numbers of candidates, and goes with neither --best nor --rejected.");
+    if (arguments.has("id") && (options.rejected || options.hide_known || arguments.has("best")))
+        throw ConfigError("--id takes numbers of candidates, and does not go with --best, --rejected or --hide-known.");
 
     const auto stores = stores_of(arguments);
     const Destination destination{.folder = output_of(arguments, "plots"), .overwrite = arguments.has("overwrite")};
@@ -34,7 +37,9 @@ Command plot_command() {
             .options = {{"output,o", "folder", "where the pictures go (default: plots, in the run's folder)"},
                         {"format", "png|pdf|svg", fmt::format("the kind of file (default: {})", usual.format)},
                         {"dpi", "dots", fmt::format("the resolution of a PNG (default: {})", usual.dpi)},
-                        {"best", "count", fmt::format("draw this many of the brightest (default: {})", usual.best)},
+                        {"best", "count", fmt::format("draw this many of the best (default: {})", usual.best)},
+                        by_option("--best"),
+                        hide_known_option(),
                         {"rejected", "", "draw as many of the rejected candidates too"},
                         {"id", "ids", "draw only these candidates, as in 3,17 (may be repeated)", true},
                         {"overwrite", "", "replace earlier pictures, once the new ones are complete"}},

@@ -10,6 +10,7 @@
 #include "tools/command.hpp"
 #include "tools/display.hpp"
 #include "tools/process.hpp"
+#include "tools/ranking.hpp"
 #include "tools/triggers.hpp"
 
 namespace hd::cli {
@@ -34,19 +35,24 @@ int replay(const Arguments& arguments) {
         if (arguments.has("pace") || arguments.has("speed")) {
             throw ConfigError("There is nobody to send the run to. Name a receiver with --trigger.");
         }
-        return show_run(destination, [&](Watcher& shown) { return hd::replay(inputs, destination, options, shown); });
+        return show_run(
+            destination, [&](Watcher& shown) { return hd::replay(inputs, destination, options, shown); },
+            arguments.has("hide-known"));
     }
     const double speed = speed_of(arguments);
     options.resume = false;  // nothing is sent until all has been replayed
     check_destination(destination);
     Dispatcher dispatcher(triggers_of(arguments, destination.folder));
-    return show_run(destination, [&](Watcher& shown) {
-        Rehearsal rehearsal(shown);
-        std::vector<Outcome> outcomes = hd::replay(inputs, destination, options, rehearsal);
-        rehearsal.send(dispatcher, speed, stop_if_asked);
-        dispatcher.finish();
-        return outcomes;
-    });
+    return show_run(
+        destination,
+        [&](Watcher& shown) {
+            Rehearsal rehearsal(shown);
+            std::vector<Outcome> outcomes = hd::replay(inputs, destination, options, rehearsal);
+            rehearsal.send(dispatcher, speed, stop_if_asked);
+            dispatcher.finish();
+            return outcomes;
+        },
+        arguments.has("hide-known"));
 }
 
 Command replay_command() {
@@ -56,6 +62,7 @@ Command replay_command() {
     options.push_back({"band", "low-high", "the band of a table whose rows do not give it, in MHz"});
     options.push_back({"pace", "", "send each trigger when its sweep would end, as if the run were being observed"});
     options.push_back({"speed", "factor", "as --pace, but this many times as fast"});
+    options.push_back(hide_known_option(" from the table that is printed"));
     std::ranges::copy(trigger_options(), std::back_inserter(options));
     return {.name = "replay",
             .usage = "INPUT... -o DIR [options]",

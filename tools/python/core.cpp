@@ -1,5 +1,6 @@
 // hodr._core: the library's calls, with the GIL released. The package around it checks shapes and names things.
 
+#include <nanobind/stl/tuple.h>
 #include <spdlog/sinks/callback_sink.h>
 #include <spdlog/spdlog.h>
 
@@ -18,6 +19,7 @@
 #include "pipeline/results/astrometry/astrometry.hpp"
 #include "pipeline/results/sources/linker.hpp"
 #include "pipeline/results/store/store.hpp"
+#include "pipeline/search/score/background.hpp"
 #include "tools/python/bindings.hpp"
 
 namespace hd::python {
@@ -102,6 +104,21 @@ std::vector<double> astrometry_of(const fs::path& path) {
     const Galactic galactic = astrometry.galactic().value_or(Galactic{NAN, NAN, NAN});
     values.insert(values.end(), {galactic.longitude_deg, galactic.latitude_deg, galactic.dm});
     return values;
+}
+
+/// For each candidate of all the stores in turn: false_per_hour by all their backgrounds, false_is_limit, label and
+/// fetch.
+std::vector<std::tuple<float, bool, std::string, float>> trust_of(const std::vector<fs::path>& stores) {
+    FalseAlarms false_alarms;
+    for (const fs::path& path : stores) false_alarms.add(Store(path).background());
+    std::vector<std::tuple<float, bool, std::string, float>> rows;
+    for (const fs::path& path : stores) {
+        for (Candidate& c : Store(path).candidates()) {
+            false_alarms.rate(c);
+            rows.emplace_back(c.false_per_hour, c.false_is_limit, c.label, c.fetch);
+        }
+    }
+    return rows;
 }
 
 Points points_of(const Table<float>& table) { return {{table.data(), table.size()}, static_cast<int>(table.shape(1))}; }
@@ -206,8 +223,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
     const nb::arg any;
     module.attr("version") = text_of(hd::version);
     module.attr("dispersion_constant") = hd::dispersion_constant;
-    std::vector<std::string> features;
-    for (const auto& field : hd::Features::fields()) features.emplace_back(field.name);
+    const nb::dict features;  // each with the value that stands for it where it is lacking
+    for (const auto& field : hd::Features::fields()) features[text_of(field.name)] = hd::Features().*field.value;
     module.attr("features") = features;
     module.def("default_settings", default_settings);
     module.def("search_files", search_files, any, any, any, nb::arg().none(), any);
@@ -216,6 +233,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
     module.def("find_stores", hd::find_stores, nb::call_guard<nb::gil_scoped_release>());
     module.def("link_repeaters", link_repeaters, nb::call_guard<nb::gil_scoped_release>());
     module.def("astrometry", astrometry_of, nb::call_guard<nb::gil_scoped_release>());
+    module.def("trust", trust_of, nb::call_guard<nb::gil_scoped_release>());
     module.def("label", label_hits);
     module.def("dbscan", cluster_by_density);
     module.def("kmeans", cluster_by_centres);

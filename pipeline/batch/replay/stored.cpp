@@ -96,6 +96,7 @@ public:
             const Stopwatch stopwatch(sift_s);
             find_candidates(std::move(groups));
         }
+        sift_background();
         summary_.stage_s = {{"group", group_s}, {"measure", measure_s}, {"sift", sift_s}};
         return summary_;
     }
@@ -120,6 +121,23 @@ private:
         });
         close(HUGE_VAL);
         return groups;
+    }
+
+    /// The background is not searched again. What the new limits leave out stays, with a reason, for a later replay.
+    void sift_background() {
+        const ScoreModel model = ScoreModel::load(settings_.weights);
+        for (Candidate& c : summary_.background.candidates) {
+            const bool raised = settings_.threshold > origin_.searched.threshold;
+            const double needed = settings_.threshold + (c.features.band_share < 1 ? sub_band_margin : 0);
+            c.features.score = model.score(c);
+            c.reason = raised && c.snr < needed ? "out-of-range" : "";
+            apply_limits(c, settings_, origin_.searched);
+        }
+        if (summary_.background.seconds > 0 && settings_.threshold < origin_.searched.threshold) {
+            spdlog::warn(
+                "{}: the background holds nothing below S/N {}, so false_per_hour is too low for fainter candidates.",
+                name_, origin_.searched.threshold);
+        }
     }
 
     /// A group that fell short of a higher threshold may yet reach this one.

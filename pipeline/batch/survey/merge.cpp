@@ -6,6 +6,7 @@
 #include "pipeline/results/tables/results.hpp"
 #include "pipeline/results/tables/summary.hpp"
 #include "pipeline/results/tables/tables.hpp"
+#include "pipeline/search/score/background.hpp"
 
 namespace hd {
 namespace {
@@ -34,17 +35,20 @@ bool is_accepted(const Candidate& candidate) { return candidate.reason.empty(); 
 
 // The stores are read twice, so that only a few numbers of each candidate are held: whether a row repeats is known
 // only when all have been seen.
-void merge(const Destination& destination, std::span<const Outcome> outcomes, const ResultFolder& top) {
+std::vector<fs::path> merge_candidates(const fs::path& folder, std::span<const Outcome> outcomes,
+                                       const ResultFolder& top) {
+    FalseAlarms false_alarms;
     std::vector<fs::path> stores;
     std::vector<WithCandidates> with_candidates;
     SourceLinker linker;
     for (const Outcome& outcome : outcomes) {
         if (!outcome.error.empty()) continue;
-        const fs::path& path = stores.emplace_back(destination.folder / outcome.folder / store_name);
+        const fs::path& path = stores.emplace_back(folder / outcome.folder / store_name);
         try {
             const Store store(path);
             const std::vector<Candidate> candidates = store.candidates();
             linker.add(store, candidates);
+            false_alarms.add(store.background());
             if (std::ranges::any_of(candidates, is_accepted)) with_candidates.push_back({&outcome, stores.size() - 1});
         } catch (const InputError& error) {
             throw InputError(std::string(error.what()) + " Remove the folder " + path.parent_path().string() +
@@ -60,12 +64,18 @@ void merge(const Destination& destination, std::span<const Outcome> outcomes, co
                                    text_cell(changed_settings(store.settings())) + "\n";
         const Header& header = store.origin().header;
         const Astrometry astrometry(header, store.settings());
-        for (const Candidate& c : store.candidates()) {
+        for (Candidate& c : store.candidates()) {
+            false_alarms.rate(c);
             if (is_accepted(c))
                 table.write(candidate_row(c, header, astrometry, identity_of(identities[number], c.id)) + origin);
         }
     }
     table.close();
+    return stores;
+}
+
+void merge(const Destination& destination, std::span<const Outcome> outcomes, const ResultFolder& top) {
+    const std::vector<fs::path> stores = merge_candidates(destination.folder, outcomes, top);
     if (destination.report) draft_report(stores, top);
     write_file(top.draft(summary_name), batch_json(destination.folder, outcomes));
 }

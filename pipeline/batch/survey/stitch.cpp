@@ -57,12 +57,20 @@ public:
         add_candidates(from);
         const Summary own = from.summary();
         if (summary_.bandpass.empty() && own.seconds_searched > 0) summary_.bandpass = own.bandpass;
+        has_background_ = has_background_ || own.background.seconds > 0;
+        std::vector<Candidate>& background = summary_.background.candidates;
+        for (const Candidate& candidate : own.background.candidates) {
+            if (!owns(candidate.time_s)) continue;
+            background.push_back(candidate);
+            background.back().id = std::ssize(background);
+        }
     }
 
     Summary finish() {
         Exposure exposure;
         exposure.add(masks_, 0, header_.samples, header_.channels());
         exposure.describe(header_, summary_);
+        if (has_background_) summary_.background.seconds = summary_.seconds_searched;
         return summary_;
     }
 
@@ -118,6 +126,7 @@ private:
     Summary summary_;
     std::vector<MaskedRegion> masks_;
     std::int64_t events_ = 0;
+    bool has_background_ = false;
     double first_s_ = 0, end_s_ = 0;  ///< of the part at hand
 };
 

@@ -79,7 +79,8 @@ void check_whole(const Format& format, const ExportOptions& options) {
           "--to fetch, your or series, or --to fil --whole");
     check(chosen.rejected || !chosen.ids.empty() || !chosen.named_ids.empty() || chosen.instead ||
               std::isfinite(chosen.min_snr) || std::isfinite(chosen.min_dm) || std::isfinite(chosen.max_dm) ||
-              chosen.top != ExportSelection{}.top || options.margin_s != default_cut_margin_s,
+              chosen.top != ExportSelection{}.top || chosen.hide_known || !chosen.label.empty() ||
+              options.margin_s != default_cut_margin_s,
           !format.whole, "A choice of candidates, or of their margin,", "a run and a format for candidates");
     if (is_series && (whole.dms.empty() || whole.dms.size() > most_series)) {
         throw ConfigError(

@@ -11,6 +11,7 @@
 #include "hd/replay.hpp"
 #include "pipeline/base/io/file.hpp"
 #include "pipeline/base/text/text.hpp"
+#include "pipeline/results/sources/linker.hpp"
 #include "pipeline/results/tables/folder.hpp"
 
 namespace hd {
@@ -38,7 +39,11 @@ void load(Selected& observation, const ExportSelection& selection, const std::se
         observation.candidates = {*selection.instead};
         return;
     }
+    const std::vector<Identity> identities = selection.hide_known ? store.identities() : std::vector<Identity>();
     for (Candidate& c : store.candidates()) {
+        const bool hidden =
+            !identity_of(identities, c.id).known.empty() || (!selection.label.empty() && c.label != selection.label);
+        if (hidden && ids.empty()) continue;
         const bool wanted = ids.empty() ? selection.rejected || c.reason.empty() : ids.contains(c.id);
         if (wanted) observation.candidates.push_back(std::move(c));
     }
@@ -89,19 +94,18 @@ void keep_named(const ExportSelection& selection, std::vector<Selected>& observa
                                   observation != nullptr ? "of " + observation->origin.header.file + " " : "", id));
 }
 
-/// Of equally bright candidates, the earlier stay.
-void keep_brightest(std::vector<Selected>& observations, std::size_t count) {
-    std::vector<float> snrs;
-    for (const Selected& observation : observations) {
-        for (const Candidate& candidate : observation.candidates) snrs.push_back(candidate.snr);
-    }
-    if (snrs.size() <= count) return;
-    std::ranges::sort(snrs, std::greater());
-    const float bar = snrs[count];
-    auto ties = std::ranges::count(std::span(snrs).first(count), bar);
+/// Of equal candidates, the earlier stay.
+void keep_best(std::vector<Selected>& observations, std::size_t count, Ranking ranking) {
+    std::vector<Candidate> all;
+    for (const Selected& observation : observations) std::ranges::copy(observation.candidates, std::back_inserter(all));
+    if (all.size() <= count) return;
+    const auto before = [&](const Candidate& a, const Candidate& b) { return ranks_before(a, b, ranking); };
+    std::ranges::sort(all, before);
+    const Candidate& bar = all[count];
+    auto ties = std::ranges::count_if(std::span(all).first(count), [&](const Candidate& c) { return !before(c, bar); });
     for (Selected& observation : observations) {
         std::erase_if(observation.candidates,
-                      [&](const Candidate& c) { return c.snr == bar ? ties-- <= 0 : c.snr < bar; });
+                      [&](const Candidate& c) { return before(bar, c) || (!before(c, bar) && ties-- <= 0); });
     }
 }
 
@@ -139,7 +143,7 @@ std::vector<Selected> select_candidates(std::span<const fs::path> runs, const Ex
             return c.snr < static_cast<float>(selection.min_snr) || c.dm < selection.min_dm || c.dm > selection.max_dm;
         });
     }
-    keep_brightest(observations, selection.top);
+    keep_best(observations, selection.top, selection.ranking);
     name_stems(observations);
     return observations;
 }

@@ -9,6 +9,7 @@
 #include "pipeline/base/text/table.hpp"
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/base/time/utc.hpp"
+#include "pipeline/results/store/store.hpp"
 
 namespace hd {
 namespace {
@@ -82,6 +83,7 @@ public:
         };
         prefer([&](const Entry& entry) { return entry.header->file == said.file; });
         prefer([&](const Entry& entry) { return static_cast<double>(entry.candidate->id) == said.id; });
+        prefer([&](const Entry& entry) { return std::abs(entry.candidate->dm - said.dm.value_or(0)) < 1e-5; });
         prefer([](const Entry& entry) { return entry.candidate->reason.empty(); });
         if (found.size() > 1) {
             input::refuse(row.place(), "this could be a candidate of {} or of {}. Name only the run that is meant.",
@@ -117,10 +119,7 @@ std::size_t read_labels(const fs::path& table, std::span<LabelledRun> runs) {
     const CandidateIndex index(runs);
     ColumnIndex label, fetch_name, probability, file, id, beam, mjd, time_s, dm;
     const auto accept = [&](const input::TableHead& head) {
-        const auto find = [&](std::string_view name) {
-            const ColumnIndex column = head.find({name});
-            return column;
-        };
+        const auto find = [&](std::string_view name) { return head.find({name}); };
         label = find("label"), fetch_name = find("candidate"), probability = find("probability");
         file = find("file"), id = find("id"), beam = find("beam"), mjd = find("mjd");
         time_s = find("times"), dm = find("dm");
@@ -163,6 +162,16 @@ std::size_t read_labels(const fs::path& table, std::span<LabelledRun> runs) {
         spdlog::warn("{} of the rows name no candidate of this run, and are left out. The first is {}.", strangers,
                      first_stranger);
     return named;
+}
+
+std::vector<LabelledRun> labelled_runs(std::span<const fs::path> stores, std::span<const std::string> tables) {
+    std::vector<LabelledRun> runs;
+    for (const fs::path& path : stores) {
+        const Store store(path);
+        runs.push_back({store.origin().header, store.candidates()});
+    }
+    for (const std::string& table : tables) spdlog::info("{} names {} candidates.", table, read_labels(table, runs));
+    return runs;
 }
 
 }  // namespace hd

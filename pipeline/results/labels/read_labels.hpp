@@ -15,6 +15,10 @@ struct LabelledRun {
     std::vector<Candidate> candidates;
 };
 
+/// The candidates of some stores, with the labels that those hold, and then those of the `tables`.
+std::vector<LabelledRun> labelled_runs(std::span<const std::filesystem::path> stores,
+                                       std::span<const std::string> tables);
+
 /// Reads a table of labels, such as the report saves, or of FETCH's results, and sets the `label` or the `fetch` of
 /// each candidate that it names. An empty label clears an earlier one. Rows that name no candidate are counted in a
 /// warning. Throws InputError if no row names one, or a row could mean several. Returns the number that were named.

@@ -1,4 +1,5 @@
 #include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -7,15 +8,27 @@
 #include "pipeline/results/plot/labels.hpp"
 #include "pipeline/results/plot/run_figures.hpp"
 #include "pipeline/results/tables/tables.hpp"
+#include "pipeline/search/score/background.hpp"
 
 namespace hd::plot {
 namespace {
 
 using report::Image;
 
-constexpr double figure_width = 270, figure_height = 396;
+constexpr double figure_width = 270, figure_height = 407;
 constexpr double panel_left = 43, panel_width = 182, panel_gap = 5;
-constexpr double panels_top = 60, panels_bottom = figure_height - 29;
+constexpr double panels_top = 71, panels_bottom = figure_height - 29;
+/// What the panel of the sweep as it was recorded adds.
+constexpr double recorded_height = 124;
+
+std::string trust_in_words(const Candidate& c) {
+    std::vector<std::string> parts;
+    if (c.features.score >= 0) parts.push_back(fmt::format("score {:.3f}", c.features.score));
+    if (c.false_per_hour >= 0) parts.push_back(false_rate_text(c) + " false/h");
+    if (c.fetch >= 0) parts.push_back(fmt::format("FETCH {:.2f}", c.fetch));
+    if (!c.label.empty()) parts.push_back(c.label);
+    return fmt::to_string(fmt::join(parts, ",  "));
+}
 
 void draw_caption(Figure& figure, const report::Observation& observation, const report::Row& row) {
     const Candidate& c = row.candidate;
@@ -32,7 +45,8 @@ void draw_caption(Figure& figure, const report::Observation& observation, const 
                     1e3 * c.width_s),
         fmt::format("{:.5f} s,  MJD {} (highest channel)", c.time_s, format_mjd(observation.header.start, c.time_s)),
         fmt::format("{}{}beam {},  {:.1f}–{:.1f} MHz", source, source.empty() ? "" : ",  ", observation.header.beam,
-                    c.freq_low_mhz, c.freq_high_mhz)};
+                    c.freq_low_mhz, c.freq_high_mhz),
+        trust_in_words(c)};
     double baseline = 16;
     for (const std::string& line : lines)
         figure.text({left, baseline += 11.5}, line, {.size = 7.5, .most_width = room});
@@ -63,11 +77,29 @@ Axes draw_picture(Figure& figure, const Box& box, const Axis& time, const std::s
     return axes;
 }
 
+/// The fitted sweep is drawn to either side, so that it hides nothing.
+void draw_recorded(Figure& figure, const Candidate& candidate, const report::CandidateImages& images) {
+    const Image& image = images.recorded;
+    const Box box{panel_left, figure_height + panel_gap, panel_width, recorded_height - panel_gap - 29};
+    const Axis time{image.left, image.right, "Time as recorded, uncleaned (ms)"};
+    Axes axes = draw_picture(figure, box, time, frequency_label, image, "S/N of a cell");
+    const double aside = std::max((image.right - image.left) / 25, 2e3 * candidate.width_s);
+    for (const double shift : {-aside, aside}) {
+        std::vector<Point> points;
+        for (std::size_t i = 0; i < image.edges.size(); ++i)
+            points.push_back({images.sweep_ms[i] + shift, image.edges[i]});
+        axes.line(points, {.colour = 0xffffff, .width = 0.4, .dashed = true});
+    }
+    axes.finish();
+}
+
 }  // namespace
 
 void draw_candidate(const std::filesystem::path& path, double dpi, const report::Observation& observation,
                     const report::Row& row, const report::CandidateImages& images) {
-    Figure figure(path, figure_width, figure_height, dpi);
+    const bool has_recorded = !images.recorded.levels.empty();
+    Figure figure(path, figure_width, figure_height + (has_recorded ? recorded_height : 0), dpi);
+    if (has_recorded) draw_recorded(figure, row.candidate, images);
     draw_caption(figure, observation, row);
     const Image& spectrum = images.spectrum;
     const Axis inner{.low = spectrum.left, .high = spectrum.right, .numbered = false};

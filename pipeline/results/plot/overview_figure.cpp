@@ -21,7 +21,6 @@ constexpr Box map_box{396, sky_box.top, 136, sky_box.height};
 constexpr Box mask_box{sky_box.left, sky_box.bottom() + 52, sky_box.width, 104};
 constexpr Box bandpass_box{map_box.left, mask_box.top, map_box.width, mask_box.height};
 constexpr Colour soft = 0x5b6673;
-const std::string time_label = "Time from the start of the file (s)";
 
 Box key_beside(const Box& box) { return {box.right() + 5, box.top, 6, box.height}; }
 
@@ -71,8 +70,7 @@ void draw_caption(Figure& figure, const ShownRuns& runs) {
     if (!header.source_name.empty()) title += (title.empty() ? "" : ", ") + header.source_name;
     if (runs.observations.size() > 1) title = fmt::format("{} observations", runs.observations.size());
     std::string facts = fmt::format("{} accepted (●), {} rejected (×)", total.accepted, total.rejected);
-    if (total.accepted + total.rejected > std::ssize(runs.rows))
-        facts += fmt::format(", the best {} shown", runs.rows.size());
+    if (total.accepted + total.rejected > std::ssize(runs.rows)) facts += fmt::format(", {} shown", runs.rows.size());
     if (total.seconds_read > 0) {
         facts += fmt::format(";  {:.6g} s searched, {:.3g} % masked", total.seconds_searched,
                              100 * total.masked_share / total.seconds_read);
@@ -89,9 +87,15 @@ void draw_sky(Figure& figure, const ShownRuns& runs, const report::Limits& limit
     const auto [narrowest, widest] = extremes(accepted, width_ms);
     const Axis width{narrowest / 1.5, widest * 1.5, "Width (ms)", true};
     Axes axes(figure, sky_box, time, dm);
+    for (std::size_t i = 1; i < runs.sessions.size(); ++i)
+        axes.shade({runs.sessions[i - 1].end_s, dm.low}, {runs.sessions[i].first_s, dm.high}, report::blank, 1);
+    for (const auto& [place_s, date] : runs.session_ticks()) {
+        const Point foot{axes.place({place_s, dm.low}).x, sky_box.bottom()};
+        figure.line(std::array{foot, Point{foot.x, foot.y + 3}});
+        figure.text({foot.x, foot.y + 11}, date, {.size = 5.5, .across = 0.5});
+    }
     scatter(
-        axes, runs,
-        [&](const Row& row) { return Point{row.candidate.time_s, std::max(row.candidate.dm, limits.dm_low)}; },
+        axes, runs, [&](const Row& row) { return Point{runs.place_s(row), std::max(row.candidate.dm, limits.dm_low)}; },
         [&](const Row& row) {
             const double share = std::log(width_ms(row) / width.low) / std::log(width.high / width.low);
             return row.accepted() ? blend(report::brightness, share) : report::muted;
@@ -153,8 +157,9 @@ void draw_overview(const std::filesystem::path& path, double dpi, const ShownRun
     const bool with_band = runs.observations.size() == 1 && runs.observations.front().channels > 0;
     Figure figure(path, overview_width, (with_band ? mask_box : sky_box).bottom() + 31, dpi);
     const report::Limits limits = runs.limits();
-    Axis time{limits.first_s, limits.end_s, time_label};
-    if (!with_band || time.high <= time.low) time = around(time.low, time.high, time_label);
+    Axis time{limits.first_s, limits.end_s, runs.time_title()};
+    if (!with_band || time.high <= time.low) time = around(time.low, time.high, time.label);
+    time.ticked = runs.sessions.size() < 2;
     draw_caption(figure, runs);
     draw_sky(figure, runs, limits, time);
     draw_map(figure, runs);

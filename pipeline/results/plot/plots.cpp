@@ -31,7 +31,7 @@ std::vector<std::size_t> choose_rows(const ShownRuns& runs, const PlotOptions& o
         rows = runs.best(true, most);
         if (options.rejected) std::ranges::copy(runs.best(false, most), std::back_inserter(rows));
         if (most > 0 && most < runs.rows.size() && runs.rows[most].accepted())
-            spdlog::info("Drawing the {} brightest of the accepted candidates; --best draws more.", most);
+            spdlog::info("Drawing the best {} of the accepted candidates; --best draws more.", most);
         return rows;
     }
     const std::set<std::int64_t> wanted(options.ids.begin(), options.ids.end());
@@ -58,7 +58,8 @@ std::vector<std::string> write_plots(std::span<const std::filesystem::path> stor
     check(options);
     const bool needs_all =
         !options.ids.empty() || options.rejected || std::cmp_greater(options.best, ShownRuns::usual_rows);
-    const ShownRuns runs(stores, needs_all ? std::numeric_limits<std::size_t>::max() : ShownRuns::usual_rows);
+    const ShownRuns runs(stores, needs_all ? std::numeric_limits<std::size_t>::max() : ShownRuns::usual_rows,
+                         options.ranking, options.hide_known);
     std::vector<std::size_t> rows = choose_rows(runs, options);
     const std::size_t unmeasured =
         std::erase_if(rows, [&](std::size_t i) { return runs.rows[i].candidate.event == 0; });

@@ -10,7 +10,8 @@ namespace hd::plot {
 inline const std::string dm_label = "DM (pc cm⁻³)";
 inline const std::string frequency_label = "Frequency (MHz)";
 
-/// One column of a journal wide: the profile, the spectrum, the DM-time picture and the fitted values.
+/// One column of a journal wide: the profile, the spectrum, the DM-time picture, the sweep as it was recorded, and
+/// the fitted values.
 void draw_candidate(const std::filesystem::path& path, double dpi, const report::Observation& observation,
                     const report::Row& row, const report::CandidateImages& images);
 

@@ -25,7 +25,7 @@ struct Strip {
 };
 
 /// From the lowest frequency up.
-std::vector<Strip> strips_of(const Candidate& candidate, const Cutout& cutout, const Band& band) {
+std::vector<Strip> strips_of(const Candidate& candidate, const DynamicSpectrum& cutout, const Band& band) {
     const int per = (band.coarse_count() + cutout.bands - 1) / cutout.bands;
     std::vector<Strip> strips;
     for (int first = 0; first < band.coarse_count(); first += per) {
@@ -67,6 +67,31 @@ struct Gaps {
     double least_mhz;
     std::vector<std::pair<double, double>> rising;
 };
+
+/// A few wild cells must not darken the rest.
+void set_scale(Image& image, std::vector<float> values) {
+    const auto bright = values.begin() + std::ssize(values) / 500;
+    std::ranges::partial_sort(values, bright + 1, std::greater());
+    image.low = -1.5F;
+    image.high = std::max(*bright, 4.0F);
+}
+
+void add_recorded(const Candidate& candidate, const DynamicSpectrum& recorded, const Band& band, const Gaps& gaps,
+                  const Header& header, CandidateImages& images) {
+    if (recorded.bands < 1 || recorded.bins < 1 || !(recorded.bin_s > 0)) return;
+    Image& image = images.recorded;
+    image.columns = recorded.bins;
+    image.left = (recorded.first_s - candidate.time_s) * 1e3;
+    image.right = image.left + recorded.bins * recorded.bin_s * 1e3;
+    set_scale(image, recorded.values);
+    for (const Strip& strip : strips_of(candidate, recorded, band)) gaps.add_around(image, strip, strip.values);
+    const float outside = candidate.features.dm_outside;
+    const double dm = header.dm_left(outside != 0 ? outside : candidate.dm);
+    for (const float mhz : image.edges) {
+        const double delay = band.delay.front() + delay_per_dm(mhz, band.freq_mhz.front());
+        images.sweep_ms.push_back(static_cast<float>(1e3 * dm * delay));
+    }
+}
 
 /// Draws one candidate. Times within it are in bins of the cut-out, from where the first begins.
 class ImageMaker {
@@ -130,12 +155,8 @@ private:
             all.insert(all.end(), values.begin(), values.end());
         }
         if (all.empty()) return {};
-        // A few wild cells must not darken the rest.
-        const auto bright = all.begin() + std::ssize(all) / 500;
-        std::ranges::partial_sort(all, bright + 1, std::greater());
         Image image = grid(first, step, (bins_ - first) / step);
-        image.low = -1.5F;
-        image.high = std::max(*bright, 4.0F);
+        set_scale(image, std::move(all));
         for (const auto& [strip, values] : rows) gaps_.add_around(image, strip, values);
         return image;
     }
@@ -215,6 +236,7 @@ std::vector<CandidateImages> candidate_images(const ShownRuns& runs, std::span<c
             const Cutout& cutout = cutouts[i];
             if (cutout.bands < 1 || cutout.bins < 4 || !(cutout.bin_s > 0)) return;
             all_images[own[i]] = ImageMaker(candidate(i), cutout, band, gaps).make();
+            add_recorded(candidate(i), cutout.recorded, band, gaps, store.origin().header, all_images[own[i]]);
         });
     }
     return all_images;

@@ -14,6 +14,8 @@ struct CandidateImages {
     Image spectrum;              ///< dedispersed, by MHz
     std::vector<float> profile;  ///< [spectrum's column]: the sum over the candidate's band
     Image dm_time;               ///< boxcar S/N in its band, by DM, with times taken at the middle of that band's sweep
+    Image recorded;  ///< neither dedispersed nor cleaned, by MHz; times are from its arrival in the highest channel
+    std::vector<float> sweep_ms;  ///< [recorded's edge]: when the fitted sweep passes it
 };
 
 /// Of these rows of the runs, in the same order.

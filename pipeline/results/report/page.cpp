@@ -27,7 +27,7 @@ using Json = nlohmann::json;
 
 /// With ShownRuns::usual_rows, these keep a page under 50 MB.
 constexpr std::size_t most_pictured = 1000;
-constexpr std::size_t least_rejected_pictured = 200;
+constexpr std::size_t least_pictured = 200;  ///< of each kind
 constexpr std::size_t most_band_images = 64;
 
 /// JSON that cannot end its script element, whatever bytes a file's name or header has.
@@ -101,6 +101,8 @@ Json to_json(const Observation& observation) {
             {"stretch", {observation.first_s, observation.end_s}},
             {"dm", {observation.dm_min, observation.dm_max}},
             {"threshold", observation.threshold},
+            {"offset_s", observation.offset_s},
+            {"background_s", summary.background.seconds},
             {"complete", observation.complete},
             {"seconds_read", summary.seconds_read},
             {"seconds_searched", summary.seconds_searched},
@@ -116,10 +118,15 @@ void write_run(TextFile& out, const ShownRuns& runs) {
     std::string observations;
     for (const Observation& observation : runs.observations) observations += inert(to_json(observation)) + ",";
     const Limits limits = runs.limits();
+    Json sessions = Json::array();
+    for (const Session& session : runs.sessions) sessions.push_back({session.first_s, session.end_s});
     const Json run = {{"version", version},
                       {"colours", colours},
                       {"main_families", runs.main_families()},
                       {"times", {limits.first_s, limits.end_s}},
+                      {"time_title", runs.time_title()},
+                      {"sessions", sessions},
+                      {"session_ticks", runs.session_ticks()},
                       {"dms", {limits.dm_low, limits.dm_high}},
                       {"log_dm", limits.log_dm}};
     write_block(out, "run", inert(run));
@@ -152,10 +159,17 @@ void write_rows(TextFile& out, const ShownRuns& runs) {
     add_field("freq_low_mhz", 2, &Candidate::freq_low_mhz);
     add_field("freq_high_mhz", 2, &Candidate::freq_high_mhz);
     add_field("members", 0, &Candidate::members);
+    // The rest of the evidence goes with the pictures, as it would double the size of a row.
     for (const auto& field : Features::fields()) {
-        add(field.name, field.name.ends_with("_s") ? 6 : 2,
+        if (std::isnan(Features().*field.value) && field.value != &Features::score) continue;
+        add(field.name, field.name.ends_with("_s") || field.value == &Features::score ? 6 : 2,
             [&](const Row& row) { return row.candidate.event > 0 ? row.candidate.features.*field.value : NAN; });
     }
+    add_field("false_per_hour", 6, &Candidate::false_per_hour);
+    add_field("false_is_limit", 0, &Candidate::false_is_limit);
+    add_field("fetch", 4, &Candidate::fetch);
+    add("known", 0, [](const Row& row) { return !row.identity.known.empty(); });
+    add_text("label", [](const Row& row) { return row.candidate.label; });
     add("observation", 0, [](const Row& row) { return row.observation; });
     add("family", 0, [](const Row& row) { return row.member.family; });
     add("map_x", 2, [](const Row& row) { return row.member.map_x; });
@@ -172,18 +186,44 @@ void write_rows(TextFile& out, const ShownRuns& runs) {
     write_block(out, "rows", fmt::format("{{{}}}", fmt::join(columns, ",")));
 }
 
+/// The best accepted rows; but the rejected keep some places, and a known source does not take all the others.
+std::vector<std::size_t> pictured_rows(const ShownRuns& runs) {
+    std::array<std::vector<std::size_t>, 3> kinds;  // new, known and rejected
+    for (std::size_t i = 0; i < runs.rows.size(); ++i)
+        kinds[runs.rows[i].accepted() ? (runs.rows[i].identity.known.empty() ? 0 : 1) : 2].push_back(i);
+    std::size_t spare = most_pictured;
+    for (const auto& kind : kinds) spare -= std::min(kind.size(), least_pictured);
+    std::vector<std::size_t> rows;
+    for (const auto& kind : kinds) {
+        const std::size_t count = std::min(kind.size(), least_pictured + spare);
+        spare -= count - std::min(kind.size(), least_pictured);
+        std::ranges::copy(std::span(kind).first(count), std::back_inserter(rows));
+    }
+    return rows;
+}
+
+std::string evidence_json(const Features& features) {
+    std::string items;
+    for (const auto& field : Features::fields()) {
+        if (!std::isnan(Features().*field.value)) continue;
+        items += fmt::format(R"("{}":)", field.name);
+        append(items, features.*field.value, 2);
+    }
+    items.back() = '}';
+    return "{" + items;
+}
+
 void write_candidate_images(TextFile& out, const ShownRuns& runs) {
-    std::vector<std::size_t> rejected = runs.best(false, most_pictured);
-    std::vector<std::size_t> rows = runs.best(true, most_pictured - std::min(rejected.size(), least_rejected_pictured));
-    rejected.resize(std::min(rejected.size(), most_pictured - rows.size()));
-    rows.insert(rows.end(), rejected.begin(), rejected.end());
+    const std::vector<std::size_t> rows = pictured_rows(runs);
     const std::vector<CandidateImages> all_images = candidate_images(runs, rows);
     std::vector<std::string> blocks(rows.size());
     tbb::parallel_for(std::size_t{0}, rows.size(), [&](std::size_t i) {
         const CandidateImages& images = all_images[i];
         if (images.spectrum.levels.empty()) return;
-        blocks[i] = fmt::format(R"({{"spectrum":{},"profile":{},"dm_time":{}}})", to_json(images.spectrum),
-                                to_json(images.profile, 2), to_json(images.dm_time));
+        blocks[i] = fmt::format(
+            R"({{"spectrum":{},"profile":{},"dm_time":{},"recorded":{},"sweep_ms":{},"evidence":{}}})",
+            to_json(images.spectrum), to_json(images.profile, 2), to_json(images.dm_time), to_json(images.recorded),
+            to_json(images.sweep_ms, 3), evidence_json(runs.rows[rows[i]].candidate.features));
     });
     for (std::size_t i = 0; i < rows.size(); ++i) {
         if (!blocks[i].empty()) write_block(out, fmt::format("images-{}", rows[i]), blocks[i]);

@@ -19,6 +19,11 @@ struct PackedHit {
 #pragma pack(pop)
 static_assert(sizeof(PackedHit) == 28 && sizeof(MaskedRegion) == 24 && sizeof(Footprint) == 16);
 
+/// What a label is kept under. A row of another tool's table has no event.
+inline std::int64_t label_key(const Candidate& candidate) {
+    return candidate.event > 0 ? candidate.event : -candidate.id;
+}
+
 // Each of these lists a table's columns once, for both writing and reading.
 
 auto columns(auto& h, const Header& /*type*/) {

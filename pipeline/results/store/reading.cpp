@@ -5,6 +5,7 @@
 #include "hd/version.hpp"
 #include "pipeline/results/store/database.hpp"
 #include "pipeline/results/store/layout.hpp"
+#include "pipeline/search/score/background.hpp"
 
 namespace hd {
 namespace {
@@ -106,7 +107,25 @@ Summary Store::summary() const {
     Summary summary;
     database_->each("SELECT seconds_read, seconds_searched, bandwidth_mhz, masked_share, hits, bandpass FROM run",
                     [&](Row& row) { read(row, summary); });
+    summary.background = background();
     return summary;
+}
+
+Background Store::background() const {
+    Background background;
+    if (!has_table("background")) return background;
+    database_->each("SELECT background_s FROM run", [&](Row& row) { row.read(background.seconds); });
+    database_->each("SELECT * FROM background ORDER BY id", [&](Row& row) {
+        Candidate& c = background.candidates.emplace_back();
+        read(row, c, c.id, c.reason);
+    });
+    return background;
+}
+
+void Store::recall_label(Candidate& candidate) const {
+    database_->each(
+        "SELECT label, fetch FROM labels WHERE event = ?",
+        [&](Row& row) { row.read(candidate.label, candidate.fetch); }, label_key(candidate));
 }
 
 bool Store::complete() const { return database_->number("SELECT complete FROM run") != 0; }
@@ -169,21 +188,24 @@ void Store::fill(Event& event, std::size_t channels) const {
 }
 
 Cutout Store::cutout(const Candidate& candidate) const {
-    Cutout cutout;
-    const auto take = [&](Row& row) {
-        float zero = 0;
-        float step = 0;
-        std::vector<std::uint8_t> levels;
-        row.read(cutout.bands, cutout.bins, cutout.first_s, cutout.bin_s, zero, step, levels);
-        cutout.first_s += start_s();
-        if (std::ssize(levels) != std::int64_t{cutout.bands} * cutout.bins)
-            database_->damaged("a cut-out is cut short");
-        cutout.values.resize(levels.size());
-        std::ranges::transform(levels, cutout.values.begin(), [&](float level) { return zero + step * level; });
+    const auto picture_in = [&](const std::string& table) {
+        DynamicSpectrum picture;
+        const auto take = [&](Row& row) {
+            float zero = 0;
+            float step = 0;
+            std::vector<std::uint8_t> levels;
+            row.read(picture.bands, picture.bins, picture.first_s, picture.bin_s, zero, step, levels);
+            picture.first_s += start_s();
+            if (std::ssize(levels) != std::int64_t{picture.bands} * picture.bins)
+                database_->damaged("a cut-out is cut short");
+            picture.values.resize(levels.size());
+            std::ranges::transform(levels, picture.values.begin(), [&](float level) { return zero + step * level; });
+        };
+        database_->each("SELECT bands, bins, first_s, bin_s, zero, step, levels FROM " + table + " WHERE event = ?",
+                        take, candidate.event);
+        return picture;
     };
-    database_->each("SELECT bands, bins, first_s, bin_s, zero, step, levels FROM cutouts WHERE event = ?", take,
-                    candidate.event);
-    return cutout;
+    return {picture_in("cutouts"), has_table("sweeps") ? picture_in("sweeps") : DynamicSpectrum()};
 }
 
 std::vector<Candidate> Store::candidates() const {
@@ -197,6 +219,13 @@ std::vector<Candidate> Store::candidates() const {
         c.event = event.value_or(0);
         if (origin_.header.channels() == 0) c.table_sample = sample.value_or(-1);
     });
+    FalseAlarms false_alarms;
+    false_alarms.add(background());
+    const bool labelled = has_table("labels") && database_->number("SELECT count(*) FROM labels") > 0;
+    for (Candidate& candidate : candidates) {
+        false_alarms.rate(candidate);
+        if (labelled) recall_label(candidate);
+    }
     return candidates;
 }
 

@@ -78,6 +78,8 @@ public:
     void add(std::span<const FamilyMember> families);
     void add(std::span<const Identity> identities);
     void set(const Settings& settings);
+    /// Keeps a candidate's label and FETCH's probability with its event, so that they outlast a replay. Any format can.
+    void set_label(const Candidate& candidate);
     /// Says that a stream has been searched for this many samples from the first, and that the store has every final
     /// candidate before `final_until_s`.
     void set_length(std::int64_t samples, double final_until_s);
@@ -87,6 +89,8 @@ public:
     void remove_open_triggers();
     /// `complete` says that the search reached its end.
     void commit(const Summary& summary, bool complete);
+    /// Leaves the summary as it is.
+    void commit();
 
     [[nodiscard]] const Origin& origin() const { return origin_; }
     [[nodiscard]] Settings settings() const;
@@ -103,8 +107,12 @@ public:
     void fill(Event& event, std::size_t channels) const;
     [[nodiscard]] std::int64_t last_event() const;
 
-    /// Accepted and rejected, in the order of their ids, without cut-outs.
+    /// Accepted and rejected, in the order of their ids, without cut-outs. They have their labels, and the false-alarm
+    /// rates of this store's own background.
     [[nodiscard]] std::vector<Candidate> candidates() const;
+    /// Gives a candidate what set_label() was told of its event.
+    void recall_label(Candidate& candidate) const;
+    [[nodiscard]] Background background() const;
     /// Empty if the candidate was not measured, or its cut-out was not kept.
     [[nodiscard]] Cutout cutout(const Candidate& candidate) const;
     /// The provisional candidates that were neither confirmed nor withdrawn, in the order in which they came.

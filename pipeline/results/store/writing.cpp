@@ -20,6 +20,10 @@ using Row = Database::Row;
 /// The most hits in one blob, which SQLite limits to a gigabyte.
 constexpr std::size_t most_hits = 1 << 20;
 
+const std::string label_columns = "event INTEGER PRIMARY KEY, label TEXT, fetch REAL";
+const std::string picture_columns =
+    "event INTEGER PRIMARY KEY, bands INTEGER, bins INTEGER, first_s REAL, bin_s REAL, zero REAL, step REAL, levels "
+    "BLOB";
 const std::string hit_columns = "time_s REAL, dm REAL, width_s REAL, snr REAL, delay_top REAL, delay_bottom REAL";
 
 /// Each table's name and columns. A later format only adds tables, and columns after the last.
@@ -42,7 +46,7 @@ std::vector<std::pair<std::string, std::string>> schema() {
         {"settings", "stage TEXT, name TEXT, value TEXT"},
         {"run",
          "id INTEGER PRIMARY KEY, version TEXT, complete INTEGER, seconds_read REAL, seconds_searched REAL, "
-         "bandwidth_mhz REAL, masked_share REAL, hits INTEGER, bandpass BLOB"},
+         "bandwidth_mhz REAL, masked_share REAL, hits INTEGER, bandpass BLOB, background_s REAL"},
         {"stretches", "complete_until REAL, impulses BLOB, masks BLOB, hits BLOB"},
         {"noise",
          "start_s REAL, end_s REAL, sample_s REAL, spectra REAL, removed REAL, variance REAL, clipped_share REAL"},
@@ -51,13 +55,14 @@ std::vector<std::pair<std::string, std::string>> schema() {
         {"events",
          "id INTEGER PRIMARY KEY, measurement INTEGER, threshold REAL, dispersion_snr REAL, understudy INTEGER, " +
              fitted},
-        {"cutouts",
-         "event INTEGER PRIMARY KEY, bands INTEGER, bins INTEGER, first_s REAL, bin_s REAL, zero REAL, step REAL, "
-         "levels BLOB, footprint BLOB"},
+        {"cutouts", picture_columns + ", footprint BLOB"},
+        {"sweeps", picture_columns},
         {"triggers",
          "number INTEGER PRIMARY KEY, state TEXT, candidate INTEGER, event INTEGER, members INTEGER, " + fitted},
         {"candidates",
          "id INTEGER PRIMARY KEY, event INTEGER, reason TEXT, members INTEGER, mjd REAL, sample INTEGER, " + fitted},
+        {"background", "id INTEGER PRIMARY KEY, reason TEXT, " + fitted},
+        {"labels", label_columns},
         {"sources", "id INTEGER PRIMARY KEY, known TEXT, repeater INTEGER"},
         {"families", "id INTEGER PRIMARY KEY, family INTEGER, map_x REAL, map_y REAL"}};
 }
@@ -98,9 +103,9 @@ void write_settings(Database& database, const char* stage, const Settings& setti
     }
 }
 
-/// Rounds a cut-out to 256 levels between its least and its greatest value.
-void write_cutout(Database& database, const Event& event, double start_s) {
-    const Cutout& cutout = event.candidate.cutout;
+/// Rounds a picture to 256 levels between its least and its greatest value. `more` are the table's further columns.
+void write_picture(Database& database, const char* table, std::int64_t event, const DynamicSpectrum& cutout,
+                   double start_s, const auto&... more) {
     float least = 0;
     float greatest = 0;
     for (const float value : cutout.values) {
@@ -113,8 +118,14 @@ void write_cutout(Database& database, const Event& event, double start_s) {
         const float level = (value - least) / step + 0.5F;
         return static_cast<std::uint8_t>(level < 255 ? level : 255);
     });
-    database.insert("cutouts", event.candidate.event, cutout.bands, cutout.bins, cutout.first_s - start_s, cutout.bin_s,
-                    least, step, levels, event.footprint);
+    database.insert(table, event, cutout.bands, cutout.bins, cutout.first_s - start_s, cutout.bin_s, least, step,
+                    levels, more...);
+}
+
+void write_cutout(Database& database, const Event& event, double start_s) {
+    const Cutout& cutout = event.candidate.cutout;
+    write_picture(database, "cutouts", event.candidate.event, cutout, start_s, event.footprint);
+    if (cutout.recorded.bands > 0) write_picture(database, "sweeps", event.candidate.event, cutout.recorded, start_s);
 }
 
 }  // namespace
@@ -231,6 +242,13 @@ void Store::add(std::span<const FamilyMember> families) {
         database_->insert("families", member.id, member.family, member.map_x, member.map_y);
 }
 
+void Store::set_label(const Candidate& candidate) {
+    database_->each("CREATE TABLE IF NOT EXISTS labels(" + label_columns + ")", [](Row&) {});
+    database_->insert("labels", label_key(candidate), candidate.label, candidate.fetch);
+}
+
+void Store::commit() { database_->script("COMMIT; BEGIN"); }
+
 void Store::set(const Settings& settings) { write_settings(*database_, "run", settings); }
 
 std::vector<Candidate> Store::recover_open_triggers(std::int64_t last_id) {
@@ -254,8 +272,13 @@ void Store::set_length(std::int64_t samples, double final_until_s) {
 }
 
 void Store::commit(const Summary& summary, bool complete) {
-    insert(*database_, "run", summary, 1, version, complete);
-    database_->script("COMMIT; BEGIN");
+    std::apply(
+        [&](const auto&... totals) {
+            database_->insert("run", 1, version, complete, totals..., summary.background.seconds);
+        },
+        columns(summary, summary));
+    for (const Candidate& c : summary.background.candidates) insert(*database_, "background", c, c.id, c.reason);
+    commit();
 }
 
 }  // namespace hd

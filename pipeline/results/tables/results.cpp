@@ -19,7 +19,8 @@ void draft_report(std::span<const std::filesystem::path> stores, const ResultFol
     }
 }
 
-void publish(const Candidate& candidate, Store& store, Sink& sink, Summary& summary) {
+void publish(Candidate candidate, Store& store, Sink& sink, Summary& summary) {
+    store.recall_label(candidate);
     ++(candidate.reason.empty() ? summary.accepted : summary.rejected);
     store.add(candidate);
     sink.candidate(candidate);
@@ -63,7 +64,7 @@ void Results::count_time(const char* stage, double seconds) {
 
 void Results::conclude(Summary summary) {
     summary_ = std::move(summary);
-    tables_.close();
+    tables_.close(summary_.background);
     double seconds = 0;
     {
         const Stopwatch stopwatch(seconds);

@@ -23,8 +23,8 @@ struct Slot {
 /// Drafts the report of some stores. It can be made again from them, so a failure is only logged.
 void draft_report(std::span<const std::filesystem::path> stores, const ResultFolder& folder);
 
-/// Counts a final candidate, and gives it to a store and a sink.
-void publish(const Candidate& candidate, Store& store, Sink& sink, Summary& summary);
+/// Counts a final candidate, and gives it to a store and a sink, with any label that the store has for it.
+void publish(Candidate candidate, Store& store, Sink& sink, Summary& summary);
 
 /// Gives the masks, groups and candidates of a store to its copy `to`, and to `sink`. The summary has no timings.
 Summary publish_again(const Store& from, Store& to, Sink& sink);

@@ -117,6 +117,10 @@ std::string summary_json(const Provenance& provenance, const Header& header, con
     json["groups"] = summary.groups;
     json["accepted"] = summary.accepted;
     json["rejected"] = summary.rejected;
+    if (const Background& background = summary.background; background.seconds > 0) {
+        json["background"] = {{"seconds", background.seconds},
+                              {"accepted", std::ranges::count(background.candidates, "", &Candidate::reason)}};
+    }
     json["wall_s"] = summary.wall_s;
     json["stage_s"] = Json::object();
     for (const auto& [stage, seconds] : summary.stage_s) json["stage_s"][stage] = seconds;

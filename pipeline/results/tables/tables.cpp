@@ -7,6 +7,8 @@
 #include <iterator>
 #include <utility>
 
+#include "pipeline/search/score/background.hpp"
+
 namespace hd {
 namespace {
 
@@ -34,7 +36,7 @@ std::string candidate_columns() {
     std::string columns =
         "id,snr,snr_boxcar,time_s,mjd,sample,dm,dm_error,width_s,freq_low_mhz,freq_high_mhz,members,beam,file,measured";
     for (const auto& field : Features::fields()) columns.append(",").append(field.name);
-    return columns + ",known,repeater,mjd_bary,gl_deg,gb_deg,dm_galaxy";
+    return columns + ",known,repeater,mjd_bary,gl_deg,gb_deg,dm_galaxy,false_per_hour,false_is_limit,label,fetch";
 }
 
 std::string candidate_row(const Candidate& candidate, const Header& header, const Astrometry& astrometry,
@@ -52,8 +54,10 @@ std::string candidate_row(const Candidate& candidate, const Header& header, cons
                        identity.repeater > 0 ? std::to_string(identity.repeater) : "",
                        mjd_cell(astrometry.barycentric(time_s, c.dm)));
     const auto& place = astrometry.galactic();
-    return row +
-           (place ? fmt::format("{:.5f},{:.5f},{:.1f}", place->longitude_deg, place->latitude_deg, place->dm) : ",,");
+    row += place ? fmt::format("{:.5f},{:.5f},{:.1f}", place->longitude_deg, place->latitude_deg, place->dm) : ",,";
+    const char* is_limit = std::isnan(c.false_per_hour) ? "" : c.false_is_limit ? "1" : "0";
+    return row + fmt::format(",{},{},{},{}", number_cell(c.false_per_hour, 4), is_limit, text_cell(c.label),
+                             number_cell(c.fetch, 6));
 }
 
 Tables::Tables(const ResultFolder& folder, const Header& header, const Settings& settings)
@@ -96,7 +100,10 @@ void Tables::masked(std::span<const MaskedRegion> regions) {
     }
 }
 
-void Tables::close() {
+void Tables::close(const Background& background) {
+    FalseAlarms false_alarms;
+    false_alarms.add(background);
+    for (Candidate& candidate : waiting_) false_alarms.rate(candidate);
     identities_ = std::move(linker_.identify().front());
     for (const Candidate& candidate : std::exchange(waiting_, {}))
         accepted_.write(candidate_row(candidate, header_, astrometry_, identity_of(identities_, candidate.id)) + "\n");

@@ -40,7 +40,7 @@ public:
 
     void candidate(const Candidate& candidate) override;
     void masked(std::span<const MaskedRegion> regions) override;
-    void close();
+    void close(const Background& background = {});
 
     /// Once it is closed: those of the candidates that are named or repeat.
     [[nodiscard]] std::span<const Identity> identities() const { return identities_; }

@@ -111,7 +111,8 @@ int Measurer::source_level(const Plan& plan) {
     return std::min(std::ilogb(smear / plan.tsamp) + Plan::finer_levels, plan.top());
 }
 
-Measurer::Measurer(const Plan& plan, Arena& arena) : plan_(plan), delays_(arena.copy(plan.band.delay)) {}
+Measurer::Measurer(const Plan& plan, Arena& arena)
+    : plan_(plan), delays_(arena.copy(plan.band.delay)), sweep_cutter_(plan, arena) {}
 
 bool Measurer::holds(const Job& job, int level, double dm) const {
     return level == job.level || (level >= job.level - Plan::finer_levels && dm <= held_dm(plan_, level) * 1.02);
@@ -351,6 +352,7 @@ std::vector<Measurement> Measurer::measure(std::span<const Group> groups, const 
         for (Job& job : jobs) {
             if (job.event) measurements[job.index].events.push_back(std::move(*job.event));
         }
+        sweep_cutter_.cut(std::span(measurements).subspan(done), data.backend, data.pyramid, data.stretch, delays_);
     }
     return measurements;
 }

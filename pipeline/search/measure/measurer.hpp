@@ -7,6 +7,7 @@
 #include "pipeline/search/clean/noise_history.hpp"
 #include "pipeline/search/measure/cutter.hpp"
 #include "pipeline/search/measure/fit.hpp"
+#include "pipeline/search/measure/sweep_cutter.hpp"
 #include "pipeline/search/plan/plan.hpp"
 
 namespace hd {
@@ -60,6 +61,7 @@ private:
     const Plan& plan_;
     const double* delays_;
     Cutter cutter_;
+    SweepCutter sweep_cutter_;
 };
 
 }  // namespace hd

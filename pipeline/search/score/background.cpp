@@ -1,7 +1,8 @@
 #include "pipeline/search/score/background.hpp"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
-#include <map>
 
 #include "pipeline/base/statistics.hpp"
 #include "pipeline/base/time/stopwatch.hpp"
@@ -113,7 +114,8 @@ Summary search_with_background(const Source& source, std::span<const MaskedRegio
 void FalseAlarms::add(const Background& background) {
     seconds_ += background.seconds;
     for (const Candidate& candidate : background.candidates) {
-        if (candidate.features.score >= 0) ranks_.emplace_back(candidate.features.score, candidate.snr);
+        if (candidate.reason.empty() && candidate.features.score >= 0)
+            ranks_.emplace_back(candidate.features.score, candidate.snr);
     }
     sorted_ = false;
 }
@@ -125,6 +127,13 @@ void FalseAlarms::rate(Candidate& candidate) const {
         ranks_.end() - std::ranges::lower_bound(ranks_, std::pair(candidate.features.score, candidate.snr));
     candidate.false_per_hour = static_cast<float>(static_cast<double>(rivals + 1) * 3600 / seconds_);
     candidate.false_is_limit = rivals == 0;
+}
+
+std::string false_rate_text(const Candidate& candidate) {
+    const float rate = candidate.false_per_hour;
+    if (std::isnan(rate)) return "-";
+    return (candidate.false_is_limit ? "<" : "") +
+           (rate < 10 ? fmt::format("{:.2g}", rate) : fmt::format("{:.0f}", rate));
 }
 
 }  // namespace hd

@@ -34,4 +34,7 @@ private:
     mutable bool sorted_ = true;
 };
 
+/// Such as "12" or "<0.25"; "-" if it has no rate.
+std::string false_rate_text(const Candidate& candidate);
+
 }  // namespace hd

@@ -21,12 +21,14 @@ Table: TypeAlias = NDArray[np.void]
 _HIT = np.dtype([("time_s", "<f8")] + [(name, "<f4") for name in ("dm", "width_s", "snr", "delay_top", "delay_bottom")])
 _MASK = np.dtype([("first_sample", "<i8"), ("end_sample", "<i8"), ("first_channel", "<i4"), ("end_channel", "<i4")])
 _WHOLE = ("id", "members", "sample", "beam", "repeater", "family", "observation")
-_TEXT = ("file", "reason", "known")
-_TYPES: dict[str, Any] = dict.fromkeys(_WHOLE, np.int64) | dict.fromkeys(_TEXT, object) | {"measured": bool}
+_TEXT = ("file", "reason", "known", "label")
+_TRUST = ("false_per_hour", "false_is_limit", "label", "fetch")
+_TYPES: dict[str, Any] = dict.fromkeys(_WHOLE, np.int64) | dict.fromkeys(_TEXT, object)
+_TYPES |= {"measured": bool, "false_is_limit": bool}
 _COLUMNS = (
     *("id", "reason", "members", "mjd", "sample", "time_s", "snr", "snr_boxcar", "dm", "dm_error", "width_s"),
     *("freq_low_mhz", "freq_high_mhz", *_core.features, "measured", "beam", "file", "known", "repeater"),
-    *("family", "map_x", "map_y", "observation", "mjd_bary", "gl_deg", "gb_deg", "dm_galaxy"),
+    *("family", "map_x", "map_y", "observation", "mjd_bary", "gl_deg", "gb_deg", "dm_galaxy", *_TRUST),
 )
 
 _CANDIDATES = """
@@ -76,9 +78,11 @@ def _query(store: Path, sql: str, *values: object) -> tuple[list[str], list[tupl
 
 
 def _candidates_of(store: Path, observation: int) -> Table:
-    """A feature that an older store lacks is 0, as it is in the tables that are made from that store."""
+    """A feature that an older store lacks is 0 or NaN, as it is in the tables that are made from that store."""
     names, rows = _query(store, _CANDIDATES, observation)
     table = np.zeros(len(rows), [(name, _TYPES.get(name, np.float64)) for name in _COLUMNS])
+    for name, absent in _core.features.items():
+        table[name] = absent
     for name, column in zip(names, zip(*rows, strict=True), strict=False):
         if name in _COLUMNS:
             table[name] = [-1 if value is None else value for value in column] if name in _WHOLE else column
@@ -88,6 +92,8 @@ def _candidates_of(store: Path, observation: int) -> Table:
 
 def _read_candidates(stores: Sequence[Path]) -> Table:
     table = np.concatenate([_candidates_of(store, number) for number, store in enumerate(stores)])
+    for name, column in zip(_TRUST, zip(*_core.trust(stores), strict=True), strict=False):
+        table[name] = column
     if len(stores) > 1:
         numbers = _core.link_repeaters(stores)
         table["repeater"] = [

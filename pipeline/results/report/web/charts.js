@@ -60,6 +60,7 @@ function byKind(name, kindOf, kinds, rest) {
 const reasons = [...new Set(rows.reason)].filter((reason) => reason).sort();
 const colourings = {
   family: byKind("Family", (row) => `family ${rows.family[row]}`, run.main_families.map((n) => `family ${n}`), "other"),
+  ...(anyHas(rows.score) && { score: byValue("Score", (row) => rows.score[row]) }),
   snr: byValue("S/N", (row) => rows.snr[row], true),
   dm: byValue("DM (pc cm⁻³)", (row) => Math.max(rows.dm[row], 1), true),
   width: byValue("Width (ms)", (row) => 1e3 * rows.width_s[row], true),
@@ -73,12 +74,13 @@ const colourings = {
 };
 
 /** A coordinate of a chart. `limits` gives what it must span; its range has a little more, as plotly counts it. */
-function coordinate(title, value, { limits = extremes(everyRow, value), log = false, spare = 0.03, ...more } = {}) {
+function coordinate(title, value, { limits = extremes(everyRow, value), log = false, spare = 0.03, shapes = [],
+                                    ...more } = {}) {
   const [low, high] = log ? limits.map(Math.log10) : limits;
   const margin = (high - low) * spare || 0.5;
   const position = log ? (row) => Math.log10(value(row)) : value;
   const layout = axis(title, { type: log ? "log" : "linear", ...more });
-  return { value, position, layout, whole: [low - margin, high + margin] };
+  return { value, position, layout, shapes, whole: [low - margin, high + margin] };
 }
 
 function insideOutline(x, y, outline) {
@@ -177,6 +179,7 @@ class Scatter {
       margin: { ...this.margin, autoexpand: false },
       xaxis: { ...this.x.layout, range: [...this.ranges[0]] },
       yaxis: { ...this.y.layout, range: [...this.ranges[1]] },
+      shapes: this.x.shapes,
       dragmode: this.target.layout?.dragmode ?? "select",
       hovermode: "closest",
       showlegend: true,
@@ -231,9 +234,23 @@ class Scatter {
   }
 }
 
+/** The observations in their order in time, with a grey stripe for each break between them. */
+function timeline() {
+  const stripe = ([start], i) => ({ type: "rect", xref: "x", yref: "y domain", x0: run.sessions[i][1], x1: start, y0: 0,
+                                    y1: 1, layer: "below", fillcolor: css(run.colours.blank), line: { width: 0 } });
+  const ticks = run.session_ticks;
+  return coordinate(run.time_title, (row) => observationOf(row).offset_s + rows.time_s[row], {
+    limits: run.times,
+    shapes: run.sessions.length <= 200 ? run.sessions.slice(1).map(stripe) : [],
+    ...(ticks.length && { tickvals: ticks.map(([place]) => place), ticktext: ticks.map(([, date]) => date),
+                          tickangle: 0, tickfont: { size: 10 } }),
+  });
+}
+
 function makeCharts() {
   const across = {
-    Time: () => coordinate("Time from the start of the file (s)", (row) => rows.time_s[row], { limits: run.times }),
+    Time: timeline,
+    "Time in file": () => coordinate("Time from the start of the file (s)", (row) => rows.time_s[row]),
     MJD: () => coordinate("MJD", (row) => Number(rows.mjd[row]), { tickformat: ".10~r", nticks: 5 }),
     Observation: () => coordinate("Observation", (row) => rows.observation[row] + 1),
   };

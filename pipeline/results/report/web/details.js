@@ -4,6 +4,8 @@
 const explanations = {
   "zero-dm": "best explained at DM 0",
   narrow: "in a few channels only",
+  chirp: "its sweep is straight in frequency",
+  broken: "missing from much of its sweep",
   wide: "a swell of the baseline",
   shadow: "the shadow of a brighter event",
   crowded: "in a storm, and not measured",
@@ -49,8 +51,28 @@ function backing(xref, yref) {
            fillcolor: css(run.colours.blank), line: { width: 0 } };
 }
 
-function drawImages(row, { spectrum, profile, dm_time }) {
-  const domains = dm_time ? [[0.82, 1], [0.38, 0.8], [0, 0.36]] : [[0.72, 1], [0, 0.7]];
+/** The sweep as it was recorded has a time axis of its own. The fit is drawn to either side, so that it hides nothing. */
+function recordedPanel(row, image, sweep_ms, domain) {
+  const aside = Math.max((image.right - image.left) / 25, 2e3 * rows.width_s[row]);
+  const guide = (shift) => ({ x: sweep_ms.map((ms) => ms + shift), y: image.edges, xaxis: "x2", yaxis: "y4", mode: "lines",
+                              line: { width: 0.7, color: "#fff", dash: "dot" }, hoverinfo: "skip" });
+  const colorbar = colourBar("S/N of a cell", { y: domain[0], yanchor: "bottom", len: domain[1] - domain[0] });
+  return {
+    traces: [heatmap(image, run.colours.brightness, { xaxis: "x2", yaxis: "y4", colorbar }), guide(-aside), guide(aside)],
+    layout: {
+      xaxis2: axis("Time as recorded, uncleaned (ms)", { anchor: "y4", showgrid: false, range: [image.left, image.right] }),
+      yaxis4: axis("Frequency (MHz)", { anchor: "x2", domain, showgrid: false, nticks: 5,
+                                        range: [image.edges[0], image.edges.at(-1)] }),
+    },
+    shapes: [backing("x2", "y4")],
+  };
+}
+
+function drawImages(row, { spectrum, profile, dm_time, recorded, sweep_ms }) {
+  const floor = recorded ? 0.32 : 0;
+  const domains = (dm_time ? [[0.84, 1], [0.34, 0.82], [0, 0.32]] : [[0.72, 1], [0, 0.7]])
+    .map((ends) => ends.map((end) => floor + (1 - floor) * end));
+  const below = recorded && recordedPanel(row, recorded, sweep_ms, [0, 0.23]);
   const picture = (image, panel, title) => {
     const [low, high] = domains[panel];
     const colorbar = colourBar(title, { y: low, yanchor: "bottom", len: high - low });
@@ -61,21 +83,31 @@ function drawImages(row, { spectrum, profile, dm_time }) {
   const times = profile.map((_, i) => columnEdge(spectrum, i + 0.5));
   const traces = [{ x: times, y: profile, mode: "lines", line: { shape: "hvh", width: 1.2, color: ink }, hoverinfo: "x+y" },
                   picture(spectrum, 1, "S/N of a cell")];
-  if (dm_time) traces.push(picture(dm_time, 2, "S/N of the boxcar"));
+  if (dm_time) traces.push(picture(dm_time, 2, "Boxcar S/N"));
   const half = 500 * rows.width_s[row];
   const boxcar = { type: "rect", xref: "x", yref: "y domain", x0: -half, x1: half, y0: 0, y1: 1, layer: "below",
                    fillcolor: categories[0], opacity: 0.18, line: { width: 0 } };
   const bestBand = { type: "rect", xref: "x domain", yref: "y2", x0: 0, x1: 0.012, y0: rows.freq_low_mhz[row],
                      y1: rows.freq_high_mhz[row], fillcolor: categories[3], line: { width: 0 } };
-  draw(byId("images"), traces, {
+  draw(byId("images"), [...traces, ...(below?.traces ?? [])], {
     margin: { l: 62, r: 62, t: 4, b: 40, autoexpand: false },
     xaxis: axis("Time from the centre of the pulse (ms)", { anchor: `y${domains.length}`, showgrid: false, mirror: "all",
                                                             range: [spectrum.left, spectrum.right] }),
     yaxis: side("S/N", 0),
     yaxis2: side("Frequency (MHz)", 1, spectrum),
-    ...(dm_time && { yaxis3: side(dmTitle, 2, dm_time) }),
-    shapes: [backing("x", "y2"), boxcar, bestBand],
+    ...(dm_time && { yaxis3: side("DM", 2, dm_time) }),
+    ...below?.layout,
+    shapes: [backing("x", "y2"), boxcar, bestBand, ...(below?.shapes ?? [])],
   });
+}
+
+/** The columns that the score and the sifting go by, under their names in candidates.csv. */
+function showEvidence(row, more = {}) {
+  const usual = ["zero_dm_ratio", "peak_share", "masked_share", "noise", "shadow_snr", "clipped_share", "restored_share",
+                 "gap_share", "line_ratio"].map((name) => [name, rows[name][row]]);
+  const known = [...usual, ...Object.entries(more)].filter(([name, value]) => name !== "score" && Number.isFinite(value));
+  listFacts("evidence", known.map(([name, value]) => [name, fixed(value, 2)]));
+  byId("evidence").hidden = byId("view").value !== "evidence" || known.length === 0;
 }
 
 function fittedValues(row) {
@@ -92,14 +124,10 @@ function fittedValues(row) {
     ["Width (ms)", figures(1e3 * rows.width_s[row])],
     ["Band (MHz)", band(rows.freq_low_mhz[row], rows.freq_high_mhz[row])],
     ["Hits", count(rows.members[row])],
-    ...(measured ? [
-      ["Scattering (ms)", figures(1e3 * rows.scatter_s[row], 2)],
-      ["Shadow S/N", fixed(rows.shadow_snr[row], 1)],
-      ["DM 0 ratio", fixed(rows.zero_dm_ratio[row], 2)],
-      ["Peak share", fixed(rows.peak_share[row], 2)],
-      ["Masked share", fixed(rows.masked_share[row], 2)],
-      ["Noise ratio", fixed(rows.noise[row], 2)],
-    ] : []),
+    measured && ["Scattering (ms)", figures(1e3 * rows.scatter_s[row], 2)],
+    rows.score[row] !== null && ["Score", fixed(rows.score[row], 3)],
+    rows.false_per_hour[row] !== null && ["False per hour", falseRate(row)],
+    rows.fetch[row] !== null && ["FETCH", fixed(rows.fetch[row], 2)],
   ];
 }
 
@@ -119,10 +147,11 @@ function showCandidate() {
     : ["accepted", rows.source[row]].filter((part) => part).join(": ");
   Object.assign(byId("verdict"), { textContent: none ? "" : verdict, className: reason ? "rejected" : "" });
   listFacts("values", none ? [] : [...fittedValues(row), several && ["File", observationOf(row).file, "whole"]]);
+  const images = block(`images-${row}`);
+  showEvidence(row, images?.evidence);
   if (none) return excuse("images", whyNoCandidate());
 
   showObservation(rows.observation[row]);
-  const images = block(`images-${row}`);
   if (!images) {
     return excuse("images", rows.noise[row] === null
       ? "This candidate was not measured, so it has no pictures."
@@ -210,6 +239,7 @@ function showHeading() {
     ["accepted", count(accepted)],
     ["rejected", count(rejected)],
     read > 0 && ["searched", duration(total((o) => o.seconds_searched))],
+    observations.some((o) => o.background_s > 0) && ["background", duration(total((o) => o.background_s))],
     read > 0 && ["masked", percent(total((o) => o.masked_share * o.seconds_read) / read)],
   ]);
   const unfinished = total((o) => !o.complete);
@@ -227,6 +257,7 @@ function makeDetails() {
   choice.hidden = !several;
   choice.append(...observations.map((observation, index) => new Option(`${index + 1}: ${nameOf(observation)}`)));
   choice.onchange = () => showObservation(choice.selectedIndex);
+  byId("view").onchange = showCandidate;
   changes.addEventListener("current", showCandidate);
   for (const event of ["scroll", "resize"]) addEventListener(event, drawIfSeen);
   addEventListener("beforeprint", () => waiting?.());

@@ -20,7 +20,7 @@ const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 const nameOf = (observation) => baseName(observation.file) || "Spectra in memory";
 
 const state = {
-  labels: new Map(), // row to "real" or "interference"
+  labels: new Map(everyRow.filter((row) => rows.label[row]).map((row) => [row, rows.label[row]])), // to "real" or "interference"
   filter: isAccepted,
   selection: null, // the set of rows dragged over on a chart
   order: null, // compares two rows; null keeps the best first
@@ -59,6 +59,12 @@ const fixed = (value, decimals) => value?.toFixed(decimals) ?? "–";
 const figures = (value, digits = 3) => String(Number(value.toPrecision(digits)));
 const percent = (share) => `${figures(100 * share, share < 0.01 ? 2 : 3)} %`;
 const band = (low, high) => (high > 0 ? `${figures(low, 4)}–${figures(high, 4)}` : "–");
+
+const falseRate = (row) =>
+  rows.false_per_hour[row] === null ? "–" : (rows.false_is_limit[row] ? "<" : "") + figures(rows.false_per_hour[row], 2);
+
+/** Whether any row has a value in a column. */
+const anyHas = (column) => column.some((value) => value !== null);
 
 function duration(seconds) {
   if (seconds < 1000) return `${figures(seconds)} s`;

@@ -21,6 +21,7 @@ function recallLabels(memory) {
   for (const row of everyRow) {
     const label = mjds.has(rows.mjd[row]) && memory.getItem(memoryKey(row));
     if (label === "real" || label === "interference") state.labels.set(row, label);
+    else if (label === "") state.labels.delete(row);
   }
 }
 
@@ -37,16 +38,19 @@ function setLabel(label) {
   if (label) state.labels.set(row, label);
   else state.labels.delete(row);
   unsaved = true;
-  withMemory((memory) => (label ? memory.setItem(memoryKey(row), label) : memory.removeItem(memoryKey(row))));
+  withMemory((memory) => (label || rows.label[row] ? memory.setItem(memoryKey(row), label) : memory.removeItem(memoryKey(row))));
   announce("labels");
   if (label) step(1);
 }
+
+/** A label that the run has and the reader has cleared is saved as empty, which clears it in the run too. */
+const rowsToSave = () => everyRow.filter((row) => state.labels.has(row) || rows.label[row]);
 
 function saveLabels() {
   const inFileOrder = (a, b) => rows.observation[a] - rows.observation[b] || rows.id[a] - rows.id[b];
   const line = (row) => [observationOf(row).file_cell, observationOf(row).beam, rows.id[row], rows.mjd[row],
                          rows.time_s[row], rows.dm[row], rows.snr[row], labelOf(row)].join();
-  const lines = ["file,beam,id,mjd,time_s,dm,snr,label", ...[...state.labels.keys()].sort(inFileOrder).map(line)];
+  const lines = ["file,beam,id,mjd,time_s,dm,snr,label", ...rowsToSave().sort(inFileOrder).map(line)];
   const href = URL.createObjectURL(new Blob([`${lines.join("\n")}\n`], { type: "text/csv" }));
   element("a", { href, download: "labels.csv" }).click();
   unsaved = false;
@@ -56,7 +60,7 @@ function showReview() {
   for (const button of byId("review").children) button.disabled = state.current === undefined;
   for (const label of ["real", "interference"]) byId(label).setAttribute("aria-pressed", labelOf(state.current) === label);
   byId("labelled").textContent = `${count(state.labels.size)} labelled`;
-  byId("save").disabled = state.labels.size === 0;
+  byId("save").disabled = state.labels.size === 0 && !rows.label.some((label) => label);
 }
 
 const buttonOfKey = { j: "next", arrowright: "next", k: "previous", arrowleft: "previous", r: "real", i: "interference",
@@ -65,7 +69,7 @@ const buttonOfKey = { j: "next", arrowright: "next", k: "previous", arrowleft: "
 function pressKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   const key = event.key?.toLowerCase();
-  if (event.target.matches("input")) {
+  if (event.target.matches("input:not([type=checkbox])")) {
     if (key === "enter" || key === "escape") event.target.blur();
     return;
   }

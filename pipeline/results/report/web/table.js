@@ -6,6 +6,12 @@ const rowHeight = parseFloat(getComputedStyle(document.documentElement).getPrope
 /** `value` is what a column sorts by, and is its text unless it has a `text`. Numbers have a `width`, in pixels. */
 const columns = [
   { name: "id", width: 68, value: (row) => rows.id[row] },
+  anyHas(rows.score) && { name: "Score", width: 68, value: (row) => rows.score[row] ?? -1, falling: true,
+    text: (_, row) => fixed(rows.score[row], 3) },
+  anyHas(rows.false_per_hour) && { name: "False/h", width: 78, value: (row) => rows.false_per_hour[row] ?? Infinity,
+    text: (_, row) => falseRate(row) },
+  anyHas(rows.fetch) && { name: "FETCH", width: 72, value: (row) => rows.fetch[row] ?? -1, falling: true,
+    text: (_, row) => fixed(rows.fetch[row], 2) },
   { name: "S/N", width: 62, value: (row) => rows.snr[row], text: (snr) => fixed(snr, 1), falling: true },
   { name: "Time (s)", width: 88, value: (row) => rows.time_s[row], text: (time) => fixed(time, 4) },
   { name: "DM (pc cm⁻³)", width: 112, value: (row) => rows.dm[row], text: (dm) => fixed(dm, 2) },
@@ -72,6 +78,8 @@ function readFilter() {
     const bound = fields[name].valueAsNumber;
     if (!Number.isNaN(bound)) tests.push((row) => passes(row, bound));
   };
+  if (fields.hide_known.checked) tests.push((row) => !rows.known[row]);
+  limit("score_min", (row, score) => (rows.score[row] ?? -1) >= score);
   limit("snr_min", (row, snr) => rows.snr[row] >= snr);
   limit("dm_min", (row, dm) => rows.dm[row] >= dm);
   limit("dm_max", (row, dm) => rows.dm[row] <= dm);
@@ -93,6 +101,7 @@ function makeTable() {
     const heading = element("th", { scope: "col", onclick: () => sortBy(column, heading), ...look }, column.name);
     byId("table").tHead.rows[0].append(heading);
   }
+  byId("table").style.minWidth = `${columns.reduce((sum, { width }) => sum + (width ?? 84), 0)}px`;
   byId("table").tBodies[0].onclick = ({ target }) => {
     const line = target.closest("[data-row]");
     if (line) setCurrent(Number(line.dataset.row));
@@ -106,6 +115,8 @@ function makeTable() {
   for (const field of form.elements) {
     field.addEventListener(field.tagName === "SELECT" ? "change" : "input", () => choose({ filter: readFilter() }));
   }
+  byId("score-filter").hidden = !anyHas(rows.score);
+  byId("known-filter").hidden = !rows.known.includes(1);
   byId("unselect").onclick = () => choose({ selection: null });
 
   changes.addEventListener("shown", () => {
