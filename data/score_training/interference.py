@@ -53,7 +53,9 @@ def tone_track(scene: Scene, arrival: Values, height: Values) -> Track:
     kind = scene.random.random()
     if kind < 0.25:
         return Track(arrival, height, box=crossing)
-    own = crossing * scene.channels * scene.log_even(0.003, 0.06) if kind < 0.65 else scene.width * scene.log_even(0.3, 5)
+    own = (
+        crossing * scene.channels * scene.log_even(0.003, 0.06) if kind < 0.65 else scene.width * scene.log_even(0.3, 5)
+    )
     own = np.minimum(own, 12 * scene.width)
     if scene.chance(0.65):
         return Track(arrival, height, sigma=own / 2.355, box=crossing)
@@ -130,7 +132,7 @@ def radar(scene: Scene, time: float) -> list[Track]:
     slope = length * scene.random.choice([1, 1, 0, -1])
     one = tone_track(scene, time + slope * (scene.place - top) / size, envelope(scene, top, size))
     period = max(length * scene.log_even(1, 4), 3 * scene.width)
-    gains = np.exp(-np.linspace(-1, 1, scene.random.integers(3, 8)) ** 2 * scene.even(0, 3))
+    gains = np.exp(-(np.linspace(-1, 1, scene.random.integers(3, 8)) ** 2) * scene.even(0, 3))
     return [Track(one.arrival + i * period, one.height * gain, one.sigma, one.box) for i, gain in enumerate(gains)]
 
 
@@ -140,7 +142,9 @@ def sparks(scene: Scene, time: float) -> list[Track]:
     for _ in range(int(scene.log_even(1, 7))):
         height = np.exp(scene.even(0.3, 2) * scene.wander(scene.channels, scene.channels * scene.log_even(0.03, 0.6)))
         tail = scene.width * scene.log_even(0.1, 3) * np.exp(scene.even(0, 2.5) * scene.place)
-        tracks.append(Track(np.full(scene.channels, time), height / height.max(), scene.width * scene.log_even(0.05, 1), 0, tail))
+        tracks.append(
+            Track(np.full(scene.channels, time), height / height.max(), scene.width * scene.log_even(0.05, 1), 0, tail)
+        )
         time += scene.width * scene.log_even(0.7, 10)
     return tracks
 
@@ -196,7 +200,13 @@ def add_surroundings(scene: Scene) -> None:
     for _ in range(scene.random.integers(5)):
         length = int(scene.width * scene.log_even(0.7, 20))
         busy = np.abs(scene.wander(samples // length + 1, scene.log_even(5, 500))) > scene.even(0, 1.5)
-        packets = busy * (scene.random.random(busy.size) < scene.log_even(0.01, 0.3)) * scene.random.exponential(size=busy.size)
-        data[:, some_channels(0.06)] += scene.log_even(0.5, 8) / length**0.3 * np.repeat(packets, length)[:samples, None]
+        packets = (
+            busy
+            * (scene.random.random(busy.size) < scene.log_even(0.01, 0.3))
+            * scene.random.exponential(size=busy.size)
+        )
+        data[:, some_channels(0.06)] += (
+            scene.log_even(0.5, 8) / length**0.3 * np.repeat(packets, length)[:samples, None]
+        )
     for _ in range(scene.random.integers(4) * scene.chance(0.5)):
         data[:, some_channels(0.15)] = 0

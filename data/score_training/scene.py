@@ -27,7 +27,9 @@ class Scene:
 
     def __init__(self, random: np.random.Generator, noise: NDArray[np.float32], values: int) -> None:
         self.random = random
-        self.channels = int(random.choice([1, 16, 32, 64, 96, 128, 256, 512], p=np.array([2, 2, 3, 22, 21, 28, 16, 6]) / 100))
+        self.channels = int(
+            random.choice([1, 16, 32, 64, 96, 128, 256, 512], p=np.array([2, 2, 3, 22, 21, 28, 16, 6]) / 100)
+        )
         top = self.log_even(150, 8000)
         self.freq = np.linspace(top, top / (1 + self.log_even(0.12, 1.3 if self.chance(0.9) else 4)), self.channels)
         self.place = (np.arange(self.channels) + 0.5) / self.channels  #: from 0 at the top to 1
@@ -69,7 +71,9 @@ class Scene:
         power = sum(float((values**2).sum()) for _, _, values in drawn)
         for times, channels, values in drawn if power > 0 else []:
             inside = (times >= 0) & (times < self.samples)
-            self.data[times[inside], np.broadcast_to(channels, times.shape)[inside]] += values[inside] * snr / power**0.5
+            self.data[times[inside], np.broadcast_to(channels, times.shape)[inside]] += (
+                values[inside] * snr / power**0.5
+            )
 
     def _draw(self, track: Track) -> tuple[NDArray[np.int64], NDArray[np.int64], Values]:
         lit = np.flatnonzero(track.height > 2e-3 * track.height.max())

@@ -60,7 +60,10 @@ def observe(hodr: Path, scene: Scene, folder: Path) -> list[list[str]]:
     subprocess.run(command, check=True, capture_output=True)
     file.unlink()
     with (folder / "candidates.csv").open() as table:
-        return [[file.name, row["id"], row["time_s"], row["dm"], label_of(scene, parts, row)] for row in csv.DictReader(table)]
+        return [
+            [file.name, row["id"], row["time_s"], row["dm"], label_of(scene, parts, row)]
+            for row in csv.DictReader(table)
+        ]
 
 
 def train(hodr: Path, output: Path, scenes: int, seed: int, work: Path) -> None:

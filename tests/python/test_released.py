@@ -47,6 +47,8 @@ def test_an_unchanged_replay_gives_the_rows(command, name):
     assert len(rows_of(name, "candidates.csv")) == ACCEPTED[name]
     for file in ("candidates.csv", "rejected.csv", "masks.csv"):
         assert_holds(rows_of("again", file), rows_of(name, file))
+    command("replay", name, "-o", "sifted", "--threshold", 9)
+    assert {row["score"] for run in ("again", "sifted") for row in rows_of(run, "candidates.csv")} == {""}
 
 
 @pytest.mark.parametrize("name", ACCEPTED)
@@ -61,6 +63,7 @@ def test_the_report_the_exports_and_python_have_every_candidate(command, name):
     assert list(run["snr"]) == pytest.approx([float(row["snr"]) for row in rows], abs=1e-3)
     assert list(run["time_s"]) == pytest.approx([float(row["time_s"]) for row in rows], abs=1e-8)
     assert len(run.rejected) == len(rows_of(name, "rejected.csv"))
+    assert all(score != score for score in run["score"])  # that release had none
     assert run.cutout(1).values.max() > 3
     assert run.hits()["snr"].max() > 15
 
