@@ -5,7 +5,8 @@
 //
 // 1. limit_narrow: a coarse channel that is loud beside its neighbours is limited.
 // 2. project: the spectra along which the noise has lately been loud (NoiseModel) are taken out.
-// 3. limit_broad: a level that outlasts any pulse of this scale is taken off, and loud parts of the band are limited.
+// 3. limit_broad: a level or a rise in the noise that outlasts any pulse of this scale is taken off, and loud parts
+//    of the band are limited.
 //
 // There are two sets of weights. The trigger's clip, so that a bright pulse still triggers. Those for measuring all but
 // erase what is loud; where that was the pulse itself, the measurement takes it back from the channels.
@@ -70,16 +71,7 @@ struct Cleaning {
     /// Tables in the scratch. Each is [row][tile of the stretch and its reach].
     enum Floats : std::uint8_t { level, filled, float_tables };
     enum Shorts : std::uint8_t { live, measuring, trigger, offset, short_tables };
-    enum Sliced : std::uint8_t {
-        amplitude,
-        sum,
-        total,
-        broad_measuring,
-        broad_trigger,
-        baseline,
-        figures,
-        slice_tables
-    };
+    enum Sliced : std::uint8_t { amplitude, sum, total, broad_measuring, broad_trigger, figures, slice_tables };
 
     [[nodiscard]] constexpr int width() const { return samples + 2 * cleaning_reach; }
     /// Rows of the tables are not a power of two apart, which a CPU's cache would hold few of.
@@ -132,8 +124,8 @@ private:
     }
 };
 
-/// What Cleaning::figures holds for a slice and a tile.
-enum SliceFigure : std::uint8_t { expected_variance, measured_variance, mean_level };
+/// What Cleaning::figures holds for a slice and a tile. quiet_cells is the sum of 1 - snr^2 where that is positive.
+enum SliceFigure : std::uint8_t { expected_variance, quiet_cells, mean_level, noise_ratio, slice_level };
 
 /// The mean of a coarse channel's live rows, in units of the noise that it has when all are live.
 HD_BOTH float coarse_level(const CoarseLayout& layout, float sum, float live) {
@@ -200,28 +192,27 @@ HD_BOTH void limit_narrow(const Cleaning& job, int slice, int tile) {
                : all(0);
     const float to_share = 1 / static_cast<float>(layout.per);
     Tile expected = all(0);
-    Tile measured = expected;
+    Tile quiet = expected;
     for (int c = layout.first_of(slice), end = layout.first_of(slice + 1); c < end; ++c) {
         const Tile live = job.load(Cleaning::live, c, tile) * to_share;
         const Tile excess = job.load(Cleaning::level, c, tile) - around;
         // (1 + live) / 2 is near enough to its root, as few channels are only partly live.
-        Tile snr = if_above(live, all(0), excess * (live + all(1)) * (model.scale[c] / 2), all(0));
+        const Tile snr = if_above(live, all(0), excess * (live + all(1)) * (model.scale[c] / 2), all(0));
         Tile kept = if_above(live, all(0), all(1), all(0));
         Tile clipped = kept;
+        quiet = quiet + greater(all(1) - snr * snr, all(0)) * live * model.weight[c];
         if (limits && highest_of(loudest(snr)) > square(loud_sigmas)) [[unlikely]] {
             kept = kept * limiting_factors(snr, loud_sigmas, true);
             clipped = clipped * limiting_factors(snr, loud_sigmas, false);
-            snr = snr * clipped;
         }
         job.store(Cleaning::filled, c, tile, around + excess * kept);
         job.store(Cleaning::measuring, c, tile, kept * (full_weight * model.weight[c]));
         job.store(Cleaning::trigger, c, tile, clipped * (full_weight * model.weight[c]));
         expected = expected + live * model.weight[c];
-        measured = measured + snr * snr * model.weight[c];
     }
     job.store(Cleaning::total, slice, tile, expected);
     job.at(Cleaning::figures, slice, tile)[expected_variance] = sum_of(expected);
-    job.at(Cleaning::figures, slice, tile)[measured_variance] = limits ? sum_of(measured) : 0;
+    job.at(Cleaning::figures, slice, tile)[quiet_cells] = sum_of(quiet);
 }
 
 /// The amplitudes of the model's loud spectra.
@@ -264,23 +255,60 @@ HD_BOTH void project(const Cleaning& job, int slice, int tile) {
     figures[mean_level] = (sum_of(pairs) / 2 - highest_of(pairs) + highest_of(pairs * -1.0F)) / 2;
 }
 
+/// The median of `value(figures)` over the tiles around one, of those in which slice `s` has data.
+template <class Value>
+HD_BOTH float running_median(const Cleaning& job, int s, int tile, Value value) {
+    static_assert(baseline_tiles == 5);
+    std::array<float, baseline_tiles> v;  // written next
+    float stand_in = missing_value;
+    HD_UNROLL
+    for (int j = 0; j < baseline_tiles; ++j) {
+        const bool live = job.at(Cleaning::figures, s, tile + j - baseline_tiles / 2)[expected_variance] > 0;
+        v[j] = live ? value(tile + j - baseline_tiles / 2) : stand_in;
+        stand_in = live ? stand_in : -stand_in;
+    }
+    const float low = greater(lesser(v[0], v[1]), lesser(v[2], v[3]));
+    const float high = lesser(greater(v[0], v[1]), greater(v[2], v[3]));
+    return greater(lesser(low, high), lesser(greater(low, high), v[4]));
+}
+
+/// Sets each slice's noise_ratio: by how much its quarter of the band is noisier than the model has it, if that is
+/// real. So the weights follow a step in gain at once. The few channels that a sweep lights at a time hardly count.
+HD_BOTH void find_noise_ratios(const Cleaning& job, int tile) {
+    constexpr int quarter = most_slices / 4;
+    constexpr float quiet_noise =
+        0.43F;  // its mean falls as 1 / sigma, once the channel that is the median is left out
+    for (int first = 0; first < job.layout.slices(); first += quarter) {
+        const auto sum = [&](SliceFigure figure, int at) HD_INLINE {
+            float total = 1e-3F;
+            for (int s = first; s < first + quarter; ++s) total += job.at(Cleaning::figures, s, at)[figure];
+            return total;
+        };
+        float ratio = 1;
+        if (job.limits && job.layout.tells_narrow()) {
+            const float sigma = running_median(job, first, tile, [&](int at) HD_INLINE {
+                return quiet_noise / greater(sum(quiet_cells, at) / sum(expected_variance, at) - 1.0F / 9, 0.01F);
+            });
+            const float cells = sum(expected_variance, tile) * (baseline_tiles / 2.0F);
+            if (sigma > 1 && sigma < missing_value && square(sigma - 1) * cells > square(loud_sigmas))
+                ratio = square(sigma);
+        }
+        for (int s = first; s < lesser(first + quarter, job.layout.slices()); ++s) {
+            job.at(Cleaning::figures, s, tile)[noise_ratio] = ratio;
+        }
+    }
+}
+
 /// Sets each slice's baseline: the running medians of the band, its quarters and its slices, where these are real.
 HD_BOTH void find_baselines(const Cleaning& job, int tile) {
     const int slices = job.layout.slices();
     std::array<float, most_slices> medians{};
     std::array<float, most_slices> weights{};
     for (int s = 0; job.limits && s < slices; ++s) {
-        std::array<float, 9> values{missing_value, -missing_value, missing_value, -missing_value};
-        float stand_in = missing_value;
-        HD_UNROLL
-        for (int j = 0; j < baseline_tiles; ++j) {
-            const float* figures = job.at(Cleaning::figures, s, tile + j - baseline_tiles / 2);
-            values[4 + j] = figures[expected_variance] > 0 ? figures[mean_level] : stand_in;
-            stand_in = figures[expected_variance] > 0 ? stand_in : -stand_in;
-        }
-        sort_nine(values);
-        weights[s] = job.at(Cleaning::figures, s, tile)[expected_variance] / tile_samples;
-        medians[s] = weights[s] > 0 ? values[4] : 0;
+        const float* figures = job.at(Cleaning::figures, s, tile);
+        weights[s] = figures[expected_variance] / (tile_samples * figures[noise_ratio]);
+        const auto level = [&](int at) HD_INLINE { return job.at(Cleaning::figures, s, at)[mean_level]; };
+        medians[s] = weights[s] > 0 ? running_median(job, s, tile, level) : 0;
     }
     constexpr float median_variance = 1.7F / (baseline_tiles * tile_samples);
     const float limit = most_offset / (job.layout.unit() * (1 << offset_bits));
@@ -297,7 +325,8 @@ HD_BOTH void find_baselines(const Cleaning& job, int tile) {
             for (int s = first; s < first + size; ++s) baselines[s] += sum / weight;
         }
     }
-    for (int s = 0; s < slices; ++s) *job.at(Cleaning::baseline, s, tile) = bounded(baselines[s], -limit, limit);
+    for (int s = 0; s < slices; ++s)
+        job.at(Cleaning::figures, s, tile)[slice_level] = bounded(baselines[s], -limit, limit);
 }
 
 /// Limits each slice, then each pair of slices, and so on to the whole band. Sets the factors in `table`, and returns
@@ -308,8 +337,10 @@ HD_BOTH bool limit_slices(const Cleaning& job, int tile, Cleaning::Sliced table,
     std::array<Tile, most_slices> sums;  // as many are written as are read
     std::array<Tile, most_slices> totals;
     for (int s = 0; s < slices; ++s) {
-        totals[s] = job.load(Cleaning::total, s, tile);
-        sums[s] = job.load(Cleaning::sum, s, tile) - totals[s] * *job.at(Cleaning::baseline, s, tile);
+        const float* figures = job.at(Cleaning::figures, s, tile);
+        const float weight = 1 / figures[noise_ratio];
+        totals[s] = job.load(Cleaning::total, s, tile) * weight;
+        sums[s] = job.load(Cleaning::sum, s, tile) * weight - totals[s] * figures[slice_level];
         job.store(table, s, tile, all(1));
     }
     bool any = false;
@@ -332,7 +363,7 @@ HD_BOTH bool limit_slices(const Cleaning& job, int tile, Cleaning::Sliced table,
     return any;
 }
 
-/// The variance of a part is what its masks, weights and model lead to expect, unless it is measured to be more.
+/// The variance of a part is what its masks, weights and model lead to expect.
 HD_BOTH void find_variances(const Cleaning& job, int tile) {
     const CoarseLayout& layout = job.layout;
     const int slices = layout.slices();
@@ -340,19 +371,15 @@ HD_BOTH void find_variances(const Cleaning& job, int tile) {
         const int first = part * slices / job.parts;
         const int end = (part + 1) * slices / job.parts;
         float expected = 0;
-        float measured = 0;
-        for (int s = first; s < end; ++s) {
-            expected += job.at(Cleaning::figures, s, tile)[expected_variance];
-            measured += job.at(Cleaning::figures, s, tile)[measured_variance];
-        }
+        for (int s = first; s < end; ++s) expected += job.at(Cleaning::figures, s, tile)[expected_variance];
         const int rows = lesser(layout.first_of(end) * layout.per, layout.rows) - layout.first_of(first) * layout.per;
-        const float sum = measured > expected + loud_sigmas * std::sqrt(2 * expected) ? measured : expected;
-        job.variances.at(part, tile) =
-            job.model(tile).variance * sum * static_cast<float>(layout.per) / static_cast<float>(rows * tile_samples);
+        job.variances.at(part, tile) = job.model(tile).variance * expected * static_cast<float>(layout.per) /
+                                       static_cast<float>(rows * tile_samples);
     }
 }
 
 HD_BOTH void limit_broad(const Cleaning& job, int tile) {
+    find_noise_ratios(job, tile);
     find_baselines(job, tile);
     if (limit_slices(job, tile, Cleaning::broad_measuring, loud_sigmas, true)) {
         limit_slices(job, tile, Cleaning::broad_trigger, broad_clip_sigmas, false);
@@ -366,9 +393,10 @@ HD_BOTH void limit_broad(const Cleaning& job, int tile) {
 HD_BOTH void finish_tables(const Cleaning& job, int slice, int tile) {
     const CoarseLayout& layout = job.layout;
     const int sample = tile * tile_samples;
-    const Tile baseline = all(*job.at(Cleaning::baseline, slice, tile) * layout.unit() * (1 << offset_bits));
-    const Tile measuring = job.load(Cleaning::broad_measuring, slice, tile);
-    const Tile trigger = job.load(Cleaning::broad_trigger, slice, tile);
+    const float* figures = job.at(Cleaning::figures, slice, tile);
+    const Tile baseline = all(figures[slice_level] * layout.unit() * (1 << offset_bits));
+    const Tile measuring = job.load(Cleaning::broad_measuring, slice, tile) * (1 / figures[noise_ratio]);
+    const Tile trigger = job.load(Cleaning::broad_trigger, slice, tile) * (1 / std::sqrt(figures[noise_ratio]));
     const int at = job.weights.place(sample);
     store_tile(job.baselines.row(slice) + at, baseline);
     for (int c = layout.first_of(slice), end = layout.first_of(slice + 1); c < end; ++c) {

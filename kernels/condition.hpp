@@ -71,15 +71,18 @@ struct Moments {
         const auto n = static_cast<float>(greater(count, 2));
         return greater((squares - sum * sum / n) / (n - 1), 0.0F);
     }
-    /// Whether `zeros` of the values were 0, and lie further from the rest than any noise would.
-    [[nodiscard]] HD_BOTH bool has_stray_zeros(int zeros) const {
+    /// Whether `zeros` of the values were 0, and lie further from the rest than any noise would. In data of few levels
+    /// they never do.
+    [[nodiscard]] HD_BOTH bool has_stray_zeros(int zeros, const Packing& packing) const {
         const auto z = static_cast<float>(zeros);
         const Moments rest{pivot, sum + z * pivot, squares - z * pivot * pivot, count - zeros};
-        return zeros > 0 && square(rest.mean()) > square(1.5F * loud_sigmas) * rest.variance();
+        return zeros > 0 && packing.bits > 2 && rest.variance() > 0 &&
+               square(rest.mean()) > square(1.5F * loud_sigmas) * rest.variance();
     }
     /// Whether measure_with_blanks() must look. `level_strip` says that some whole strip held one value.
-    [[nodiscard]] HD_BOTH bool may_hold_filler(int zeros, bool level_strip) const {
-        return (level_strip && squares > 0) || !(squares < largest_value * largest_value) || has_stray_zeros(zeros);
+    [[nodiscard]] HD_BOTH bool may_hold_filler(int zeros, bool level_strip, const Packing& packing) const {
+        return (level_strip && squares > 0) || !(squares < largest_value * largest_value) ||
+               has_stray_zeros(zeros, packing);
     }
     HD_BOTH void store(const ChunkTables& out, std::int64_t at, Blank blank = {}) const {
         blank.present = count;
@@ -120,7 +123,7 @@ HD_SLOW void measure_with_blanks(const Spectra& in, const ChunkTables& out, int 
     });
     const std::int64_t at = static_cast<std::int64_t>(chunk) * in.channels + channel;
     if (all.count == 0) return all.store(out, at, {.end = length});
-    Blank blank{.only_zeros = all.has_stray_zeros(zeros)};
+    Blank blank{.only_zeros = all.has_stray_zeros(zeros, in.packing)};
     int least_run = blank.only_zeros ? 1 : length + 1;
     if (blank.only_zeros) {
         filler = 0;

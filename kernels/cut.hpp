@@ -24,6 +24,7 @@ struct Cut {
     int per = 1;                             ///< coarse channels in a row of the picture
     int first = 0, bins = 0, valid = 0;
     std::int64_t out = 0;  ///< where its sums begin, which are [row][bin]
+    int projects = 1;      ///< 0 leaves `lasting` out
 
     [[nodiscard]] constexpr int rows() const { return divide_up(end_channel - first_channel, per); }
     [[nodiscard]] HD_BOTH int start(double delay) const {

@@ -192,7 +192,8 @@ void measure_part(const Spectra& in, const ChunkTables& out, const ChunkPart& pa
         const Sums& sums = all[(channel - part.first) / breadth];
         const int c = channel % breadth;
         const Moments moments{sums.pivot[c], sums.sum[c], sums.squares[c], sums.count};
-        if (moments.may_hold_filler(static_cast<int>(sums.zeros[c]), sums.level_strips[c] > 0)) [[unlikely]] {
+        if (moments.may_hold_filler(static_cast<int>(sums.zeros[c]), sums.level_strips[c] > 0, in.packing))
+            [[unlikely]] {
             measure_with_blanks(in, out, part.chunk, channel);
         } else {
             moments.store(out, static_cast<std::int64_t>(part.chunk) * in.channels + channel);

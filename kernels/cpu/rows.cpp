@@ -166,6 +166,7 @@ void cut_row(const Cut& cut, const double* delay, int row, CutSums* out) {
     thread_local std::vector<float> planes;
     planes.assign(std::size_t{4} * cut.bins, 0);
     const CoarseLayout& layout = cut.layout;
+    const int projects = cut.projects;
     const int first_channel = cut.first_channel + row * cut.per;
     const int last_row = lesser(cut.end_channel * layout.per, layout.rows) - 1;
     const int end_row = lesser((first_channel + cut.per) * layout.per, last_row + 1);
@@ -186,8 +187,8 @@ void cut_row(const Cut& cut, const double* delay, int row, CutSums* out) {
             const std::ptrdiff_t bins = cut.bins;
 #pragma GCC ivdep
             for (int j = 0; j < count; ++j) {
-                add_to_cut(counts[j], lasting[j], baselines[j], weights[j], sums[j], sums[bins + j], sums[2 * bins + j],
-                           sums[3 * bins + j]);
+                add_to_cut(counts[j], projects * lasting[j], baselines[j], weights[j], sums[j], sums[bins + j],
+                           sums[2 * bins + j], sums[3 * bins + j]);
             }
         }
     }

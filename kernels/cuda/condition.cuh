@@ -73,7 +73,7 @@ __global__ void measure_chunks(const __grid_constant__ Spectra in, const __grid_
         }
         level_strip = level_strip || level;
     }
-    if (moments.may_hold_filler(zeros, level_strip)) return measure_with_blanks(in, out, chunk, channel);
+    if (moments.may_hold_filler(zeros, level_strip, in.packing)) return measure_with_blanks(in, out, chunk, channel);
     moments.store(out, static_cast<std::int64_t>(chunk) * in.channels + channel);
 }
 

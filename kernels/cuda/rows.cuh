@@ -61,7 +61,7 @@ __global__ void cut(const Cut* cuts, const double* delay, CutSums* out) {
                 const int i = job.start(delay[r]) + bin;
                 if (i < 0 || i >= job.valid) continue;
                 const int at = job.weights.place(i);
-                add_to_cut(job.in.at(r, i), job.lasting.row(channel)[at], job.baselines.row(slice)[at],
+                add_to_cut(job.in.at(r, i), job.projects * job.lasting.row(channel)[at], job.baselines.row(slice)[at],
                            job.weights.row(channel)[at], sums.plain, sums.count, sums.clean, sums.weight);
             }
         }

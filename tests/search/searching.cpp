@@ -208,7 +208,7 @@ Simulation busy_sky() {
                                     0.05 * std::sin(static_cast<double>(t) * 0.0804));
         if (uniform(t / 500, c / 2) < 0.002) value += 3;
         if (uniform(t / 8) < 0.002) value += 0.7F;
-        if (t / 100 == 300) value = -8;
+        if (t / 100 == 300 || uniform(t / 90, c / 16 + 1000) < 0.003) value = -8;
     });
     return simulation;
 }

@@ -64,7 +64,7 @@ void alter(Simulation& simulation, std::function<void(std::int64_t, int, float&)
 /// Adds a pulse that is not smeared within its channels, as after coherent dedispersion. It keeps any earlier change.
 void add_unsmeared(Simulation& simulation, const Pulse& pulse);
 
-/// Fourteen seconds with five unlike pulses up to DM 900, and five kinds of interference.
+/// Fourteen seconds with five unlike pulses up to DM 900, and six kinds of interference.
 Simulation busy_sky();
 
 /// Another source's header and packing, with spectra from a function.

@@ -142,7 +142,7 @@ SEARCH_TEST("drift, hum, steps in gain and a steep bandpass leave the S/N calibr
         if (fault == 3) value = (value + 20) * std::pow(10.0F, static_cast<float>(c) / 40);
     });
     CAPTURE(fault);
-    // The five steps, each of more than a sigma in every sample, may leave the edge of one mask as a candidate.
+    // The five steps, each of more than a sigma in every sample, may leave one candidate.
     check_pulses(simulation, fault == 2 ? 0.88 : 0.93, fault == 2 ? 1 : 0);
 }
 
@@ -195,9 +195,7 @@ SEARCH_TEST("smooth interference, a radar and a chirp give next to no candidates
 SEARCH_TEST("in a storm, pulses of every DM are still found") {
     Simulation simulation = l_band(18, pulses_every(1.5, 18));
     alter(simulation, [](std::int64_t t, int c, float& value) { value += blobs(t, c, 40); });
-    const Found found = check_pulses(simulation, 0.8, 3);
-    CHECK(found.summary.masked_share > 0.02);
-    CHECK(found.summary.masked_share < 0.25);
+    CHECK(check_pulses(simulation, 0.8, 3).summary.masked_share < 0.01);
 }
 
 SEARCH_TEST("without cleaning, interference is rejected with its reason") {
@@ -250,7 +248,7 @@ SEARCH_TEST("a band that is mostly dead keeps its live channels when these drift
     CHECK(check_pulses(simulation, 0.9 * std::sqrt(106 / 256.0)).summary.seconds_searched > 11.5);
 }
 
-SEARCH_TEST("after a large step in gain, the time with a wrong scale is masked and accounted for") {
+SEARCH_TEST("a large step in gain makes no candidate, and hides no pulse") {
     const auto [gain, mean, when] =
         GENERATE(table<float, float, double>({{2, 10, 4}, {0.4F, 10, 4}, {4, 0, 4}, {10, 0, 1.2}}));
     Simulation simulation = l_band(12, {{.time_s = 7.5, .dm = 300, .snr = 25}, {.time_s = 10, .dm = 600, .snr = 25}});
@@ -259,8 +257,5 @@ SEARCH_TEST("after a large step in gain, the time with a wrong scale is masked a
         value = (value + mean) * (static_cast<double>(t) * tsamp < when ? 1 : gain);
     });
     CAPTURE(gain, mean);
-    const Found found = check_pulses(simulation, 0.85);
-    CHECK(is_masked(found, when + 0.4, 100));
-    CHECK(found.summary.seconds_searched < 11.3);
-    CHECK(found.summary.seconds_searched > (when < 2 ? 7.5 : 9));  // a step in the first window costs twice
+    check_pulses(simulation, 0.85);
 }

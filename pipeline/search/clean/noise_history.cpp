@@ -33,11 +33,8 @@ float NoiseHistory::noise(int level, double time_s, double dm, double width_s, i
                      std::reduce(shape.begin() + from, shape.begin() + to) * width_s / std::max(lit_s, width_s);
         }
     }
-    int finest = 0;
-    while (levels_[finest].empty()) ++finest;
     // A sweep that loses more than half is too like the interference for the rest to be trusted.
-    const auto left = static_cast<float>(std::clamp(1 - taken / (end - first), 0.5, 1.0));
-    return std::sqrt(left * std::clamp(at(finest, time_s).variance, 0.5F, 1.0F));
+    return std::sqrt(static_cast<float>(std::clamp(1 - taken / (end - first), 0.5, 1.0)));
 }
 
 }  // namespace hd

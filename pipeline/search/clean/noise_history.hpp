@@ -28,7 +28,7 @@ public:
     void add(LearntNoise learnt, double kept_s);
 
     /// The noise that cleaning leaves in a boxcar along a sweep through coarse channels [first, end), over white noise.
-    /// It is below 1 where loud spectra were taken out, and where impulses raised the variances of the channels.
+    /// It is below 1 where loud spectra were taken out.
     [[nodiscard]] float noise(int level, double time_s, double dm, double width_s, int first, int end) const;
 
 private:

@@ -16,7 +16,8 @@ using Spectrum = kernels::NoiseModel::Spectrum;
 /// The median of |x| for unit noise, and the variance of a variance that is judged by it, times the number of values.
 constexpr float median_size = 0.6745F;
 constexpr float median_inefficiency = 5.44F;
-/// A spectrum is loud from this many times the most that noise gives any, which is the Marchenko-Pastur edge.
+/// A spectrum is loud from this many times the most that noise gives it, which for one that was sought is the
+/// Marchenko-Pastur edge.
 constexpr float edge_margin = 1.3F;
 
 float dot(const Spectrum& a, const Spectrum& b) {
@@ -100,7 +101,7 @@ void NoiseLearner::add(std::span<const kernels::Probing::Value> probe) {
     }
 }
 
-/// Returns the typical variance, which is 1 unless it really differs. A channel has that too, unless its own is really
+/// Returns the typical variance, which is 1 unless it is really more. A channel has that too, unless its own is really
 /// more.
 float NoiseLearner::find_variances(std::span<const Spectrum> probes, Spectrum& variances) const {
     const auto count_above = [&](float variance) {
@@ -118,7 +119,7 @@ float NoiseLearner::find_variances(std::span<const Spectrum> probes, Spectrum& v
     Spectrum counts = count_above(1);
     std::vector<float> sizes;
     float typical = 1;
-    if (is_over_half(std::max(total(counts), total(live_) - total(counts)), total(live_))) {
+    if (is_over_half(total(counts), total(live_))) {
         const std::size_t step = probes.size() * layout_.channels() / (std::size_t{16} * memory) | 1;
         for (std::size_t i = 0; i < probes.size() * layout_.channels(); i += step) {
             const std::size_t p = i / layout_.channels();
@@ -130,7 +131,7 @@ float NoiseLearner::find_variances(std::span<const Spectrum> probes, Spectrum& v
             const float loud = kernels::real_sigmas * std::sqrt(variance_by_median(sizes));
             std::erase_if(sizes, [&](float size) { return size > loud; });
         }
-        typical = std::max(variance_by_median(sizes), 1 / square(kernels::loud_sigmas));
+        typical = std::max(variance_by_median(sizes), 1.0F);
         counts = count_above(typical);
     }
     variances.fill(typical);
@@ -170,16 +171,16 @@ void NoiseLearner::learn() {
     const std::size_t count = levels_.size();
     const int channels = layout_.channels();
     Spectrum variances;
-    const float roughness = std::max(find_variances(excesses_, variances), 1.0F);
+    const float roughness = find_variances(excesses_, variances);
     if (!cleans_) {
         model_.variance = roughness;
         return;
     }
-    // Narrow outliers are clipped, and the channels are weighed as the last model had it.
+    // Narrow outliers are left out, and the channels are weighed as the last model had it.
     Spectrum limits{};
     Spectrum weighing{};
     for (int c = 0; c < channels; ++c) {
-        model_.scale[c] = 1 / std::sqrt(std::max(variances[c], 1.0F));
+        model_.scale[c] = 1 / std::sqrt(variances[c]);
         limits[c] = layout_.tells_narrow() ? kernels::loud_sigmas / model_.scale[c] : kernels::missing_value;
         weighing[c] = std::sqrt(model_.weight[c]);
     }
@@ -189,7 +190,7 @@ void NoiseLearner::learn() {
     Spectrum clipped{};
     for (std::size_t p = 0; p < count; ++p) {
         for (int c = 0; c < length; ++c) {
-            const float beyond = excesses_[p][c] - kernels::bounded(excesses_[p][c], -limits[c], limits[c]);
+            const float beyond = std::abs(excesses_[p][c]) > limits[c] ? excesses_[p][c] : 0;
             clipped[c] += beyond != 0 ? 1.0F : 0.0F;
             probes[p][c] = (levels_[p][c] - beyond) * weighing[c];
             whitening[c] += roots_[p][c];
@@ -199,8 +200,7 @@ void NoiseLearner::learn() {
     clipped_share_ = total(clipped) / static_cast<float>(count * channels);
 
     // One place is kept for the flat spectrum, which is known beforehand, and so shows while it is far fainter.
-    const float noise =
-        layout_.tells_narrow() ? std::min(roughness, std::max(model_.variance, 1.0F) * real_excess(count)) : 1;
+    const float noise = layout_.tells_narrow() ? std::min(roughness, model_.variance * real_excess(count)) : 1;
     const float edge = square(1 + std::sqrt(static_cast<float>(channels) / static_cast<float>(count)));
     model_.spectra = 0;
     removed_ = 0;
@@ -214,7 +214,7 @@ void NoiseLearner::learn() {
     }
     directions_.resize(found);
     if (Spectrum flat = whitening; channels >= kernels::most_slices && orthonormalise(flat, directions_)) {
-        take_out(probes, flat, whitening, noise, real_excess(count));
+        take_out(probes, flat, whitening, noise, edge_margin * real_excess(count));
     }
 
     if (model_.spectra > 0) {

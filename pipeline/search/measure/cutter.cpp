@@ -36,7 +36,7 @@ int Cutter::add(const Frame& frame, const PyramidLevel& level, const Band& band)
     const auto first = static_cast<int>(std::clamp<std::int64_t>(frame.first - from, -(1 << 30), 1 << 29));
     cuts_.push_back({band.layout(), level.channels.from(from), level.lasting.from(from), level.weights.from(from),
                      level.baselines.from(from), frame.dm / frame.bin_s, frame.first_channel, frame.end_channel,
-                     frame.per, first, frame.bins, static_cast<int>(valid), size_});
+                     frame.per, first, frame.bins, static_cast<int>(valid), size_, frame.projects ? 1 : 0});
     size_ += std::int64_t{frame.rows()} * frame.bins;
     return static_cast<int>(cuts_.size()) - 1;
 }

@@ -53,6 +53,9 @@ struct Measurer::Job {
     bool may_restore = true;  ///< what the cleaning weighed down may be the pulse itself
     bool restores = false;    ///< and some of it has been
 
+    /// If not 0, the final fit is being repeated with the loud spectra left in, and must have less noise than this.
+    float projected_noise = 0;
+
     Stage stage = Stage::look;
     int moves = 0;
     std::vector<Ordered> ordered{};  ///< the pulse; for the final fit also the noise
@@ -115,13 +118,20 @@ Measurer::Measurer(const Plan& plan, Arena& arena)
     : plan_(plan), delays_(arena.copy(plan.band.delay)), sweep_cutter_(plan, arena) {}
 
 bool Measurer::holds(const Job& job, int level, double dm) const {
-    return level == job.level || (level >= job.level - Plan::finer_levels && dm <= held_dm(plan_, level) * 1.02);
+    return level >= job.level || (level >= job.level - Plan::finer_levels && dm <= held_dm(plan_, level) * 1.02);
+}
+
+/// Clipping may leave a bright pulse its best hit in a level that is too fine for it.
+int Measurer::coarsest_for(const Job& job) const {
+    int level = job.level;
+    while (level < plan_.top_of(plan_.scale_of(job.level)) && plan_.uses(level + 1)) ++level;
+    return level;
 }
 
 /// The coarsest at which the guess is half a tile wide, as far as it can be had.
 int Measurer::level_for(const Job& job) const {
     const bool from_source = job.fit && !job.fit->shape.smeared && job.level <= source_level(plan_);
-    int level = job.level;
+    int level = coarsest_for(job);
     while (level > 0 && job.guess.width < kernels::tile_samples / 2 * plan_.levels[level].sample_s * 0.99 &&
            (from_source || holds(job, level - 1, job.guess.dm))) {
         --level;
@@ -133,7 +143,7 @@ Freedom Measurer::freedom(const Job& job) const {
     return {.bands = plan_.band.rows() >= kernels::most_slices ? static_cast<int>(plan_.settings.bands) : 1,
             .dm_min = plan_.tells_dm() ? -dm_reach(plan_) : plan_.dm_min,
             .dm_max = dm_reach(plan_),
-            .width_max = 2 * kernels::tile_samples * plan_.levels[job.level].sample_s,
+            .width_max = 2 * kernels::tile_samples * plan_.levels[coarsest_for(job)].sample_s,
             .coherent_dm = plan_.coherent_dm,
             .threshold = static_cast<float>(plan_.settings.threshold)};
 }
@@ -153,7 +163,8 @@ void Measurer::order(Job& job, const Data& data) {
                 .dm = guess.dm,
                 .valid_first = std::clamp(sample(job.sweep_end) - kept, first, end),
                 .valid_end = end,
-                .end_channel = plan_.band.coarse_count()};
+                .end_channel = plan_.band.coarse_count(),
+                .projects = job.projected_noise == 0};
     const auto add = [&](int bins, std::int64_t before) {
         frame.first = sample(guess.time) - before;
         frame.bins = bins;
@@ -176,13 +187,16 @@ void Measurer::order(Job& job, const Data& data) {
     add(noise_bins, std::clamp<std::int64_t>(past, 0, noise_bins - picture_bins / 4));
 }
 
+float Measurer::noise_left(const Job& job, const Frame& frame, const Data& data) {
+    const Guess& guess = job.guess;
+    if (!frame.projects) return 1;
+    return data.noise.noise(frame.level, job.sweep_end, guess.dm, guess.width, guess.first_channel, guess.end_channel);
+}
+
 Pictures Measurer::pictures(const Job& job, int which, const Data& data) const {
     const auto& [frame, number] = job.ordered[which];
     if (number < 0) return {frame, cut_from_source(frame, data.stretch, plan_.band, job.live), plan_.band, 1};
-    const Guess& guess = job.guess;
-    const float noise =
-        data.noise.noise(frame.level, job.sweep_end, guess.dm, guess.width, guess.first_channel, guess.end_channel);
-    Pictures both(frame, cutter_[number], plan_.band, noise);
+    Pictures both(frame, cutter_[number], plan_.band, noise_left(job, frame, data));
     if (job.brighter && which == 0) {
         both.clean.leave_out(*job.brighter);
         both.plain.leave_out(*job.brighter);
@@ -252,6 +266,12 @@ void Measurer::take_final(Job& job, const Data& data) const {
     const Boxcar boxcar = fitter.boxcar(fit);
     const float white = std::max(fit.snr, boxcar.snr);
     const auto width = static_cast<float>(boxcar.width / frame.bin_s);
+    if (width > 2 * kernels::tile_samples && frame.level < coarsest_for(job) && ++job.moves < most_moves) {
+        job.guess = {boxcar.time, fit.shape.dm, boxcar.width, fit.band.first, fit.band.end, white};
+        job.fit.reset();
+        job.stage = Job::Stage::fit;
+        return;
+    }
     const float samples =
         static_cast<float>(boxcar.width / plan_.tsamp) * static_cast<float>(fit.band.size() * plan_.band.per_coarse);
     const float needed = limits.threshold + (fit.full_band ? 0 : sub_band_margin) +
@@ -263,8 +283,14 @@ void Measurer::take_final(Job& job, const Data& data) const {
     const Bins with_tiles{std::max(in_series.first - kernels::tile_samples, 0),
                           std::min(in_series.end + kernels::tile_samples, noise_bins)};
     const float around = series.clipped_around(0, series.clean.rows, with_tiles);
-    const float noise =
-        measure_noise(series.clean, in_series, std::max(static_cast<int>(std::lround(width)), 1), white);
+    const float noise = measure_noise(both.plain, pulse, series.clean, in_series,
+                                      std::max(static_cast<int>(std::lround(width)), 1), white);
+    if (!frame.projects && noise >= job.projected_noise) return;
+    // Spectra that were learnt from a bright pulsar spread each of its pulses over the sweeps of the others.
+    if (frame.projects && noise > 1 && noise_left(job, frame, data) < 1) {
+        job.projected_noise = noise;
+        job.stage = Job::Stage::final;
+    }
     if (white / noise < needed) return;
 
     const Fitted fitted{plan_.band, limits, both, picture, fitter, fit, boxcar};
@@ -316,9 +342,10 @@ void Measurer::run(std::vector<Job>& jobs, const Data& data) {
             if (jobs[i].stage != Job::Stage::done) continue;
             const Job job = jobs[i].again(jobs[i].start, false);
             for (const Guess& guess : std::exchange(jobs[i].neighbours, {})) {
-                jobs.push_back(jobs[i].again(guess, true));
-                jobs.back().brighter = std::make_shared<Event>(*jobs[i].event);
-                jobs.back().stage = Job::Stage::fit;
+                Job neighbour = jobs[i].again(guess, true);
+                neighbour.brighter = std::make_shared<Event>(*jobs[i].event);
+                neighbour.stage = Job::Stage::fit;
+                jobs.push_back(neighbour);
             }
             // What was restored may have drawn the fit away from a fainter pulse, which the clean picture still has.
             if (!jobs[i].restores) continue;

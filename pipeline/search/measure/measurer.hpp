@@ -14,8 +14,8 @@ namespace hd {
 
 /// Measures groups of hits exactly. The device cuts pictures from the pyramid, and the host fits them.
 ///
-/// A measurement uses only its hit's level and finer ones, from history() before the end of the hit's sweep to ahead()
-/// after it. So it is the same whenever it is made.
+/// A measurement uses only the levels of its hit's scale and finer ones, from history() before the end of the hit's
+/// sweep to ahead() after it. So it is the same whenever it is made.
 class Measurer {
 public:
     /// The highest DM that a fit may reach. It tells a burst that lies beyond the search.
@@ -50,11 +50,13 @@ private:
 
     void run(std::vector<Job>& jobs, const Data& data);
     void order(Job& job, const Data& data);
+    [[nodiscard]] static float noise_left(const Job& job, const Frame& frame, const Data& data);
     [[nodiscard]] Pictures pictures(const Job& job, int which, const Data& data) const;
     void take_look(Job& job, const Data& data) const;
     void take_fit(Job& job, const Data& data) const;
     void take_final(Job& job, const Data& data) const;
     [[nodiscard]] bool holds(const Job& job, int level, double dm) const;
+    [[nodiscard]] int coarsest_for(const Job& job) const;
     [[nodiscard]] int level_for(const Job& job) const;
     [[nodiscard]] Freedom freedom(const Job& job) const;
 

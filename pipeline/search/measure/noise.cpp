@@ -9,11 +9,11 @@
 namespace hd {
 namespace {
 
-/// The standard deviation of boxcars without other pulses, as far as it really differs from 1.
-float trusted_sigma(std::span<const float> values, int width) {
+/// The standard deviation of boxcars without other pulses, as far as it is really more than `white`.
+float trusted_sigma(std::span<const float> values, int width, float white) {
     // Neighbouring boxcars overlap, and so are worth less than their number.
     const float independent = static_cast<float>(values.size()) / std::max(static_cast<float>(width) / 1.5F, 1.0F);
-    if (independent < kernels::tile_samples) return 1;
+    if (independent < kernels::tile_samples) return white;
     std::vector<float> sizes(values.size());
     std::ranges::transform(values, sizes.begin(), [](float value) { return std::abs(value); });
     const float loud = loud_sigmas * 1.4826F * median(sizes);
@@ -32,12 +32,37 @@ float trusted_sigma(std::span<const float> values, int width) {
         count += left_out[i] ? 0 : 1;
     }
     const float sigma = count > width ? std::sqrt(squares / static_cast<float>(count)) : loud / loud_sigmas;
-    return 1 + (sigma - 1) * trust_in((sigma - 1) * std::sqrt(2 * independent));
+    return std::max(white, std::lerp(white, sigma, trust_in((sigma / white - 1) * std::sqrt(2 * independent))));
+}
+
+/// The noise of a picture's cells, if it is really below 1. Bright pulses and impulses leave it so, since they raise
+/// the variances of the channels.
+float white_noise(const Picture& picture, Bins pulse) {
+    constexpr float clipped_variance = 0.9733F;  // of noise within real_sigmas
+    float variance = 1;
+    float count = 0;
+    for (int round = 0; round < 3; ++round) {
+        float squares = count = 0;
+        for (int row = 0; row < picture.rows; ++row) {
+            for (int i = 0; i < picture.bins; ++i) {
+                const float weight = picture.weights[picture.offset(row) + i];
+                const float power = square(picture.values[picture.offset(row) + i]) / std::max(weight, 0.5F);
+                const bool counts =
+                    (i < pulse.first || i >= pulse.end) && weight > 0.5F && power < square(real_sigmas) * variance;
+                squares += counts ? power : 0;
+                count += counts ? 1 : 0;
+            }
+        }
+        variance = squares / std::max(count, 1.0F) / clipped_variance;
+        if ((1 - variance) * std::sqrt(count / 2) < loud_sigmas) return 1;
+    }
+    return std::max(std::sqrt(variance), 1 / loud_sigmas);
 }
 
 }  // namespace
 
-float measure_noise(const Picture& series, Bins pulse, int width, float white_snr) {
+float measure_noise(const Picture& picture, Bins in_picture, const Picture& series, Bins pulse, int width,
+                    float white_snr) {
     std::vector<Picture::Sum> bins(series.bins);
     float fullest = 0;
     for (int i = 0; i < series.bins; ++i) {
@@ -70,12 +95,10 @@ float measure_noise(const Picture& series, Bins pulse, int width, float white_sn
         for (float& value : values) value -= trusted;
     }
 
-    // Pulses and spikes raise their channels' variances and leave the noise between them below 1, which must not lift a
-    // faint event over the threshold.
-    const float all = std::max(1.0F, trusted_sigma(boxcars, width));
+    const float white = white_noise(picture, in_picture);
+    const float all = trusted_sigma(boxcars, width, white);
     const float certain = ramp_between(white_snr / all, certain_snr, 2 * certain_snr);
-    const float least = 1 / loud_sigmas;
-    return certain > 0 ? std::lerp(all, std::clamp(trusted_sigma(changes, width), least, all), certain) : all;
+    return certain > 0 ? std::lerp(all, std::min(trusted_sigma(changes, width, white), all), certain) : all;
 }
 
 }  // namespace hd

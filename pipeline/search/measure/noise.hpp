@@ -4,8 +4,9 @@
 
 namespace hd {
 
-/// The noise of boxcars of `width` bins along the sum of a picture's rows, over what their weights lead to expect, for
-/// an event in `pulse` that has `white_snr` by those weights. It is exactly 1 unless the data plainly say otherwise.
-float measure_noise(const Picture& series, Bins pulse, int width, float white_snr);
+/// The noise of a boxcar of `width` bins, over that of white noise. `picture` is the event's own, and `series` a longer
+/// one in its band; the pulse is left out of each. `white_snr` is the event's S/N in white noise.
+float measure_noise(const Picture& picture, Bins in_picture, const Picture& series, Bins pulse, int width,
+                    float white_snr);
 
 }  // namespace hd

@@ -25,6 +25,17 @@ float level_of(std::span<const Picture::Sum> blocks, float known, bool expected)
     return known + level * (expected ? 1 : trust_in(level * std::sqrt(weight / (std::numbers::pi_v<float> / 2))));
 }
 
+/// Whether most of a row's cells in `side` are louder than noise would be, and than a quarter of `height`, which is the
+/// S/N of a pulse in one cell. Then the pulse is no more than a part of a step, a swell or a rise in the noise.
+bool is_disturbed(const Picture& picture, int row, Bins side, float height) {
+    const float limit = std::max(2.0F, square(height / 4));
+    int votes = 0;
+    for (std::size_t i = picture.offset(row) + side.first; i < picture.offset(row) + side.end; ++i) {
+        if (picture.weights[i] > 0) votes += square(picture.values[i]) > limit * picture.weights[i] ? 1 : -1;
+    }
+    return votes > 1;
+}
+
 }  // namespace
 
 Bins Bins::around(float centre, float reach, int bins) {
@@ -140,7 +151,6 @@ Bins Pictures::reach_of(float centre, float width, int first_row, int end_row) c
 Picture Pictures::restored(Bins span, float width) const {
     const int box = std::clamp(static_cast<int>(std::lround(width)), 1, std::max(span.size(), 1));
     std::vector<float> loudest(plain.rows, NAN);
-    std::vector<float> total(plain.rows);
     for (int row = 0; row < plain.rows; ++row) {
         const float* values = &plain.values[plain.offset(row)];
         const float weight = plain.sum(row, row + 1, span).weight / static_cast<float>(span.size());
@@ -164,6 +174,12 @@ Picture Pictures::restored(Bins span, float width) const {
                          [](float v) { return v >= 0; });
             if (loudest[row] > loud_sigmas + floor + scintillation_ratio * std::max(median(near) - floor, 0.0F))
                 continue;
+        }
+        const float height = loudest[row] / std::sqrt(static_cast<float>(box));
+        const int side = std::max(span.size(), 2 * kernels::tile_samples);
+        if (is_disturbed(plain, row, {std::max(span.first - side, 0), span.first}, height) ||
+            is_disturbed(plain, row, {span.end, std::min(span.end + side, plain.bins)}, height)) {
+            continue;
         }
         const std::size_t at = plain.offset(row) + span.first;
         std::copy_n(plain.values.data() + at, span.size(), result.values.data() + at);

@@ -21,6 +21,7 @@ struct Frame {
     std::int64_t valid_first = 0, valid_end = 0;  ///< samples of the level outside these are left out
     int first_channel = 0, end_channel = 0;       ///< coarse ones
     int per = 1;                                  ///< coarse channels in each of its rows
+    bool projects = true;                         ///< whether the loud spectra are taken out
 
     [[nodiscard]] int rows() const { return kernels::divide_up(end_channel - first_channel, per); }
     [[nodiscard]] double time_of(double bin) const { return (static_cast<double>(first) + bin) * bin_s; }
@@ -79,8 +80,8 @@ struct Pictures {
     /// The bins of a pulse in these rows, with its wings and tail as far as they can be seen.
     [[nodiscard]] Bins reach_of(float centre, float width, int first_row, int end_row) const;
 
-    /// The clean picture, but plain within `span` for each row that is not far louder there than those beside it. So
-    /// what follows this sweep comes back, and what is loud in a few channels does not.
+    /// The clean picture, but plain within `span` for each row that is quiet on both sides of it, and not far louder
+    /// within it than the rows beside it. So what follows this sweep comes back, and interference does not.
     [[nodiscard]] Picture restored(Bins span, float width) const;
 };
 
