@@ -279,17 +279,23 @@ HD_BOTH void find_noise_ratios(const Cleaning& job, int tile) {
     constexpr float quiet_noise =
         0.43F;  // its mean falls as 1 / sigma, once the channel that is the median is left out
     for (int first = 0; first < job.layout.slices(); first += quarter) {
-        const auto sum = [&](SliceFigure figure, int at) HD_INLINE {
-            float total = 1e-3F;
-            for (int s = first; s < first + quarter; ++s) total += job.at(Cleaning::figures, s, at)[figure];
-            return total;
+        // Of its second quietest slice, since narrow interference may fill two.
+        const auto sigma_at = [&](int at) HD_INLINE {
+            float best = 0.01F;
+            float second = best;
+            for (int s = first; s < first + quarter; ++s) {
+                const float* figures = job.at(Cleaning::figures, s, at);
+                const float cells = figures[expected_variance];
+                const float quiet = cells >= tile_samples ? figures[quiet_cells] / cells - 1.0F / 9 : quiet_noise;
+                second = greater(second, lesser(best, quiet));
+                best = greater(best, quiet);
+            }
+            return quiet_noise / second;
         };
         float ratio = 1;
         if (job.limits && job.layout.tells_narrow()) {
-            const float sigma = running_median(job, first, tile, [&](int at) HD_INLINE {
-                return quiet_noise / greater(sum(quiet_cells, at) / sum(expected_variance, at) - 1.0F / 9, 0.01F);
-            });
-            const float cells = sum(expected_variance, tile) * (baseline_tiles / 2.0F);
+            const float sigma = running_median(job, first, tile, sigma_at);
+            const auto cells = static_cast<float>(job.layout.channels() * tile_samples * baseline_tiles) / 8;
             if (sigma > 1 && sigma < missing_value && square(sigma - 1) * cells > square(loud_sigmas))
                 ratio = square(sigma);
         }

@@ -25,7 +25,7 @@ inline constexpr float boxcar_share = 0.86F;
 /// times.
 inline constexpr float parameter_price = 8;
 /// By this a sub-band must clear the threshold, so that all of them give no more false candidates than the full band.
-inline constexpr float sub_band_margin = 0.4F;
+inline constexpr float sub_band_margin = 0.6F;
 /// A coarse channel may have this many times the signal of the median one near it. Scintillation does so once in 250.
 inline constexpr float scintillation_ratio = 8;
 /// Data count as free of interference while cleaning weighs down less of them than this, a few times what noise costs.

@@ -17,7 +17,7 @@ namespace {
 /// Groups measured together, which bounds the memory for their pictures.
 constexpr std::size_t batch = 128;
 /// Rows of a picture for a first look, and of the series for the noise.
-constexpr int look_rows = 2 * kernels::most_slices;
+constexpr int look_rows = kernels::most_slices;
 constexpr int noise_rows = 4;
 
 /// A level keeps the sweeps that it searches, and those whose smearing would leave the next level too few bins.
@@ -283,8 +283,12 @@ void Measurer::take_final(Job& job, const Data& data) const {
     const Bins with_tiles{std::max(in_series.first - kernels::tile_samples, 0),
                           std::min(in_series.end + kernels::tile_samples, noise_bins)};
     const float around = series.clipped_around(0, series.clean.rows, with_tiles);
-    const float noise = measure_noise(both.plain, pulse, series.clean, in_series,
-                                      std::max(static_cast<int>(std::lround(width)), 1), white);
+    const int box = std::max(static_cast<int>(std::lround(width)), 1);
+    // What was restored must also stand out from the data as they came, in which interference may do as much.
+    if (job.restores && around > quiet_share &&
+        white < needed * measure_noise(both.plain, pulse, series.plain, in_series, box, 0))
+        return;
+    const float noise = measure_noise(both.plain, pulse, series.clean, in_series, box, white);
     if (!frame.projects && noise >= job.projected_noise) return;
     // Spectra that were learnt from a bright pulsar spread each of its pulses over the sweeps of the others.
     if (frame.projects && noise > 1 && noise_left(job, frame, data) < 1) {
