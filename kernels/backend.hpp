@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/cut.hpp"
+#include "kernels/queue.hpp"
 #include "kernels/slow_levels.hpp"
 #include "kernels/tree.hpp"
 
@@ -23,7 +24,7 @@ public:
 
 /// The search's kernels on one device. Pointers inside the arguments are to that device's memory.
 ///
-/// Calls take effect in order, though a GPU may return before they have; a call that gives results to the host waits.
+/// Calls take effect in order, though on a GPU none does until wait(), or until a call that gives results to the host.
 /// A GPU's backend serves one thread at a time, and two on the same device run side by side. Failures throw
 /// DeviceError.
 class Backend {
@@ -35,8 +36,17 @@ public:
     virtual std::size_t free_bytes() = 0;
     virtual void fill(void* to, std::uint8_t value, std::size_t bytes) = 0;
     virtual void upload(void* to, const void* from, std::size_t bytes) = 0;
-    virtual void download(void* to, const void* from, std::size_t bytes) = 0;
+    /// The bytes are there after the next wait.
+    virtual void download_later(void* to, const void* from, std::size_t bytes) = 0;
     virtual void wait() = 0;
+    /// Drops the calls that have not taken effect, after a failure.
+    virtual void discard() {}
+    void download(void* to, const void* from, std::size_t bytes) {
+        download_later(to, from, bytes);
+        wait();
+    }
+    /// Sets aside what the jobs of one call of clean() or dedisperse() will need. The CPU's threads have their own.
+    virtual void reserve_scratch(std::size_t /*bytes*/) {}
     /// Null if the device reads host memory itself.
     virtual std::unique_ptr<Uploader> uploader(std::size_t bytes) = 0;
 
@@ -59,13 +69,12 @@ public:
 
     /// Fills `out`, on the host.
     virtual void probe(std::span<const Probing> jobs, std::span<Probing::Value> out) = 0;
-    /// The CPU uses scratch of its own.
     virtual void clean(std::span<const Cleaning> jobs) = 0;
-    virtual void dedisperse(const Tree& tree, const Rows& channels, const PartRows& out, int samples) = 0;
+    virtual void dedisperse(std::span<const Dedispersion> jobs) = 0;
     /// Appends to `found` in no fixed order.
     virtual void find_peaks(std::span<const Filter> filters, std::vector<Peak>& found) = 0;
-    /// Fills `out`, on the host. `delay` is [row].
-    virtual void cut(std::span<const Cut> cuts, const double* delay, std::span<CutSums> out) = 0;
+    /// Returns the sums, on the host, where they stay until the next call that gives results. `delay` is [row].
+    virtual std::span<const CutSums> cut(std::span<const Cut> cuts, const double* delay) = 0;
 };
 
 /// What Backend::halve writes of one level: `count` samples of `out`, from twice as many of `in`.
@@ -84,7 +93,9 @@ inline Halving halving(std::span<const Rows> levels, int level, std::int64_t fir
 
 std::unique_ptr<Backend> cpu_backend();
 
-/// An `urgent` backend's kernels go ahead of the others'.
-std::unique_ptr<Backend> cuda_backend(int gpu, bool urgent);
+/// The scratch that the live beams of one GPU share, unless one needs more.
+inline constexpr std::size_t shared_scratch_bytes = std::size_t{3} << 29;
+
+std::unique_ptr<Backend> cuda_backend(int gpu, Queue queue);
 
 }  // namespace hd::kernels

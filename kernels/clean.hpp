@@ -66,7 +66,7 @@ struct Cleaning {
     int slots = 1, window_bits = 0;
     int phase = 0;  ///< samples from the start of a window whose model is in slot 0
 
-    std::byte* scratch = nullptr;
+    std::byte* scratch = nullptr;  ///< the backend sets it
 
     /// Tables in the scratch. Each is [row][tile of the stretch and its reach].
     enum Floats : std::uint8_t { level, filled, float_tables };
@@ -79,7 +79,8 @@ struct Cleaning {
     [[nodiscard]] constexpr int first_tile() const { return -cleaning_reach / tile_samples; }
     [[nodiscard]] constexpr int tiles() const { return samples / tile_samples; }
     [[nodiscard]] constexpr std::int64_t scratch_bytes() const {
-        return bytes_before_slices() + std::int64_t{4} * slice_tables * most_slices * stride();
+        return round_up<std::int64_t>(bytes_before_slices() + std::int64_t{4} * slice_tables * most_slices * stride(),
+                                      256);
     }
 
     /// A part of the stretch.
@@ -347,7 +348,7 @@ HD_BOTH bool limit_slices(const Cleaning& job, int tile, Cleaning::Sliced table,
         const float weight = 1 / figures[noise_ratio];
         totals[s] = job.load(Cleaning::total, s, tile) * weight;
         sums[s] = job.load(Cleaning::sum, s, tile) * weight - totals[s] * figures[slice_level];
-        job.store(table, s, tile, all(1));
+        job.store(table, s, tile, all(erase ? weight : std::sqrt(weight)));
     }
     bool any = false;
     for (int size = 1; job.limits && size < 2 * slices; size *= 2) {
@@ -390,28 +391,35 @@ HD_BOTH void limit_broad(const Cleaning& job, int tile) {
     if (limit_slices(job, tile, Cleaning::broad_measuring, loud_sigmas, true)) {
         limit_slices(job, tile, Cleaning::broad_trigger, broad_clip_sigmas, false);
     } else {
-        for (int s = 0; s < job.layout.slices(); ++s) job.store(Cleaning::broad_trigger, s, tile, all(1));
+        for (int s = 0; s < job.layout.slices(); ++s) {
+            job.store(Cleaning::broad_trigger, s, tile,
+                      all(std::sqrt(1 / job.at(Cleaning::figures, s, tile)[noise_ratio])));
+        }
     }
     find_variances(job, tile);
 }
 
-/// Writes the tables for measuring, and leaves the trigger's whole offset and weight in the scratch.
-HD_BOTH void finish_tables(const Cleaning& job, int slice, int tile) {
-    const CoarseLayout& layout = job.layout;
-    const int sample = tile * tile_samples;
+/// The whole offset and weight of a tile of a coarse channel, for the trigger.
+struct TriggerTables {
+    Counts offset, weight;
+};
+
+/// With `keep`, it also writes the tables for measuring.
+HD_BOTH TriggerTables finish_tables(const Cleaning& job, int c, int tile, bool keep) {
+    const int slice = job.layout.slice_of(c);
     const float* figures = job.at(Cleaning::figures, slice, tile);
-    const Tile baseline = all(figures[slice_level] * layout.unit() * (1 << offset_bits));
-    const Tile measuring = job.load(Cleaning::broad_measuring, slice, tile) * (1 / figures[noise_ratio]);
-    const Tile trigger = job.load(Cleaning::broad_trigger, slice, tile) * (1 / std::sqrt(figures[noise_ratio]));
-    const int at = job.weights.place(sample);
-    store_tile(job.baselines.row(slice) + at, baseline);
-    for (int c = layout.first_of(slice), end = layout.first_of(slice + 1); c < end; ++c) {
-        const auto offset = load_aligned<Counts>(job.at(Cleaning::offset, c, tile));
+    const Tile baseline = all(figures[slice_level] * (job.layout.unit() * (1 << offset_bits)));
+    const auto offset = load_aligned<Counts>(job.at(Cleaning::offset, c, tile));
+    const auto weight = [&](Cleaning::Shorts narrow, Cleaning::Sliced broad)
+                            HD_INLINE { return rounded(job.load(narrow, c, tile) * job.load(broad, slice, tile)); };
+    const TriggerTables tables{rounded(to_tile(offset) + baseline), weight(Cleaning::trigger, Cleaning::broad_trigger)};
+    if (keep) {
+        const int at = job.weights.place(tile * tile_samples);
+        store_aligned(job.weights.row(c) + at, weight(Cleaning::measuring, Cleaning::broad_measuring));
         store_aligned(job.lasting.row(c) + at, offset);
-        store_tile(job.weights.row(c) + at, job.load(Cleaning::measuring, c, tile) * measuring);
-        job.store(Cleaning::offset, c, tile, to_tile(offset) + baseline);
-        job.store(Cleaning::trigger, c, tile, job.load(Cleaning::trigger, c, tile) * trigger);
+        if (c == job.layout.first_of(slice)) store_tile(job.baselines.row(slice) + at, baseline);
     }
+    return tables;
 }
 
 /// Neighbouring rows round an offset differently, so that their sum loses it to a small part of a count.

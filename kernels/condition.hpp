@@ -211,22 +211,23 @@ HD_BOTH Usual usual_at(const Past& past, int c) {
 
 /// One channel's part of a Tracker.
 struct Running {
-    static constexpr int members = 6;
+    static constexpr int members = 7;
 
     float mean, variance, unrest;
     float count;                     ///< chunks learnt from
     float last_mean, last_variance;  ///< of the latest of them
+    float raised;                    ///< chunks on end whose variance was far above this one
 
     static HD_BOTH Running of(const Tracker& state, int c) {
         const float* at = state.running + c;
         const std::ptrdiff_t n = state.channels;
-        return {at[0], at[n], at[2 * n], at[3 * n], at[4 * n], at[5 * n]};
+        return {at[0], at[n], at[2 * n], at[3 * n], at[4 * n], at[5 * n], at[6 * n]};
     }
     HD_BOTH void store(const Tracker& state, int c) const {
         float* at = state.running + c;
         const std::ptrdiff_t n = state.channels;
         at[0] = mean, at[n] = variance, at[2 * n] = unrest, at[3 * n] = count;
-        at[4 * n] = last_mean, at[5 * n] = last_variance;
+        at[4 * n] = last_mean, at[5 * n] = last_variance, at[6 * n] = raised;
     }
 };
 
@@ -274,10 +275,15 @@ HD_BOTH void track_channel(const Tracker& state, const ChunkTables& chunks, int 
     running.last_mean = measured ? mean : old.last_mean;
     running.last_variance = measured ? variance : old.last_variance;
 
+    // A rise in the noise that lasts is followed at once. A pulse raises two chunks at most, but for its slopes.
+    const bool rises = variance - square(mean - old.last_mean) > 2 * running.variance;
+    running.raised = rises ? old.raised + 1 : 0;
+    const float present = running.raised > 2 ? variance : running.variance;
+
     // A chunk of one value is dead, unless a pulse may have driven it there.
     const float above = mean > running.mean + std::sqrt(running.variance) / 2 ? running.variance : 0;
     const float usable = variance != 0 ? running.variance : above;
-    const float scale = usable > 0 ? channel_sigma / std::sqrt(running.variance) : 0;
+    const float scale = usable > 0 ? channel_sigma / std::sqrt(present) : 0;
     const float start = old.count > 0 ? old.mean : running.mean;
     chunks.scale[at] = scale;
     chunks.base[at] = -start * scale;

@@ -11,7 +11,7 @@
 
 namespace hd::kernels {
 
-struct CutSums {
+struct alignas(16) CutSums {
     float plain, count, clean, weight;
 };
 
@@ -27,6 +27,7 @@ struct Cut {
     int projects = 1;      ///< 0 leaves `lasting` out
 
     [[nodiscard]] constexpr int rows() const { return divide_up(end_channel - first_channel, per); }
+    [[nodiscard]] constexpr std::int64_t end() const { return out + std::int64_t{rows()} * bins; }
     [[nodiscard]] HD_BOTH int start(double delay) const {
         return first + static_cast<int>(std::floor(slope * delay + 0.5));
     }

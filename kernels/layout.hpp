@@ -29,7 +29,10 @@ struct CoarseLayout {
     [[nodiscard]] constexpr int first_of(int slice) const {
         return channels_ < most_slices ? slice : slice * channels_ / most_slices;
     }
-    [[nodiscard]] constexpr int slice_of(int channel) const { return ((channel + 1) * slices() - 1) / channels_; }
+    [[nodiscard]] constexpr int slice_of(int channel) const {
+        return channels_ == most_coarse_channels ? channel / (most_coarse_channels / most_slices)
+                                                 : ((channel + 1) * slices() - 1) / channels_;
+    }
     [[nodiscard]] constexpr bool tells_narrow() const { return channels_ >= least_coarse_for_narrow; }
     /// The counts in each row that make one sigma in a whole coarse channel.
     [[nodiscard]] constexpr float unit() const { return unit_; }

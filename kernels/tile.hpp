@@ -119,10 +119,9 @@ HD_BOTH float highest_of(const Tile& a) {
 HD_BOTH Tile load_tile(const float* at) { return load_aligned<Tile>(at); }
 HD_BOTH Tile load_tile(const std::int16_t* at) { return to_tile(load_aligned<Counts>(at)); }
 HD_BOTH void store_tile(float* at, const Tile& tile) { store_aligned(at, tile); }
-/// Rounds as to_count() does. The values must fit.
-HD_BOTH void store_tile(std::int16_t* at, const Tile& tile) {
-    store_aligned(at, whole_counts(tile + all(rounder) - all(rounder)));
-}
+/// As to_count() rounds. The values must fit.
+HD_BOTH Counts rounded(const Tile& tile) { return whole_counts(tile + all(rounder) - all(rounder)); }
+HD_BOTH void store_tile(std::int16_t* at, const Tile& tile) { store_aligned(at, rounded(tile)); }
 
 /// Floyd's network of 25 exchanges.
 template <class T>

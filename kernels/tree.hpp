@@ -45,13 +45,31 @@ struct Tree {
     std::array<Stage, most_stages> stages{};
     int stage_count = 0;
     int parts = 0;
-    std::array<std::int16_t*, 2> scratch{};  ///< for a GPU: each holds any stage but the last
 };
 
 /// Samples from one row of scratch to the next, when a stage serves an output of `samples`.
 constexpr int scratch_stride(int samples, int most_extra) {
     return round_up(samples + most_extra + 3 * vector_samples, 2 * vector_samples) + vector_samples;
 }
+
+/// One stretch of one tree. The views begin at its first sample.
+struct Dedispersion {
+    const Tree* tree = nullptr;
+    Rows channels{};
+    PartRows out{};
+    int samples = 0;
+
+    /// What a GPU needs for the even stages or for the odd ones, which write in turn.
+    [[nodiscard]] std::int64_t stage_bytes(int parity) const {
+        std::int64_t most = 0;
+        for (int s = parity; s + 1 < tree->stage_count; s += 2) {
+            const Stage& stage = tree->stages[s];
+            most = greater(most, std::int64_t{2} * stage.first_row.back() * scratch_stride(samples, stage.most_extra));
+        }
+        return round_up<std::int64_t>(most, 256);
+    }
+    [[nodiscard]] std::int64_t scratch_bytes() const { return stage_bytes(0) + stage_bytes(1); }
+};
 
 /// One DM, band and width. Its j-th term reads part first_part + j.
 struct Trial {
@@ -74,6 +92,9 @@ struct Peak {
 /// How far back Filter::variance looks.
 inline constexpr int variance_tiles = 16;
 
+/// A filter works through runs of this many samples, each with a gate of its own.
+inline constexpr int filter_run = 2048;
+
 struct Filter {
     PartRows parts{};
     const Trial* trials = nullptr;
@@ -91,14 +112,19 @@ struct Filter {
     int phase = 0;
     int first_tile = 0;                      ///< the earliest that a peak can look up
     std::array<float, most_parts> shares{};  ///< each part's variance when that of its rows is 1
-    float* least_variance = nullptr;         ///< [part]: the backend sets it to the lowest that a peak can look up
+    float* least_variance = nullptr;  ///< [run][most_parts]: the backend sets it to the lowest that a peak can look up
 
     /// A short mask does not count, since it hides little of a sweep, and would open the gate for all the trials.
     [[nodiscard]] HD_BOTH float variance(int part, int tile) const {
         const float before = greater(variances.at(part, tile - 4), variances.at(part, tile - variance_tiles));
         return shares[part] * greater(variances.at(part, tile), lesser(before, 1.0F));
     }
-    [[nodiscard]] HD_BOTH int last_tile() const { return (phase + end - 1) / tile_samples; }
+    [[nodiscard]] constexpr int runs() const { return divide_up(end, int{filter_run}); }
+    /// The tiles that the peaks of a run can look up.
+    [[nodiscard]] constexpr int first_tile_of(int run) const { return first_tile + run * (filter_run / tile_samples); }
+    [[nodiscard]] HD_BOTH int last_tile_of(int run) const {
+        return (phase + lesser((run + 1) * filter_run, end) - 1) / tile_samples;
+    }
 
     /// The noise of one sample of a trial, given the sum of its parts' variances. A band that is mostly masked counts
     /// as a quarter full, which bounds the triggers where the table is too coarse; narrower bands serve it better.
@@ -107,9 +133,9 @@ struct Filter {
     }
 
     /// No sum of at most this can be a peak.
-    [[nodiscard]] HD_BOTH int gate(const Trial& trial) const {
+    [[nodiscard]] HD_BOTH int gate(const Trial& trial, int run) const {
         float total = 0;
-        for (int j = 0; j < trial.parts; ++j) total += least_variance[trial.first_part + j];
+        for (int j = 0; j < trial.parts; ++j) total += least_variance[run * most_parts + trial.first_part + j];
         return static_cast<int>(lesser(threshold * sigma(trial, total) - 1, 32766.0F));
     }
 };
@@ -133,7 +159,8 @@ HD_BOTH float examine_peak(const Filter& filter, const Trial& trial, const std::
         const int half = filter.terms[trial.first_term + j].offset - middle;
         for (int point = 1 - points; point < points; point += 2) {
             const int tile = (filter.phase + sample + middle + half * point / points) >> tile_bits;
-            total += filter.variance(trial.first_part + j, greater(tile, filter.first_tile)) / points;
+            total += filter.variance(trial.first_part + j, greater(tile, filter.first_tile_of(sample / filter_run))) /
+                     points;
         }
     }
     const float sigma = Filter::sigma(trial, total);

@@ -50,7 +50,9 @@ void print(const Header& header, const Forecast& plan) {
 }
 
 int plan(const Arguments& arguments) {
-    const Settings settings = arguments.settings();
+    Settings settings = arguments.settings();
+    // A beam among many has one thread, and with it the least memory.
+    if (arguments.has("stream") && settings.threads == 0) settings.threads = 1;
     return for_each_observation(arguments, settings, [&](const Source& source) {
         Header planned = source.header();
         if (arguments.has("stream")) planned.samples = endless;

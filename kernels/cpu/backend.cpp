@@ -45,6 +45,21 @@ void each_part(int chunks, int channels, Body body) {
     });
 }
 
+void run_tree(const Tree& tree, const Rows& channels, const PartRows& out, int samples) {
+    // A longer stretch wastes less on `extra`; a shorter one fits the cache better.
+    const int tiles = greater(1, samples / greater(1024, 4 * tree.stages[0].most_extra));
+    const int length = round_up(divide_up(samples, tiles), vector_samples);
+    each(tiles * tree.parts, [&](int task) {
+        const int part = task % tree.parts;
+        const int end = lesser((task / tree.parts + 1) * length, samples);
+        for (int first = task / tree.parts * length, count = 0; first < end; first += count) {
+            const Rows to = out[part].from(first);
+            count = lesser(end - first, to.capacity - to.origin);
+            cpu::dedisperse_part(tree, part, channels.from(first), to, count);
+        }
+    });
+}
+
 class CpuBackend final : public Backend {
 public:
     std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
@@ -61,7 +76,7 @@ public:
     }
     void fill(void* to, std::uint8_t value, std::size_t bytes) override { std::memset(to, value, bytes); }
     void upload(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
-    void download(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
+    void download_later(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
     void wait() override {}
     std::unique_ptr<Uploader> uploader(std::size_t /*bytes*/) override { return nullptr; }
 
@@ -129,41 +144,37 @@ public:
 
     void find_peaks(std::span<const Filter> filters, std::vector<Peak>& found) override {
         for (const Filter& filter : filters) {
-            for (int part = 0; part < most_parts && filter.shares[part] > 0; ++part) {
-                float least = filter.variance(part, filter.first_tile);
-                for (int tile = filter.first_tile; tile <= filter.last_tile(); ++tile) {
-                    least = lesser(least, filter.variance(part, tile));
+            for (int run = 0; run < filter.runs(); ++run) {
+                for (int part = 0; part < most_parts && filter.shares[part] > 0; ++part) {
+                    float least = filter.variance(part, filter.first_tile_of(run));
+                    for (int tile = filter.first_tile_of(run); tile <= filter.last_tile_of(run); ++tile) {
+                        least = lesser(least, filter.variance(part, tile));
+                    }
+                    filter.least_variance[run * most_parts + part] = least;
                 }
-                filter.least_variance[part] = least;
             }
             collect(filter.trial_count, 64, found,
                     [&](int first, int end, std::vector<Peak>& list) { cpu::find_peaks_in(filter, first, end, list); });
         }
     }
 
-    void dedisperse(const Tree& tree, const Rows& channels, const PartRows& out, int samples) override {
-        // A longer stretch wastes less on `extra`; a shorter one fits the cache better.
-        const int tiles = greater(1, samples / greater(1024, 4 * tree.stages[0].most_extra));
-        const int length = round_up(divide_up(samples, tiles), vector_samples);
-        each(tiles * tree.parts, [&](int task) {
-            const int part = task % tree.parts;
-            const int end = lesser((task / tree.parts + 1) * length, samples);
-            for (int first = task / tree.parts * length, count = 0; first < end; first += count) {
-                const Rows to = out[part].from(first);
-                count = lesser(end - first, to.capacity - to.origin);
-                cpu::dedisperse_part(tree, part, channels.from(first), to, count);
-            }
-        });
+    void dedisperse(std::span<const Dedispersion> jobs) override {
+        for (const Dedispersion& job : jobs) run_tree(*job.tree, job.channels, job.out, job.samples);
     }
 
-    void cut(std::span<const Cut> cuts, const double* delay, std::span<CutSums> out) override {
+    std::span<const CutSums> cut(std::span<const Cut> cuts, const double* delay) override {
+        if (std::ssize(sums_) < cuts.back().end()) sums_.resize(cuts.back().end());
         each(static_cast<int>(cuts.size()), [&](int i) {
             const Cut& cut = cuts[i];
             for (int r = 0; r < cut.rows(); ++r) {
-                cpu::cut_row(cut, delay, r, &out[cut.out + static_cast<std::int64_t>(r) * cut.bins]);
+                cpu::cut_row(cut, delay, r, &sums_[cut.out + static_cast<std::int64_t>(r) * cut.bins]);
             }
         });
+        return std::span(sums_).first(cuts.back().end());
     }
+
+private:
+    std::vector<CutSums> sums_;
 };
 
 }  // namespace

@@ -29,7 +29,7 @@ void probe_channel(const Probing& job, int channel, Probing::Value* out);
 /// Samples that are cleaned together, so that their tables stay in the cache.
 inline constexpr int cleaned_run = 480;
 /// Of at most that many. The job's scratch is ignored.
-void clean_stretch(Cleaning job);
+void clean_stretch(const Cleaning& job);
 void cut_row(const Cut& cut, const double* delay, int row, CutSums* out);
 
 /// `out` must not wrap within `samples`.

@@ -130,9 +130,10 @@ void clean_row(const Cleaning& job, int row) {
     }
 }
 
-HWY_FLATTEN void clean_stretch(Cleaning job) {
+HWY_FLATTEN void clean_stretch(const Cleaning& given) {
     thread_local hwy::AlignedVector<std::uint8_t> scratch;
-    if (std::ssize(scratch) < job.scratch_bytes()) scratch.resize(job.scratch_bytes());
+    if (std::ssize(scratch) < given.scratch_bytes()) scratch.resize(given.scratch_bytes());
+    Cleaning job = given;  // a copy, which no store can alias
     job.scratch = reinterpret_cast<std::byte*>(scratch.data());
     const int end = job.tiles() - job.first_tile();
     for (int channel = 0; channel < job.layout.channels(); ++channel) sum_rows(job, channel);
@@ -146,17 +147,19 @@ HWY_FLATTEN void clean_stretch(Cleaning job) {
         for (int tile = job.first_tile(); tile < end; ++tile) project(job, slice, tile);
     }
     for (int tile = 0; tile < job.tiles(); ++tile) limit_broad(job, tile);
-    for (int slice = 0; slice < job.layout.slices(); ++slice) {
-        const int first = job.layout.first_of(slice);
-        const int next = job.layout.first_of(slice + 1);
-        for (int tile = 0; tile < job.tiles(); ++tile) {
-            for (int c = next; tile % 4 == 0 && c < 2 * next - first; ++c) {
-                draw_in(&job.weights.at(c, tile * tile_samples));
-                draw_in(&job.lasting.at(c, tile * tile_samples));
+    for (int c = 0; c < job.layout.channels(); ++c) {
+        std::int16_t* offsets = job.at(Cleaning::offset, c, 0);
+        std::int16_t* weights = job.at(Cleaning::trigger, c, 0);
+        for (int i = 0; i < job.samples; i += tile_samples) {
+            if (i % vector_samples == 0) {
+                draw_in(&job.weights.at(c + 1, i));
+                draw_in(&job.lasting.at(c + 1, i));
             }
-            finish_tables(job, slice, tile);
+            const TriggerTables tables = finish_tables(job, c, i / tile_samples, true);
+            store_aligned(offsets + i, tables.offset);
+            store_aligned(weights + i, tables.weight);
         }
-        for (int row = first * job.layout.per; row < lesser(next * job.layout.per, job.layout.rows); ++row) {
+        for (int row = c * job.layout.per; row < lesser((c + 1) * job.layout.per, job.layout.rows); ++row) {
             clean_row(job, row);
         }
     }
@@ -214,7 +217,7 @@ void halve_row(const Rows& in, const Rows& out, int row, int samples) {
 void probe_channel(const Probing& job, int channel, Probing::Value* out) {
     HWY_DYNAMIC_DISPATCH(probe_channel)(job, channel, out);
 }
-void clean_stretch(Cleaning job) { HWY_DYNAMIC_DISPATCH(clean_stretch)(job); }
+void clean_stretch(const Cleaning& job) { HWY_DYNAMIC_DISPATCH(clean_stretch)(job); }
 void cut_row(const Cut& cut, const double* delay, int row, CutSums* out) {
     HWY_DYNAMIC_DISPATCH(cut_row)(cut, delay, row, out);
 }

@@ -145,8 +145,6 @@ HWY_INLINE bool any_passes(const Filter& filter, const Trial& trial, const std::
     return !hn::AllFalse(shorts, hn::Gt(highest, hn::Set(shorts, static_cast<std::int16_t>(gate))));
 }
 
-constexpr int filter_run = 2048;
-
 /// Finds the peaks among `count` sums of a trial, from its sample `first`.
 HWY_NOINLINE void list_peaks(const Filter& filter, int index, int first, int count, std::vector<Peak>& found) {
     using Buffer = std::array<std::int16_t, filter_run + 2 * vector_samples>;
@@ -162,7 +160,7 @@ HWY_NOINLINE void list_peaks(const Filter& filter, int index, int first, int cou
     }
     sum_terms<1, most_parts>(sources, trial.parts, {}, needed,
                              [&](std::ptrdiff_t i, Vector sum) HWY_ATTR { hn::StoreU(sum, shorts, &sums[i]); });
-    const Vector gate = hn::Set(shorts, static_cast<std::int16_t>(filter.gate(trial)));
+    const Vector gate = hn::Set(shorts, static_cast<std::int16_t>(filter.gate(trial, first / filter_run)));
     for (int i = 0; i < count; i += lanes) {
         const std::int16_t* at = &sums[i + peak_reach];
         const auto sum = [at](int offset) HWY_ATTR { return hn::LoadU(shorts, at + offset); };
@@ -181,16 +179,15 @@ HWY_NOINLINE void list_peaks(const Filter& filter, int index, int first, int cou
 }
 
 void find_peaks_in(const Filter& filter, int first_trial, int end_trial, std::vector<Peak>& found) {
-    const int runs = divide_up(filter.end, filter_run);
     int gate = 0;
-    for (int run = 0; run < runs; ++run) {
-        const int first = filter.end * run / runs;
-        const int end = filter.end * (run + 1) / runs;
+    for (int run = 0; run < filter.runs(); ++run) {
+        const int first = run * filter_run;
+        const int end = lesser(first + filter_run, filter.end);
         for (int index = first_trial; index < end_trial; ++index) {
             const Trial& trial = filter.trials[index];
             if (index == first_trial || trial.first_part != (&trial - 1)->first_part ||
                 trial.parts != (&trial - 1)->parts) {
-                gate = filter.gate(trial);
+                gate = filter.gate(trial, run);
             }
             // Trials of n parts move on to a new row in each part about once in n.
             const Trial& coming = filter.trials[lesser(index + trial.parts, filter.trial_count - 1)];

@@ -1,5 +1,5 @@
 // Cleaning on the GPU; kernels/clean.hpp has the arithmetic. A thread takes one tile of one row of a table, and a warp
-// neighbouring tiles, so that it reads and writes whole lines. All the levels go through each step in one launch.
+// neighbouring tiles, so that it reads and writes whole lines.
 #pragma once
 
 #include "kernels/clean.hpp"
@@ -7,27 +7,21 @@
 
 namespace hd::kernels::gpu {
 
-/// Runs Step::run(job, row, column) over Step::rows(job) by Step::columns(job).
-template <class Step, class Job, class... Arguments>
-__global__ void __launch_bounds__(128) each_item(const __grid_constant__ Batch<Job> batch, Arguments... arguments) {
-    int block = 0;
-    const Job& job = batch.find(block);
-    const auto item = static_cast<int>(block * blockDim.x + threadIdx.x);
-    const int columns = Step::columns(job);
-    if (item < Step::rows(job) * columns) Step::run(job, item / columns, item % columns, arguments...);
-}
-
-struct OverReach {
+template <class Kernel>
+struct OverReach : EachItem<Kernel, 128> {
+    using Job = Cleaning;
     static constexpr int columns(const Cleaning& job) { return job.width() / tile_samples; }
 };
 
-struct OverStretch {
+template <class Kernel, int Threads = 128>
+struct OverStretch : EachItem<Kernel, Threads> {
+    using Job = Cleaning;
     static constexpr int columns(const Cleaning& job) { return job.tiles(); }
 };
 
-struct SumRows : OverReach {
+struct SumRows : OverReach<SumRows> {
     static constexpr int rows(const Cleaning& job) { return job.layout.channels(); }
-    static __device__ __forceinline__ void run(const Cleaning& job, int channel, int column) {
+    static __device__ __forceinline__ void item(const Cleaning& job, int channel, int column) {
         const int tile = job.first_tile() + column;
         const int at = job.in.place(tile * tile_samples);
         Octet sums{};
@@ -46,46 +40,39 @@ struct SumRows : OverReach {
     }
 };
 
-struct LimitNarrow : OverReach {
+struct LimitNarrow : OverReach<LimitNarrow> {
     static constexpr int rows(const Cleaning& job) { return job.layout.slices(); }
-    static __device__ __forceinline__ void run(const Cleaning& job, int slice, int column) {
+    static __device__ __forceinline__ void item(const Cleaning& job, int slice, int column) {
         limit_narrow(job, slice, job.first_tile() + column);
     }
 };
 
-struct FindAmplitudes : OverReach {
+struct FindAmplitudes : OverReach<FindAmplitudes> {
     static constexpr int rows(const Cleaning& /*job*/) { return most_spectra; }
-    static __device__ __forceinline__ void run(const Cleaning& job, int spectrum, int column) {
+    static __device__ __forceinline__ void item(const Cleaning& job, int spectrum, int column) {
         find_amplitudes(job, spectrum, job.first_tile() + column);
     }
 };
 
-struct Project : OverReach {
+struct Project : OverReach<Project> {
     static constexpr int rows(const Cleaning& job) { return job.layout.slices(); }
-    static __device__ __forceinline__ void run(const Cleaning& job, int slice, int column) {
+    static __device__ __forceinline__ void item(const Cleaning& job, int slice, int column) {
         project(job, slice, job.first_tile() + column);
     }
 };
 
-struct LimitBroad : OverStretch {
+struct LimitBroad : OverStretch<LimitBroad, 32> {
     static constexpr int rows(const Cleaning& /*job*/) { return 1; }
-    static __device__ __forceinline__ void run(const Cleaning& job, int /*row*/, int tile) { limit_broad(job, tile); }
-};
-
-struct FinishTables : OverStretch {
-    static constexpr int rows(const Cleaning& job) { return job.layout.slices(); }
-    static __device__ __forceinline__ void run(const Cleaning& job, int slice, int tile) {
-        finish_tables(job, slice, tile);
-    }
+    static __device__ __forceinline__ void item(const Cleaning& job, int /*row*/, int tile) { limit_broad(job, tile); }
 };
 
 /// A thread takes up to eight rows of a coarse channel, which share their tables.
-struct CleanRows : OverStretch {
+struct CleanRows : OverStretch<CleanRows> {
     static constexpr int together = 8;
 
     static constexpr int shares(const Cleaning& job) { return divide_up(job.layout.per, int{together}); }
     static constexpr int rows(const Cleaning& job) { return job.layout.channels() * shares(job); }
-    static __device__ __forceinline__ void run(const Cleaning& job, int share, int tile) {
+    static __device__ __forceinline__ void item(const Cleaning& job, int share, int tile) {
         const int channel = share / shares(job);
         const int first = channel * job.layout.per + share % shares(job) * together;
         const int end = lesser(lesser(first + together, (channel + 1) * job.layout.per), job.layout.rows);
@@ -93,8 +80,9 @@ struct CleanRows : OverStretch {
         const int to = job.out.place(tile * tile_samples);
         Octet offsets{};
         Octet weights{};
-        add(offsets, load(job.at(Cleaning::offset, channel, tile)));
-        add(weights, load(job.at(Cleaning::trigger, channel, tile)));
+        const TriggerTables tables = finish_tables(job, channel, tile, share % shares(job) == 0);
+        HD_UNROLL
+        for (int i = 0; i < tile_samples; ++i) offsets[i] = tables.offset[i], weights[i] = tables.weight[i];
 #pragma unroll 4
         for (int r = first; r < end; ++r) {
             Octet counts{};
@@ -106,10 +94,13 @@ struct CleanRows : OverStretch {
     }
 };
 
-struct Probe {
-    static constexpr int rows(const Probing& job) { return job.layout.channels(); }
-    static constexpr int columns(const Probing& job) { return job.count; }
-    static __device__ __forceinline__ void run(const Probing& job, int channel, int probe, Probing::Value* out) {
+struct Probe : EachItem<Probe, 128> {
+    struct Job : Probing {
+        Probing::Value* values;
+    };
+    static constexpr int rows(const Probing& job) { return job.count; }
+    static constexpr int columns(const Probing& job) { return job.layout.channels(); }
+    static __device__ __forceinline__ void item(const Job& job, int probe, int channel) {
         const auto start = static_cast<int>(Probing::start(job.first + probe, job.spacing));
         Probing::Sums early;
         Probing::Sums late;
@@ -118,7 +109,7 @@ struct Probe {
             early.add(&job.in.at(r, start));
             late.add(&job.in.at(r, start + tile_samples));
         }
-        out[std::int64_t{job.out + probe} * job.layout.channels() + channel] = job.value(early, late);
+        job.values[std::int64_t{job.out + probe} * job.layout.channels() + channel] = job.value(early, late);
     }
 };
 

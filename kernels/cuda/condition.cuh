@@ -41,17 +41,17 @@ __device__ __forceinline__ int read_strip(const Spectra& in, int t, int channel,
     return present;
 }
 
-__global__ void find_missing(const __grid_constant__ Spectra in) {
-    const int t = thread_x();
-    if (t < in.samples) in.missing[t] = is_missing(in, t) ? 1 : 0;
-}
+struct FindMissing : EachItem<FindMissing, 256> {
+    using Job = Spectra;
+    static constexpr int rows(const Job& /*in*/) { return 1; }
+    static constexpr int columns(const Job& in) { return in.samples; }
+    static __device__ __forceinline__ void item(const Job& in, int /*row*/, int t) {
+        in.missing[t] = is_missing(in, t) ? 1 : 0;
+    }
+};
 
-/// Grid: chunks, channels.
 template <bool Plain>
-__global__ void measure_chunks(const __grid_constant__ Spectra in, const __grid_constant__ ChunkTables out) {
-    const int channel = thread_y();
-    if (channel >= in.channels) return;
-    const auto chunk = static_cast<int>(blockIdx.x);
+__device__ __forceinline__ void measure_chunk(const Spectra& in, const ChunkTables& out, int chunk, int channel) {
     const int end = lesser((chunk + 1) * in.chunk, in.samples);
     int first = chunk * in.chunk;
     while (first < end && in.missing[first] != 0) ++first;
@@ -77,88 +77,163 @@ __global__ void measure_chunks(const __grid_constant__ Spectra in, const __grid_
     moments.store(out, static_cast<std::int64_t>(chunk) * in.channels + channel);
 }
 
-/// Grid: chunks, channels. It leaves its results in four tables that track() writes over.
-__global__ void find_usual(const __grid_constant__ Tracker state, const __grid_constant__ ChunkTables chunks,
-                           int slot) {
-    const int channel = thread_y();
-    if (channel >= state.channels) return;
-    const auto k = static_cast<int>(blockIdx.x);
-    const std::int64_t at = static_cast<std::int64_t>(k) * state.channels + channel;
-    const Usual usual = usual_at(past_of(state, chunks, k, (slot + k) % Tracker::history), channel);
-    chunks.base[at] = usual.mean;
-    chunks.scale[at] = usual.variance;
-    chunks.slope[at] = usual.spread;
-    chunks.unrest[at] = usual.variance_spread;
-}
+template <bool Plain>
+struct MeasureChunks : EachItem<MeasureChunks<Plain>, 128> {
+    struct Job {
+        Spectra in;
+        ChunkTables out;
+    };
+    static constexpr int rows(const Job& job) { return job.in.chunks(); }
+    static constexpr int columns(const Job& job) { return job.in.channels; }
+    static __device__ __forceinline__ void item(const Job& job, int chunk, int channel) {
+        measure_chunk<Plain>(job.in, job.out, chunk, channel);
+    }
+};
+
+struct Tracking {
+    Tracker state;
+    ChunkTables chunks;
+    int count, slot;
+};
+
+/// It leaves its results in four tables that Track writes over.
+struct FindUsual : EachItem<FindUsual, 128> {
+    using Job = Tracking;
+    static constexpr int rows(const Job& job) { return job.count; }
+    static constexpr int columns(const Job& job) { return job.state.channels; }
+    static __device__ __forceinline__ void item(const Job& job, int k, int channel) {
+        const auto& [state, chunks, count, slot] = job;
+        const std::int64_t at = static_cast<std::int64_t>(k) * state.channels + channel;
+        const Usual usual = usual_at(past_of(state, chunks, k, (slot + k) % Tracker::history), channel);
+        chunks.base[at] = usual.mean;
+        chunks.scale[at] = usual.variance;
+        chunks.slope[at] = usual.spread;
+        chunks.unrest[at] = usual.variance_spread;
+    }
+};
 
 /// A channel's chunks must be taken in turn, so a thread loads several at once rather than wait for each.
-__global__ void track(const __grid_constant__ Tracker state, const __grid_constant__ ChunkTables chunks, int count,
-                      int slot) {
-    const int channel = thread_x();
-    if (channel >= state.channels) return;
-    constexpr int together = 8;
-    Running running = Running::of(state, channel);
-    for (int first = 0; first < count; first += together) {
-        std::array<ChunkMoments, together> seen;  // written next
-        HD_UNROLL
-        for (int j = 0; j < together; ++j) {
-            const std::int64_t at = static_cast<std::int64_t>(lesser(first + j, count - 1)) * state.channels + channel;
-            seen[j] = {chunks.mean[at],
-                       chunks.variance[at],
-                       {chunks.base[at], chunks.scale[at], chunks.slope[at], chunks.unrest[at]}};
-        }
-        HD_UNROLL
-        for (int j = 0; j < together; ++j) {
-            const int k = first + j;
-            if (k < count) track_channel(state, chunks, k, (slot + k) % Tracker::history, channel, seen[j], running);
-        }
-    }
-    running.store(state, channel);
-}
-
-/// Grid: chunks, channels.
-__global__ void judge(const __grid_constant__ ChunkTables chunks, int channels, bool clean) {
-    if (thread_y() < channels) judge_channel(chunks, channels, clean, static_cast<int>(blockIdx.x), thread_y());
-}
-
-__global__ void build_slow_levels(const __grid_constant__ SlowLevels slow, const __grid_constant__ ChunkTables chunks,
-                                  int count, int blank) {
-    if (thread_x() >= slow.channels) return;
-    for (int k = 0; k < count + blank; ++k) add_to_slow_levels(slow, chunks, count, k, thread_x());
-}
-
-/// Samples of one channel that a thread of normalise() writes. They never straddle a chunk or the end of a ring.
-inline constexpr int normalised_run = 64;
-
-/// Grid: runs, channels.
-template <bool Plain>
-__global__ void normalise(const __grid_constant__ Spectra in, const __grid_constant__ ChunkTables chunks,
-                          const int* row_of, const Rows out) {
-    const int channel = thread_y();
-    if (channel >= in.channels || row_of[channel] < 0) return;
-    const int first = static_cast<int>(blockIdx.x) * normalised_run;
-    const std::int64_t at = static_cast<std::int64_t>(first / in.chunk) * in.channels + channel;
-    const float scale = chunks.scale[at];
-    const Blank blank = chunks.blank[at];
-    const float sign = dither_sign(row_of[channel]);
-    auto* to = reinterpret_cast<uint4*>(out.row(row_of[channel]) + out.place(first));
-    for (int t = first; t < first + normalised_run; t += 16) {
-        const float base = chunks.base[at] + chunks.slope[at] * ramp(t & (in.chunk - 1));
-        std::array<float, 16> values{};
-        const int present = scale > 0 ? read_strip<Plain>(in, t, channel, 0, values) : 0;
-        HD_UNROLL
-        for (int half = 0; half < 2; ++half) {
-            Octet counts{};
+struct Track : EachItem<Track, 32> {
+    using Job = Tracking;
+    static constexpr int rows(const Job& /*job*/) { return 1; }
+    static constexpr int columns(const Job& job) { return job.state.channels; }
+    static __device__ __forceinline__ void item(const Job& job, int /*row*/, int channel) {
+        const auto [state, chunks, count, slot] = job;
+        constexpr int together = 8;
+        Running running = Running::of(state, channel);
+        for (int first = 0; first < count; first += together) {
+            std::array<ChunkMoments, together> seen;  // written next
             HD_UNROLL
-            for (int j = 0; j < 8; ++j) {
-                const int i = 8 * half + j;
-                const int count = saturate(__float2int_rn(values[i] * scale + (base + sign * dither_step(i))));
-                const bool live = (present >> i & 1) != 0 && !blank.holds((t & (in.chunk - 1)) + i, values[i]);
-                counts[j] = !live ? 0 : count != 0 ? count : least_count(i);
+            for (int j = 0; j < together; ++j) {
+                const std::int64_t at =
+                    static_cast<std::int64_t>(lesser(first + j, count - 1)) * state.channels + channel;
+                seen[j] = {chunks.mean[at],
+                           chunks.variance[at],
+                           {chunks.base[at], chunks.scale[at], chunks.slope[at], chunks.unrest[at]}};
             }
-            *to++ = pack(counts);
+            HD_UNROLL
+            for (int j = 0; j < together; ++j) {
+                const int k = first + j;
+                if (k < count)
+                    track_channel(state, chunks, k, (slot + k) % Tracker::history, channel, seen[j], running);
+            }
+        }
+        running.store(state, channel);
+    }
+};
+
+struct Judge : EachItem<Judge, 256> {
+    struct Job {
+        ChunkTables chunks;
+        int channels, count;
+        bool clean;
+    };
+    static constexpr int rows(const Job& job) { return job.count; }
+    static constexpr int columns(const Job& job) { return job.channels; }
+    static __device__ __forceinline__ void item(const Job& job, int k, int channel) {
+        judge_channel(job.chunks, job.channels, job.clean, k, channel);
+    }
+};
+
+struct BuildSlowLevels : EachItem<BuildSlowLevels, 32> {
+    struct Job {
+        SlowLevels slow;
+        ChunkTables chunks;
+        int count, blank;
+    };
+    static constexpr int rows(const Job& /*job*/) { return 1; }
+    static constexpr int columns(const Job& job) { return job.slow.channels; }
+    static __device__ __forceinline__ void item(const Job& job, int /*row*/, int channel) {
+        for (int k = 0; k < job.count + job.blank; ++k) add_to_slow_levels(job.slow, job.chunks, job.count, k, channel);
+    }
+};
+
+struct Normalising {
+    Spectra in;
+    ChunkTables chunks;
+    const int* row_of;
+    Rows out;
+};
+
+/// A block takes a run of samples in as many channels as it has threads, and writes each row's as one line.
+template <bool Plain>
+struct Normalise : Blocks<128> {
+    using Job = Normalising;
+    /// A run never straddles a chunk or the end of a ring.
+    static constexpr int run_samples = 64;
+    static constexpr int octets = run_samples / 8;
+
+    static int blocks(const Job& job) {
+        return job.in.chunks() * job.in.chunk / run_samples * divide_up(job.in.channels, int{threads});
+    }
+
+    static __device__ __forceinline__ void scale_run(const Job& job, int first, int channel, uint4* to) {
+        const Spectra in = job.in;
+        const std::int64_t at = static_cast<std::int64_t>(first / in.chunk) * in.channels + channel;
+        const float scale = job.chunks.scale[at];
+        const float start = job.chunks.base[at];
+        const float slope = job.chunks.slope[at];
+        const Blank blank = job.chunks.blank[at];
+        const float sign = dither_sign(job.row_of[channel]);
+        for (int t = first; t < first + run_samples; t += 16) {
+            const float base = start + slope * ramp(t & (in.chunk - 1));
+            std::array<float, 16> values{};
+            int present = scale > 0 ? read_strip<Plain>(in, t, channel, 0, values) : 0;
+            if (!Plain || blank.end > 0) {
+                HD_UNROLL
+                for (int i = 0; i < 16; ++i)
+                    present &= blank.holds((t & (in.chunk - 1)) + i, values[i]) ? ~(1 << i) : ~0;
+            }
+            HD_UNROLL
+            for (int half = 0; half < 2; ++half) {
+                Octet counts{};
+                HD_UNROLL
+                for (int j = 0; j < 8; ++j) {
+                    const int i = 8 * half + j;
+                    const float value =
+                        bounded(values[i] * scale + (base + sign * dither_step(i)), -32768.0F, 32767.0F);
+                    const int count = __float_as_int(value + rounder) - __float_as_int(rounder);
+                    counts[j] = (present >> i & 1) == 0 ? 0 : count != 0 ? count : least_count(i);
+                }
+                *to++ = pack(counts);
+            }
         }
     }
-}
+
+    static __device__ __forceinline__ void run(const Job& job, int block) {
+        __shared__ std::array<std::array<uint4, octets + 1>, threads> turned;
+        const int across = divide_up(job.in.channels, int{threads});
+        const int first = block / across * run_samples;
+        const int first_channel = block % across * threads;
+        const auto own = static_cast<int>(threadIdx.x);
+        if (first_channel + own < job.in.channels) scale_run(job, first, first_channel + own, turned[own].data());
+        __syncthreads();
+        const Rows out = job.out.from(first);
+        for (int c = own / octets; c < lesser(int{threads}, job.in.channels - first_channel); c += threads / octets) {
+            const int row = job.row_of[first_channel + c];
+            if (row >= 0) store(out.row(row) + out.origin + own % octets * 8, turned[c][own % octets]);
+        }
+    }
+};
 
 }  // namespace hd::kernels::gpu

@@ -13,9 +13,27 @@ using Octet = std::array<int, 8>;
 inline constexpr int warp_size = 32;
 inline constexpr unsigned whole_warp = ~0U;
 
-__device__ __forceinline__ int thread_x() { return static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); }
-/// For grids whose blocks run along y, which is limited to 65,535, while x counts something longer.
-__device__ __forceinline__ int thread_y() { return static_cast<int>(blockIdx.y * blockDim.x + threadIdx.x); }
+/// The base of a kernel (see launcher.cuh).
+template <int Threads, int Resident = 1>
+struct Blocks {
+    static constexpr int threads = Threads;
+    static constexpr int resident = Resident;
+};
+
+/// The base of a kernel whose threads each run item(job, row, column), over rows(job) by columns(job).
+template <class Kernel, int Threads, int Resident = 1>
+struct EachItem : Blocks<Threads, Resident> {
+    template <class Job>
+    static int blocks(const Job& job) {
+        return divide_up(Kernel::rows(job) * Kernel::columns(job), Threads);
+    }
+    template <class Job>
+    static __device__ __forceinline__ void run(const Job& job, int block) {
+        const unsigned item = block * Threads + threadIdx.x;
+        const unsigned columns = Kernel::columns(job);
+        if (item < Kernel::rows(job) * columns) Kernel::item(job, item / columns, item % columns);
+    }
+};
 
 __device__ __forceinline__ uint4 load(const std::int16_t* at) { return *reinterpret_cast<const uint4*>(at); }
 __device__ __forceinline__ void store(std::int16_t* at, uint4 value) { *reinterpret_cast<uint4*>(at) = value; }
@@ -39,24 +57,6 @@ __device__ __forceinline__ void add(std::array<int, Count>& sums, const std::arr
 __device__ __forceinline__ void add(Octet& sums, uint4 octet) {
     add<0>(sums, std::array{octet.x, octet.y, octet.z, octet.w});
 }
-
-/// Jobs that share one launch, each with a run of its blocks. A kernel's arguments may take 4 KiB.
-template <class Job>
-struct Batch {
-    static constexpr int most = 3900 / (sizeof(Job) + sizeof(int));
-
-    std::array<Job, most> jobs;
-    std::array<int, most> ends;  ///< of each job's blocks
-    int count;
-
-    /// The calling block's job, and its number among that job's blocks.
-    __device__ __forceinline__ const Job& find(int& block) const {
-        int index = 0;
-        while (static_cast<int>(blockIdx.x) >= ends[index]) ++index;
-        block = static_cast<int>(blockIdx.x) - (index > 0 ? ends[index - 1] : 0);
-        return jobs[index];
-    }
-};
 
 /// Appends to a list that may be too short; the count goes on regardless.
 template <class T>

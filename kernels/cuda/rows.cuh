@@ -1,11 +1,39 @@
 #pragma once
 
-// Work on rings of rows on the GPU. Unless a kernel says otherwise, its grid is rows by octets of time.
+// Work on memory and on rings of rows on the GPU.
 
 #include "kernels/backend.hpp"
 #include "kernels/cuda/octet.cuh"
 
 namespace hd::kernels::gpu {
+
+/// Copies bytes, to or from pinned host memory too; or without `from`, fills them with `value`.
+struct Copy : Blocks<256> {
+    struct Job {
+        std::byte* to;
+        const std::byte* from;
+        std::size_t bytes;
+        std::uint8_t value = 0;
+    };
+    static constexpr std::size_t share = 16 * threads * 4;
+
+    static int blocks(const Job& job) { return static_cast<int>(divide_up(job.bytes, share)); }
+    static __device__ __forceinline__ void run(const Job& job, int block) {
+        std::size_t first = block * share;
+        const std::size_t end = lesser(first + share, job.bytes);
+        if ((reinterpret_cast<std::size_t>(job.to) | reinterpret_cast<std::size_t>(job.from)) % 16 == 0) {
+            const unsigned word = job.value * 0x01010101U;
+            for (std::size_t i = first / 16 + threadIdx.x; i < end / 16; i += threads) {
+                reinterpret_cast<uint4*>(job.to)[i] =
+                    job.from != nullptr ? reinterpret_cast<const uint4*>(job.from)[i] : uint4{word, word, word, word};
+            }
+            first = end / 16 * 16;
+        }
+        for (std::size_t i = first + threadIdx.x; i < end; i += threads) {
+            job.to[i] = job.from != nullptr ? job.from[i] : std::byte{job.value};
+        }
+    }
+};
 
 __device__ __forceinline__ void halve_octet(const Halving& step, int row, int i) {
     const std::int16_t* from = step.in.row(row) + step.in.place(2 * i);
@@ -20,53 +48,77 @@ __device__ __forceinline__ void halve_octet(const Halving& step, int row, int i)
     store(step.out.row(row) + step.out.place(i), pack(sums));
 }
 
-__global__ void halve(const Halving step) {
-    if (8 * thread_y() < step.count) halve_octet(step, static_cast<int>(blockIdx.x), 8 * thread_y());
-}
-
-/// Levels too short to be worth a launch each.
-struct ShortHalvings {
-    std::array<Halving, 24> steps;
-    int count;
+struct Halve : EachItem<Halve, 256> {
+    struct Job {
+        Halving step;
+        int rows;
+    };
+    static constexpr int rows(const Job& job) { return job.rows; }
+    static constexpr int columns(const Job& job) { return divide_up(job.step.count, 8); }
+    static __device__ __forceinline__ void item(const Job& job, int row, int octet) {
+        halve_octet(job.step, row, 8 * octet);
+    }
 };
 
-/// A block takes one row through all the levels.
-__global__ void halve_short(const __grid_constant__ ShortHalvings levels) {
-    for (int level = 0; level < levels.count; ++level) {
-        const Halving& step = levels.steps[level];
-        for (auto i = static_cast<int>(8 * threadIdx.x); i < step.count; i += static_cast<int>(8 * blockDim.x)) {
-            halve_octet(step, static_cast<int>(blockIdx.x), i);
+/// For levels too short to be worth a launch each. A block takes one row through them all.
+struct HalveShort : Blocks<128> {
+    struct Job {
+        std::array<Halving, 20> steps;
+        int count, rows;
+    };
+    static int blocks(const Job& job) { return job.rows; }
+    static __device__ __forceinline__ void run(const Job& job, int row) {
+        for (int level = 0; level < job.count; ++level) {
+            const Halving step = job.steps[level];
+            for (auto i = static_cast<int>(8 * threadIdx.x); i < step.count; i += 8 * threads)
+                halve_octet(step, row, i);
+            __syncthreads();
         }
-        __syncthreads();
     }
-}
+};
 
-/// Grid: rows, samples.
-__global__ void zero(const Rows data, int samples) {
-    if (thread_y() < samples) data.at(static_cast<int>(blockIdx.x), thread_y()) = 0;
-}
+/// A block takes a row.
+struct Zero : Blocks<128> {
+    struct Job {
+        Rows data;
+        int rows, samples;
+    };
+    static int blocks(const Job& job) { return job.rows; }
+    static __device__ __forceinline__ void run(const Job& job, int row) {
+        for (auto i = static_cast<int>(threadIdx.x); i < job.samples; i += threads) job.data.at(row, i) = 0;
+    }
+};
 
-/// Grid: cuts, and as many blocks as share each. A thread takes one bin of one row through all its channels.
-__global__ void cut(const Cut* cuts, const double* delay, CutSums* out) {
-    const Cut job = cuts[blockIdx.x];
-    const CoarseLayout layout = job.layout;
-    for (int cell = thread_y(); cell < job.rows() * job.bins; cell += static_cast<int>(gridDim.y * blockDim.x)) {
-        const int bin = cell % job.bins;
-        const int first = job.first_channel + cell / job.bins * job.per;
+/// A thread takes one bin of one row through all its channels.
+struct CutPicture : EachItem<CutPicture, 128> {
+    struct Job {
+        Cut cut;
+        const double* delay;
+        CutSums* out;
+    };
+    static constexpr int rows(const Job& job) { return job.cut.rows(); }
+    static constexpr int columns(const Job& job) { return job.cut.bins; }
+    static __device__ __forceinline__ void item(const Job& job, int row, int bin) {
+        const Cut& cut = job.cut;
+        const CoarseLayout layout = cut.layout;
+        const int first = cut.first_channel + row * cut.per;
         CutSums sums{};
-        for (int channel = first; channel < lesser(first + job.per, job.end_channel); ++channel) {
+        for (int channel = first; channel < lesser(first + cut.per, cut.end_channel); ++channel) {
             const int slice = layout.slice_of(channel);
-#pragma unroll 4
+#pragma unroll 8
             for (int r = channel * layout.per; r < lesser((channel + 1) * layout.per, layout.rows); ++r) {
-                const int i = job.start(delay[r]) + bin;
-                if (i < 0 || i >= job.valid) continue;
-                const int at = job.weights.place(i);
-                add_to_cut(job.in.at(r, i), job.projects * job.lasting.row(channel)[at], job.baselines.row(slice)[at],
-                           job.weights.row(channel)[at], sums.plain, sums.count, sums.clean, sums.weight);
+                // Without a branch, the loads of several rows are under way together.
+                const int wanted = cut.start(job.delay[r]) + bin;
+                const int i = bounded(wanted, 0, greater(cut.valid - 1, 0));
+                const int at = cut.weights.place(i);
+                const int count = cut.in.at(r, i);
+                add_to_cut(wanted >= 0 && wanted < cut.valid ? count : 0, cut.projects * cut.lasting.row(channel)[at],
+                           cut.baselines.row(slice)[at], cut.weights.row(channel)[at], sums.plain, sums.count,
+                           sums.clean, sums.weight);
             }
         }
-        out[job.out + cell] = sums;
+        job.out[cut.out + row * cut.bins + bin] = sums;
     }
-}
+};
 
 }  // namespace hd::kernels::gpu

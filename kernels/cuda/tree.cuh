@@ -18,6 +18,7 @@ inline constexpr int warp_rounds = 2;
 inline constexpr int warp_turns = 4;
 inline constexpr int turn_samples = warp_rounds * warp_samples;
 inline constexpr int warp_share = warp_turns * turn_samples;
+static_assert(warp_share == filter_run);
 
 /// Where a term reads.
 struct alignas(16) Source {
@@ -47,6 +48,19 @@ __device__ __forceinline__ Words load_words(const Source& source, int i) {
         high.z, high.w, spills ? __ldg(reinterpret_cast<const unsigned*>(source.row + wrapped(source, at + 16))) : 0};
 }
 
+/// Four words, each the sum of two 16-bit lanes. A low lane may carry 1 into its high one for each term, which can only
+/// make a sum seem higher than it is.
+using Pairs = std::array<unsigned, 4>;
+
+template <int Skip>
+__device__ __forceinline__ void add(Pairs& sums, const Words& words) {
+    HD_UNROLL
+    for (int i = 0; i < 4; ++i) {
+        const int at = i + Skip / 2;
+        sums[i] += Skip % 2 == 0 ? words[at] : __byte_perm(words[at], words[at + 1], 0x5432);
+    }
+}
+
 template <int Skip, class Sums>
 __device__ __forceinline__ void add_rounds(Sums& sums, const std::array<Words, warp_rounds>& words) {
     HD_UNROLL
@@ -71,9 +85,9 @@ __device__ __forceinline__ void add_from(int skip, Sums& sums, const std::array<
 
 /// The sums of the terms at `Count` samples from `i`, in each of a warp's rounds. Taking all the rounds of a term
 /// together keeps many loads under way, and pays for its branch once.
-template <std::size_t Count>
+template <class Sums, std::size_t Count>
 __device__ __forceinline__ auto sum_terms(const Sources& sources, int terms, int i, int end) {
-    std::array<std::array<int, Count>, warp_rounds> sums{};
+    std::array<Sums, warp_rounds> sums{};
     for (int j = 0; j < terms; ++j) {
         const Source source = sources[j];
         std::array<Words, warp_rounds> words;  // written next
@@ -94,19 +108,17 @@ struct StageJob {
     int samples;
 };
 
-/// Grid: rows by block_warps, then time. The Last stage makes two more sums a thread, for its boxcar.
+/// The Last stage makes two more sums a thread, for its boxcar.
 template <bool Last>
-__global__ void __launch_bounds__(block_warps* warp_size) sum_stage(const __grid_constant__ StageJob job) {
+__device__ __forceinline__ void sum_stage(const StageJob& job, int index, int first) {
     __shared__ std::array<Sources, block_warps> all_sources;
-    const int index = thread_x() / warp_size;
-    const int lane = thread_x() % warp_size;
+    const auto lane = static_cast<int>(threadIdx.x % warp_size);
     if (index >= job.stage.first_row[most_parts]) return;
     const SumRow row = job.stage.rows[index];
-    const auto first = static_cast<int>(blockIdx.y) * warp_share;
     const int count = lesser(job.samples + (Last ? 0 : row.extra) - first, int{warp_share});
     if (count <= 0) return;
-    int part = 0;
-    while (index >= job.stage.first_row[part + 1]) ++part;
+    const int part =
+        __popc(__ballot_sync(whole_warp, lane < most_parts && index >= job.stage.first_row[lane % most_parts + 1]));
     Sources& sources = all_sources[threadIdx.x / warp_size];
     if (lane < row.terms) {
         const Term term = job.stage.terms[row.first_term + lane];
@@ -117,7 +129,8 @@ __global__ void __launch_bounds__(block_warps* warp_size) sum_stage(const __grid
     const Rows out = job.out[part];
     std::int16_t* to = out.row(index - job.stage.first_row[part]);
     for (int start = 8 * lane; start < count; start += turn_samples) {
-        const auto sums = sum_terms<Last ? 10 : 8>(sources, row.terms, start, count);
+        constexpr std::size_t made = Last ? 10 : 8;
+        const auto sums = sum_terms<std::array<int, made>, made>(sources, row.terms, start, count);
         HD_UNROLL
         for (int round = 0; round < warp_rounds; ++round) {
             Octet values{};
@@ -134,6 +147,20 @@ __global__ void __launch_bounds__(block_warps* warp_size) sum_stage(const __grid
     }
 }
 
+/// A job's blocks go through its rows by block_warps, and then through time.
+template <bool Last>
+struct SumStage : Blocks<block_warps * warp_size> {
+    using Job = StageJob;
+    static constexpr int across(const Job& job) { return divide_up(job.stage.first_row.back(), int{block_warps}); }
+    static int blocks(const Job& job) {
+        return across(job) * divide_up(job.samples + (Last ? 0 : job.stage.most_extra), int{warp_share});
+    }
+    static __device__ __forceinline__ void run(const Job& job, int block) {
+        sum_stage<Last>(job, block % across(job) * block_warps + static_cast<int>(threadIdx.x / warp_size),
+                        block / across(job) * warp_share);
+    }
+};
+
 /// Looks again, closely, at a warp's samples [start, start + count), counted from its first, which is the trial's
 /// `first`.
 __device__ __noinline__ void list_peaks(const Filter& filter, int index, const Sources& sources, int first, int start,
@@ -141,7 +168,7 @@ __device__ __noinline__ void list_peaks(const Filter& filter, int index, const S
     __shared__ std::array<std::array<std::int16_t, turn_samples + 2 * peak_reach>, block_warps> all_sums;
     auto& sums = all_sums[threadIdx.x / warp_size];
     const Trial trial = filter.trials[index];
-    const int lane = thread_x() % warp_size;
+    const auto lane = static_cast<int>(threadIdx.x % warp_size);
 #pragma unroll 4
     for (int i = lane; i < count + 2 * peak_reach; i += warp_size) {
         int sum = 0;
@@ -152,7 +179,7 @@ __device__ __noinline__ void list_peaks(const Filter& filter, int index, const S
         sums[i] = static_cast<std::int16_t>(saturate(sum));
     }
     __syncwarp();
-    const int gate = filter.gate(trial);
+    const int gate = filter.gate(trial, first / filter_run);
     for (int i = lane; i < count; i += warp_size) {
         const std::int16_t* at = &sums[i + peak_reach];
         const float snr =
@@ -162,54 +189,62 @@ __device__ __noinline__ void list_peaks(const Filter& filter, int index, const S
     __syncwarp();
 }
 
-/// A block for each filter, and a warp for each of its parts.
-__global__ void find_least_variances(const __grid_constant__ Batch<Filter> batch) {
-    int block = 0;
-    const Filter& filter = batch.find(block);
-    const auto part = static_cast<int>(threadIdx.x / warp_size);
-    if (filter.shares[part] == 0) return;
-    float least = filter.variance(part, filter.first_tile);
+/// A block for each run of a filter, and a warp for each of its parts.
+struct FindLeastVariances : Blocks<most_parts * warp_size> {
+    using Job = Filter;
+    static int blocks(const Job& filter) { return filter.runs(); }
+    static __device__ __forceinline__ void run(const Job& filter, int run) {
+        const auto part = static_cast<int>(threadIdx.x / warp_size);
+        if (filter.shares[part] == 0) return;
+        float least = filter.variance(part, filter.first_tile_of(run));
 #pragma unroll 4
-    for (int tile = filter.first_tile + thread_x() % warp_size; tile <= filter.last_tile(); tile += warp_size) {
-        least = lesser(least, filter.variance(part, tile));
+        for (int tile = filter.first_tile_of(run) + threadIdx.x % warp_size; tile <= filter.last_tile_of(run);
+             tile += warp_size) {
+            least = lesser(least, filter.variance(part, tile));
+        }
+        for (int step = warp_size / 2; step > 0; step /= 2) {
+            least = lesser(least, __shfl_xor_sync(whole_warp, least, step));
+        }
+        filter.least_variance[run * most_parts + part] = least;
     }
-    for (int step = warp_size / 2; step > 0; step /= 2) least = lesser(least, __shfl_xor_sync(whole_warp, least, step));
-    filter.least_variance[part] = least;
-}
-
-constexpr int blocks_across(const Filter& filter) { return divide_up(filter.trial_count, int{block_warps}); }
+};
 
 /// A filter's blocks go through its trials by block_warps, and then through time.
-__global__ void __launch_bounds__(block_warps* warp_size, 5)
-    find_peaks(const __grid_constant__ Batch<Filter> batch, const __grid_constant__ List<Peak> found) {
-    __shared__ std::array<Sources, block_warps> all_sources;
-    int block = 0;
-    const Filter& filter = batch.find(block);
-    const int index = block % blocks_across(filter) * block_warps + static_cast<int>(threadIdx.x / warp_size);
-    const int lane = thread_x() % warp_size;
-    if (index >= filter.trial_count) return;
-    const Trial trial = filter.trials[index];
-    const int first = block / blocks_across(filter) * warp_share;
-    Sources& sources = all_sources[threadIdx.x / warp_size];
-    if (lane < trial.parts) {
-        const Term term = filter.terms[trial.first_term + lane];
-        const Rows& in = filter.parts[trial.first_part + lane];
-        sources[lane] = {in.row(term.row), in.place(first + term.offset), in.capacity};
-    }
-    __syncwarp();
-    const int gate = filter.gate(trial);
-    const int count = lesser(filter.end - first, int{warp_share});
-    for (int start = 0; start < count; start += turn_samples) {
-        int highest = 0;
-        HD_UNROLL
-        for (const Octet& sums : sum_terms<8>(sources, trial.parts, start + 8 * lane, count)) {
+struct FindPeaks : Blocks<block_warps * warp_size, 6> {
+    struct Job {
+        Filter filter;
+        List<Peak> found;
+    };
+    static constexpr int across(const Job& job) { return divide_up(job.filter.trial_count, int{block_warps}); }
+    static int blocks(const Job& job) { return across(job) * job.filter.runs(); }
+    static __device__ __forceinline__ void run(const Job& job, int block) {
+        __shared__ std::array<Sources, block_warps> all_sources;
+        const Filter& filter = job.filter;
+        const int index = block % across(job) * block_warps + static_cast<int>(threadIdx.x / warp_size);
+        const auto lane = static_cast<int>(threadIdx.x % warp_size);
+        if (index >= filter.trial_count) return;
+        const Trial trial = filter.trials[index];
+        const int first = block / across(job) * warp_share;
+        Sources& sources = all_sources[threadIdx.x / warp_size];
+        if (lane < trial.parts) {
+            const Term term = filter.terms[trial.first_term + lane];
+            const Rows& in = filter.parts[trial.first_part + lane];
+            sources[lane] = {in.row(term.row), in.place(first + term.offset), in.capacity};
+        }
+        __syncwarp();
+        const int gate = filter.gate(trial, first / filter_run);
+        const int count = lesser(filter.end - first, int{warp_share});
+        for (int start = 0; start < count; start += turn_samples) {
+            unsigned highest = 0;
             HD_UNROLL
-            for (const int sum : sums) highest = max(highest, sum);
-        }
-        if (__any_sync(whole_warp, highest > gate) != 0) {
-            list_peaks(filter, index, sources, first, start, lesser(count - start, int{turn_samples}), found);
+            for (const Pairs& sums : sum_terms<Pairs, 8>(sources, trial.parts, start + 8 * lane, count)) {
+                highest = __vmaxs2(__vmaxs2(highest, __vmaxs2(sums[0], sums[1])), __vmaxs2(sums[2], sums[3]));
+            }
+            if (__any_sync(whole_warp, static_cast<int>(max(highest >> 16, highest & 0xFFFF)) > gate) != 0) {
+                list_peaks(filter, index, sources, first, start, lesser(count - start, int{turn_samples}), job.found);
+            }
         }
     }
-}
+};
 
 }  // namespace hd::kernels::gpu

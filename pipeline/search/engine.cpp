@@ -23,8 +23,10 @@ constexpr int margin = 4 * kernels::vector_samples;
 struct Block {
     std::int64_t first = 0, end = 0;  ///< whole chunks
     bool last = false;
-    Stretch stretch;  ///< as far as it is known
+    Stretch stretch;                    ///< as far as it is known
+    std::vector<std::int64_t> ready{};  ///< as Cleaner::ready
     std::vector<Dedisperser::Progress> progress{};
+    std::vector<double> due{};  ///< [scale]: groups whose sweeps end before this can be measured
     std::vector<LearntNoise> learnt{};
     Records records{};
 };
@@ -56,7 +58,11 @@ public:
           finder_(plan_, engine.sizes_.stream, std::bind_front(&Search::measure, this)) {}
     Search(const Search&) = delete;
     Search& operator=(const Search&) = delete;
-    ~Search() { engine_.conditioner_.stop(); }
+    ~Search() {
+        engine_.conditioner_.stop();
+        const Queues& queues = engine_.queues_;
+        for (const auto& queue : {queues.conditioning, queues.searching, queues.measuring}) queue->discard();
+    }
 
     void start(std::span<const MaskedRegion> mask) {
         const Stopwatch stopwatch(condition_s_);
@@ -79,51 +85,53 @@ public:
     }
 
     Block condition() {
-        const Stopwatch stopwatch(condition_s_);
         Block block{.first = engine_.conditioner_.position(), .stretch = {}};
-        block.last = !engine_.conditioner_.next(engine_.pyramid_, block.records);
+        {
+            const Stopwatch stopwatch(condition_s_);
+            block.last = !engine_.conditioner_.next(engine_.pyramid_, block.records);
+        }
         block.end = engine_.conditioner_.position();
         block.stretch = stretch_;
         if (block.last) finished = true;
+
+        const Stopwatch stopwatch(clean_s_);
+        const Queues& queues = engine_.queues_;
+        halve_pyramid(*queues.conditioning, plan_, engine_.pyramid_, block.first, block.end, block.last);
+        block.learnt = engine_.cleaner_.learn(engine_.pyramid_, block.end, block.last, block.records.noise);
+        block.ready = engine_.cleaner_.ready();
+        if (queues.conditioning != queues.searching) queues.conditioning->wait();
         return block;
     }
 
     Block find_hits(Block block) {
-        kernels::Backend& queue = *engine_.queues_.searching;
-        const Pyramid& pyramid = engine_.pyramid_;
-        {
-            const Stopwatch stopwatch(clean_s_);
-            halve_pyramid(queue, plan_, pyramid, block.first, block.end, block.last);
-            block.learnt = engine_.cleaner_.learn(pyramid, block.end, block.last, block.records.noise);
-        }
         const Stopwatch stopwatch(dedisperse_s_);
-        engine_.dedisperser_.advance(pyramid, engine_.cleaner_, block.last, block.records.hits);
+        engine_.dedisperser_.advance(engine_.pyramid_, engine_.cleaner_, block.ready, block.last, block.records.hits);
         block.progress = engine_.dedisperser_.progress();
-        if (engine_.queues_.measuring != engine_.queues_.searching) queue.wait();
+        return block;
+    }
+
+    Block find_groups(Block block) {
+        for (int scale = 0; scale < plan_.scales(); ++scale) {
+            const double ahead = Measurer::ahead(plan_.boxcar_s(plan_.top_of(scale)));
+            block.due.push_back(block.progress[scale].cleaned_until - ahead);
+        }
+        if (given_ != nullptr) return block;
+        const Stopwatch stopwatch(group_s_);
+        grouping_.add(block.records.hits);
+        for (int scale = 0; scale < plan_.scales(); ++scale) {
+            grouping_.close(scale, block.progress[scale].hits_until, block.records.groups);
+            block.due[scale] = std::min(block.due[scale], grouping_.complete_until(scale));
+        }
+        block.records.hits_until = block.progress.back().hits_until;
         return block;
     }
 
     void find_candidates(Block block) {
         Records& records = block.records;
         measured_stretch_ = block.stretch;
-        for (LearntNoise& learnt : block.learnt) {
-            noise_.add(std::move(learnt), noise_kept_s_);
-        }
-        std::vector<double> due;
-        for (int scale = 0; scale < plan_.scales(); ++scale) {
-            due.push_back(block.progress[scale].cleaned_until - Measurer::ahead(plan_.boxcar_s(plan_.top_of(scale))));
-        }
-        if (given_ != nullptr) return measure_given(due, records);
-        {
-            const Stopwatch stopwatch(group_s_);
-            grouping_.add(records.hits);
-            for (int scale = 0; scale < plan_.scales(); ++scale) {
-                grouping_.close(scale, block.progress[scale].hits_until, records.groups);
-                due[scale] = std::min(due[scale], grouping_.complete_until(scale));
-            }
-            records.hits_until = block.progress.back().hits_until;
-        }
-        finder_.take(due, records);
+        for (LearntNoise& learnt : block.learnt) noise_.add(std::move(learnt), noise_kept_s_);
+        if (given_ != nullptr) return measure_given(block.due, records);
+        finder_.take(block.due, records);
         totals_->add(records);
         sink_.take(records);
     }
@@ -185,14 +193,15 @@ private:
 Engine::Engine(const Plan& plan, const Sizes& sizes, int threads, Queues queues, Arena arena)
     : plan_(plan),
       sizes_(sizes),
-      in_flight_(sizes.stream ? 1 : std::min(threads, 3)),
       queues_(std::move(queues)),
       arena_(std::move(arena)),
       conditioner_(plan, sizes, threads, arena_),
-      cleaner_(plan, sizes, queues_.searching.get(), arena_),
+      cleaner_(plan, sizes, queues_.conditioning.get(), arena_),
       dedisperser_(plan, sizes, queues_.searching.get(), arena_),
       measurer_(plan, arena_),
-      pyramid_(make_pyramid()) {}
+      pyramid_(make_pyramid()) {
+    if (queues_.searching) queues_.searching->reserve_scratch(dedisperser_.scratch_bytes());
+}
 
 double Engine::wait_s(int level) const {
     const int scale = plan_.scale_of(std::min(level, plan_.top()));
@@ -226,7 +235,7 @@ Pyramid Engine::make_pyramid() {
         const std::int64_t measured =
             std::max(Measurer::history(plan_, level) + samples_of(wait_s(coarsest)), samples_of(first_s));
         const std::int64_t streaming =
-            (plan_.uses(level) ? measured : 0) + (std::int64_t{in_flight_} * sizes_.block >> level);
+            (plan_.uses(level) ? measured : 0) + (std::int64_t{sizes_.in_flight} * sizes_.block >> level);
         const std::int64_t whole = ((sizes_.longest + 2 * plan_.chunk) >> level) + margin;
         const std::int64_t samples = std::min(streaming, whole) + margin;
         PyramidLevel& added = pyramid.emplace_back(RowBuffer(arena_, layout.rows, samples));
@@ -242,17 +251,18 @@ Summary Engine::search(Stretch stretch, std::span<const MaskedRegion> mask, Devi
                        const std::vector<Group>* given) {
     Search search(*this, stretch, device, sink, given);
     search.start(mask);
-    if (in_flight_ == 1) {
-        while (!search.finished) search.find_candidates(search.find_hits(search.condition()));
+    if (sizes_.in_flight == 1) {
+        while (!search.finished) search.find_candidates(search.find_groups(search.find_hits(search.condition())));
     } else {
         const auto condition = [&](tbb::flow_control& control) {
             if (!search.finished) return search.condition();
             control.stop();
             return Block();
         };
-        tbb::parallel_pipeline(in_flight_,
+        tbb::parallel_pipeline(sizes_.in_flight,
                                in_order<void, Block>(condition) &
                                    in_order<Block, Block>(std::bind_front(&Search::find_hits, &search)) &
+                                   in_order<Block, Block>(std::bind_front(&Search::find_groups, &search)) &
                                    in_order<Block, void>(std::bind_front(&Search::find_candidates, &search)));
     }
     Summary summary = search.summary();

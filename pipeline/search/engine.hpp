@@ -13,11 +13,11 @@ namespace hd {
 
 /// The stages of a search, with their memory. It can search any number of observations that fit its plan and sizes.
 ///
-/// A block goes through three steps: from packed spectra to channels of unit noise, from those to hits, and from those
-/// to candidates. Given threads, the three work on successive blocks of a file at once.
+/// A block goes through four steps: from packed spectra to the pyramid and a model of its noise, and on to hits, to
+/// groups and to candidates. Given threads, the four work on successive blocks of a file at once.
 class Engine {
 public:
-    /// One device's queue for each of the three.
+    /// One device's queue for each step but grouping, which has its own.
     struct Queues {
         std::shared_ptr<kernels::Backend> conditioning, searching, measuring;
     };
@@ -31,7 +31,11 @@ public:
                    const std::vector<Group>* given = nullptr);
 
     [[nodiscard]] const Sizes& sizes() const { return sizes_; }
-    [[nodiscard]] std::size_t device_bytes() const { return arena_.used(); }
+    [[nodiscard]] std::size_t arena_bytes() const { return arena_.used(); }
+    /// A live beam's scratch is shared, and does not count.
+    [[nodiscard]] std::size_t device_bytes() const {
+        return arena_.used() + (sizes_.stream ? 0 : dedisperser_.scratch_bytes());
+    }
     [[nodiscard]] std::int64_t host_bytes() const { return conditioner_.host_bytes(); }
     /// Spectra before the latest block that a measurement may read from the source.
     [[nodiscard]] std::int64_t source_history() const;
@@ -45,7 +49,6 @@ private:
 
     const Plan& plan_;
     Sizes sizes_;
-    int in_flight_;  ///< blocks
     Queues queues_;
     Arena arena_;
     Conditioner conditioner_;

@@ -47,8 +47,9 @@ Sizes fit_sizes(const Plan& plan, bool stream, std::int64_t samples, bool gpu, d
 
 /// A file's short kernels go ahead of its long ones.
 Engine::Queues make_queues(Device device, bool stream) {
-    if (!stream) return {make_backend(device, true), make_backend(device), make_backend(device, true)};
-    const auto queue = make_backend(device);
+    using enum kernels::Queue;
+    if (!stream) return {make_backend(device, urgent), make_backend(device), make_backend(device, urgent)};
+    const auto queue = make_backend(device, live);
     return {queue, queue, queue};
 }
 
@@ -103,10 +104,10 @@ struct Searcher::State {
         const auto free = static_cast<double>(queues.conditioning->free_bytes());
         const double limit = usable_bytes(settings, where.is_cuda(), free);
         const Sizes sizes = fit_sizes(*plan, stream, stretch.samples(), where.is_cuda(), free);
-        const std::size_t bytes = dry_engine(*plan, sizes).device_bytes();
+        const Engine dry = dry_engine(*plan, sizes);
+        const std::size_t bytes = dry.device_bytes();
         if (static_cast<double>(bytes) <= limit) {
-            Arena arena(*queues.conditioning, bytes);
-            lock.unlock();
+            Arena arena(*queues.conditioning, dry.arena_bytes());
             engine =
                 std::make_unique<Engine>(*plan, sizes, thread_count(settings), std::move(queues), std::move(arena));
             return;

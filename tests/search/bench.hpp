@@ -24,7 +24,7 @@ struct Bench {
 
     static std::unique_ptr<kernels::Backend> make(std::int64_t target) {
 #ifdef HODR_WITH_CUDA
-        if (target == 0) return kernels::cuda_backend(0, false);
+        if (target == 0) return kernels::cuda_backend(0, kernels::Queue::own);
 #endif
         hwy::SetSupportedTargetsForTest(target);
         return kernels::cpu_backend();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <catch2/generators/catch_generators.hpp>
 #include <cmath>
+#include <future>
 
 #include "hd/error.hpp"
 #include "tests/search/searching.hpp"
@@ -44,6 +45,26 @@ TEST_ON_EACH_DEVICE("a stream gives exactly the candidates of the file, and one 
         CHECK(alerts_of(live).the(pulse).trigger == live.the(pulse).trigger);
     }
     CHECK(live.alerts.size() == live.accepted.size() + live.withdrawn.size());
+}
+
+TEST_ON_EACH_DEVICE("live beams that are searched at once each give what they give alone") {
+    std::vector<std::unique_ptr<Source>> sources;
+    std::vector<std::future<Found>> beams;
+    for (int beam = 0; beam < (device.is_cuda() ? 24 : 3); ++beam) {
+        Simulation sky = l_band(4, {{.time_s = 1 + 0.1 * beam, .dm = 200, .snr = 20}}, beam);
+        sky.channels = beam % 3 == 2 ? 100 : 256;
+        sources.push_back(simulate(sky));
+    }
+    for (const auto& source : sources) {
+        beams.push_back(std::async(std::launch::async, [&] {
+            return search_on(device.is_cuda() ? "cuda" : "cpu", *as_stream(*source, true), to_dm(400));
+        }));
+    }
+    for (std::size_t i = 0; i < beams.size(); ++i) {
+        const Found alone = search_on("cpu", *sources[i], to_dm(400));
+        CHECK(alone.accepted.size() == 1);
+        CHECK(beams[i].get().fingerprint() == alone.fingerprint());
+    }
 }
 
 TEST_CASE("a stream may end anywhere, and be searched in part") {

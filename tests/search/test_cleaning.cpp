@@ -29,19 +29,18 @@ struct Cleaned {
     Cleaned(Bench& bench, const Bench::Table& data, const NoiseModel& model) : level(bench.level(layout, 700)) {
         const RowBuffer out(bench.arena, layout.rows, 600);
         bench.write(level.channels, data, first_cleaned - 32, length);
-        kernels::Cleaning job{.layout = layout,
-                              .samples = end_cleaned - first_cleaned,
-                              .in = level.channels.from(first_cleaned),
-                              .out = out.from(first_cleaned),
-                              .lasting = level.lasting.from(first_cleaned),
-                              .weights = level.weights.from(first_cleaned),
-                              .baselines = level.baselines.from(first_cleaned),
-                              .variances = RowBufferOf<float>(bench.arena, 8, 100).from(0),
-                              .parts = 8,
-                              .models = bench.arena.copy(std::vector{model}),
-                              .window_bits = 12,
-                              .phase = 64};
-        job.scratch = bench.arena.take<std::byte>(job.scratch_bytes());
+        const kernels::Cleaning job{.layout = layout,
+                                    .samples = end_cleaned - first_cleaned,
+                                    .in = level.channels.from(first_cleaned),
+                                    .out = out.from(first_cleaned),
+                                    .lasting = level.lasting.from(first_cleaned),
+                                    .weights = level.weights.from(first_cleaned),
+                                    .baselines = level.baselines.from(first_cleaned),
+                                    .variances = RowBufferOf<float>(bench.arena, 8, 100).from(0),
+                                    .parts = 8,
+                                    .models = bench.arena.copy(std::vector{model}),
+                                    .window_bits = 12,
+                                    .phase = 64};
         bench.backend->clean({&job, 1});
         for (auto [table, rows] : {std::pair(&counts, &out),
                                    {&lasting, &level.lasting},
@@ -148,8 +147,7 @@ TEST_ON_EACH_DEVICE("a cut sums the data along a sweep, both as they came and as
                            -15,
                            150,
                            500};
-    std::vector<kernels::CutSums> sums(std::size_t{150} * cut.rows());
-    bench.backend->cut({&cut, 1}, bench.arena.copy(delays), sums);
+    const auto sums = bench.backend->cut({&cut, 1}, bench.arena.copy(delays));
 
     std::vector<std::array<double, 4>> expected(sums.size());
     for (int r = 3; r < layout.rows; ++r) {

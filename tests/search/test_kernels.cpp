@@ -190,7 +190,7 @@ TEST_ON_EACH_DEVICE("the tree and the filter give the peaks of brute-force dedis
     for (int end = 1024; end <= samples; end += 1024) {
         bench.write(pyramid[0].channels, data, end - 1024, end);
         cleaner.learn(pyramid, end, end == samples, records.noise);
-        dedisperser.advance(pyramid, cleaner, end == samples, records.hits);
+        dedisperser.advance(pyramid, cleaner, cleaner.ready(), end == samples, records.hits);
     }
     const std::vector<Hit>& hits = records.hits;
 

@@ -59,9 +59,10 @@ double sum_rate(Arena& arena, const RowBuffer& in, int rows, int terms, int samp
         tree.stages[0].first_row.at(part + 1) = (part + 1) * rows / tree.parts;
         out.at(part) = RowBuffer(arena, rows / tree.parts, samples).from(0);
     }
+    const kernels::Dedispersion job{&tree, in.from(0), out, samples};
     constexpr int repeats = 8;
     return rate_of(1.0 * repeats * rows * terms * samples, [&] {
-        for (int i = 0; i < repeats; ++i) arena.backend()->dedisperse(tree, in.from(0), out, samples);
+        for (int i = 0; i < repeats; ++i) arena.backend()->dedisperse({&job, 1});
         arena.backend()->wait();
     });
 }

@@ -54,7 +54,7 @@ BeamMemory beam_memory(const Header& header, const Packing& packing, const Setti
                   (on_gpu ? 0 : plan.device_bytes);
     memory.fit_host = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE) / memory.host;
     if (has_gpu) memory.gpus = devices_for(settings.device, endless);
-    constexpr std::int64_t runtime_bytes = 128 << 20;
+    constexpr std::int64_t runtime_bytes = kernels::shared_scratch_bytes + (128 << 20);
     std::int64_t least_free = endless;
     for (const Device gpu : memory.gpus)
         least_free = std::min(least_free, static_cast<std::int64_t>(make_backend(gpu)->free_bytes()));

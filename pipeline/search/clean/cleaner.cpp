@@ -41,10 +41,8 @@ Cleaner::Cleaner(const Plan& plan, const Sizes& sizes, kernels::Backend* backend
         const int length = window(plan.levels[number].sample_s);
         level.window_bits = std::countr_zero(static_cast<unsigned>(length));
         level.spacing = std::max(length / 4, Probing::run * kernels::tile_samples);
-        level.slots = (sizes.block >> number) / length + 6;
+        level.slots = (sizes.in_flight * sizes.block >> number) / length + 6;
         level.models = arena.take<kernels::NoiseModel>(level.slots);
-        const kernels::Cleaning largest{.layout = plan.band.layout(), .samples = sizes.step_of(number)};
-        if (sizes.gpu) level.scratch = arena.take<std::byte>(largest.scratch_bytes());
     }
 }
 
@@ -153,6 +151,12 @@ std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end
     return learnt;
 }
 
+std::vector<std::int64_t> Cleaner::ready() const {
+    std::vector<std::int64_t> ends(levels_.size());
+    std::ranges::transform(levels_, ends.begin(), &Level::ready);
+    return ends;
+}
+
 kernels::Cleaning Cleaner::job(const Pyramid& pyramid, int number, std::int64_t first, std::int64_t end) const {
     const Level& level = levels_[number];
     const PyramidLevel& data = pyramid[number];
@@ -168,8 +172,7 @@ kernels::Cleaning Cleaner::job(const Pyramid& pyramid, int number, std::int64_t 
             .models = level.models,
             .slots = level.slots,
             .window_bits = level.window_bits,
-            .phase = static_cast<int>(first % round + round),
-            .scratch = level.scratch};
+            .phase = static_cast<int>(first % round + round)};
 }
 
 }  // namespace hd

@@ -35,10 +35,11 @@ public:
     std::vector<LearntNoise> learn(const Pyramid& pyramid, std::int64_t end, bool last,
                                    std::vector<NoiseRecord>& records);
 
-    /// The end of the samples of `level` that can be cleaned; whole tiles.
-    [[nodiscard]] std::int64_t ready(int level) const { return levels_[level].ready; }
+    /// [level]: the end of the samples that can be cleaned; whole tiles.
+    [[nodiscard]] std::vector<std::int64_t> ready() const;
 
-    /// The work for some of those, all but its `out` and `variances`. They are at most a step.
+    /// The work for some of those, all but its `out` and `variances`. They are at most a step. Another
+    /// thread may be learning meanwhile.
     [[nodiscard]] kernels::Cleaning job(const Pyramid& pyramid, int level, std::int64_t first, std::int64_t end) const;
 
 private:
@@ -47,7 +48,6 @@ private:
         int spacing = 0;  ///< of the runs of probes
         int slots = 0;
         kernels::NoiseModel* models = nullptr;  ///< on the device
-        std::byte* scratch = nullptr;
 
         std::optional<NoiseLearner> learner;
         std::int64_t first = 0;  ///< sample

@@ -84,21 +84,35 @@ void NoiseLearner::add(std::span<const kernels::Probing::Value> probe) {
     ++fresh_;
     for (auto* table : {&levels_, &excesses_, &roots_}) table->resize(std::max(table->size(), slot + 1));
 
-    for (int slice = 0; slice < layout_.slices(); ++slice) {
-        float around = 0;
-        if (layout_.tells_narrow()) {
-            const auto near = probe.subspan(kernels::first_neighbour(layout_, slice));
-            around = kernels::median_of_live<float>([&](int j) { return near[j].level; },
-                                                    [&](int j) { return near[j].live; });
-        }
-        for (int c = layout_.first_of(slice), end = layout_.first_of(slice + 1); c < end; ++c) {
-            const float root = std::sqrt(probe[c].live);
-            live_[c] += (root > 0 ? 1.0F : 0.0F) - (roots_[slot][c] > 0 ? 1.0F : 0.0F);
-            roots_[slot][c] = root;
-            levels_[slot][c] = root * probe[c].level;
-            excesses_[slot][c] = root * (probe[c].level - around);
-        }
+    std::array<std::array<float, kernels::most_slices>, 9> near_levels{}, near_live{};
+    for (int slice = 0; layout_.tells_narrow() && slice < kernels::most_slices; ++slice) {
+        const auto near = probe.subspan(kernels::first_neighbour(layout_, slice));
+        for (int j = 0; j < 9; ++j)
+            std::tie(near_levels[j][slice], near_live[j][slice]) = std::pair(near[j].level, near[j].live);
     }
+    std::array<float, kernels::most_slices> medians{};
+    for (int slice = 0; slice < kernels::most_slices; ++slice) {
+        medians[slice] = kernels::median_of_live<float>([&](int j) { return near_levels[j][slice]; },
+                                                        [&](int j) { return near_live[j][slice]; });
+    }
+    Spectrum around{};
+    for (int slice = 0; slice < layout_.slices(); ++slice) {
+        std::fill(around.begin() + layout_.first_of(slice), around.begin() + layout_.first_of(slice + 1),
+                  medians[slice]);
+    }
+    Spectrum levels{};
+    Spectrum roots{};
+    for (std::size_t c = 0; c < probe.size(); ++c)
+        std::tie(levels[c], roots[c]) = std::pair(probe[c].level, std::sqrt(probe[c].live));
+    Spectrum excesses{};
+    for (int c = 0; c < length; ++c) {
+        excesses[c] = roots[c] * (levels[c] - around[c]);
+        levels[c] *= roots[c];
+    }
+    const Spectrum forgotten = std::exchange(roots_[slot], roots);
+    for (int c = 0; c < length; ++c) live_[c] += (roots[c] > 0 ? 1.0F : 0.0F) - (forgotten[c] > 0 ? 1.0F : 0.0F);
+    levels_[slot] = levels;
+    excesses_[slot] = excesses;
 }
 
 /// Returns the typical variance, which is 1 unless it is really more. A channel has that too, unless its own is really

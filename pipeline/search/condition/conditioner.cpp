@@ -10,7 +10,11 @@ using kernels::ChunkTables;
 using kernels::Tracker;
 
 Conditioner::Conditioner(const Plan& plan, const Sizes& sizes, int threads, Arena& arena)
-    : plan_(plan), backend_(arena.backend()), block_(sizes.block), reader_(plan, sizes, threads, arena) {
+    : plan_(plan),
+      backend_(arena.backend()),
+      block_(sizes.block),
+      least_block_(sizes.least_block),
+      reader_(plan, sizes, threads, arena) {
     const std::int64_t channels = plan.channels;
     const std::int64_t values = std::max(sizes.piece / plan.chunk, first_chunks) * channels;
     for (float** table :
@@ -30,9 +34,9 @@ Conditioner::Conditioner(const Plan& plan, const Sizes& sizes, int threads, Aren
     slow_.row_of = arena.copy(plan.band.row_of);
 }
 
-kernels::Spectra Conditioner::read() {
+kernels::Spectra Conditioner::read(std::int64_t first, std::int64_t end) {
     const Stopwatch stopwatch(reading_s_);
-    return reader_.next();
+    return reader_.next(first, std::min(end, stretch_->end));
 }
 
 void Conditioner::track(int chunks) {
@@ -54,7 +58,7 @@ void Conditioner::start(Stretch& stretch, std::span<const MaskedRegion> mask) {
     reader_.start(stretch, std::min(stretch.end, wanted));
     int chunks = 0;
     while (position_ + std::int64_t{chunks} * plan_.chunk < std::min(stretch.end, wanted)) {
-        const kernels::Spectra spectra = read();
+        const kernels::Spectra spectra = read(position_ + std::int64_t{chunks} * plan_.chunk, wanted);
         ChunkTables rest = tables_;
         const std::ptrdiff_t done = std::ptrdiff_t{chunks} * plan_.channels;
         rest.mean += done, rest.variance += done, rest.blank += done;
@@ -114,7 +118,7 @@ void Conditioner::build_slow_levels(const Pyramid& pyramid, int chunks, int blan
 void Conditioner::record_masks(const kernels::Spectra& spectra, std::vector<MaskedRegion>& regions) {
     std::vector<std::uint8_t> missing(spectra.samples);
     std::vector<kernels::Blank> blanks;
-    backend_->download(states_.data(), tables_.state, states_.size());
+    backend_->download_later(states_.data(), tables_.state, states_.size());
     backend_->download(missing.data(), spectra.missing, missing.size());
     if (std::ranges::find(states_, ChunkTables::in_part) != states_.end()) {
         blanks.resize(states_.size());
@@ -130,10 +134,11 @@ void Conditioner::record_masks(const kernels::Spectra& spectra, std::vector<Mask
 }
 
 bool Conditioner::next(const Pyramid& pyramid, Records& records) {
-    const std::int64_t goal = position_ + block_;
+    const std::int64_t waiting = stretch_->source->available() / plan_.chunk * plan_.chunk;
+    const std::int64_t goal = std::clamp(waiting, position_ + least_block_, position_ + block_);
     stretch_->await(goal);
     while (position_ < std::min(goal, stretch_->end)) {
-        const kernels::Spectra spectra = read();
+        const kernels::Spectra spectra = read(position_, goal);
         apply_user_mask(spectra.chunks());
         backend_->measure_chunks(spectra, tables_);
         track(spectra.chunks());

@@ -36,7 +36,7 @@ public:
     [[nodiscard]] double reading_s() const { return reading_s_; }
 
 private:
-    kernels::Spectra read();
+    kernels::Spectra read(std::int64_t first, std::int64_t end);
     void track(int chunks);
     void apply_user_mask(int chunks);
     void build_slow_levels(const Pyramid& pyramid, int chunks, int blank);
@@ -44,7 +44,7 @@ private:
 
     const Plan& plan_;
     kernels::Backend* backend_;
-    int block_;
+    int block_, least_block_;
     Reader reader_;
     kernels::ChunkTables tables_{};
     kernels::Tracker tracker_{};

@@ -27,8 +27,8 @@ Reader::Reader(const Plan& plan, const Sizes& sizes, int threads, Arena& arena)
     portion_bytes_ = plan.packing.bytes(portion_samples_, plan.channels);
     const auto portions =
         static_cast<int>(std::min<std::int64_t>(divide_up<std::int64_t>(sizes.longest, portion_samples_), 64));
-    pinned_threads_ = sizes.gpu ? 1 : 0;
-    if (reads_ahead_) pinned_threads_ = std::min({std::max(threads * 3 / 4, 1), most_reading_threads, portions});
+    const int readers = std::min({std::max(threads * (reads_ahead_ ? 3 : 2) / 4, 1), most_reading_threads, portions});
+    pinned_threads_ = sizes.gpu ? readers : 0;
     uploaders_.resize(pinned_threads_);
     buffers_.resize(reads_ahead_ ? slots : 1);
     for (auto& buffer : buffers_)
@@ -38,22 +38,19 @@ Reader::Reader(const Plan& plan, const Sizes& sizes, int threads, Arena& arena)
     missing_ = arena.take<std::uint8_t>(piece_);
 }
 
-std::int64_t Reader::first_of(std::int64_t piece) const {
-    return start_ + (piece < previews_ ? piece : piece - previews_) * piece_;
+Reader::Piece Reader::piece_of(std::int64_t number) const {
+    const bool preview = number < previews_;
+    const std::int64_t first = start_ + (preview ? number : number - previews_) * piece_;
+    return {first, static_cast<int>(std::min<std::int64_t>(piece_, (preview ? preview_end_ : stretch_->end) - first))};
 }
 
-int Reader::samples_of(std::int64_t piece) const {
-    return static_cast<int>(
-        std::min<std::int64_t>(piece_, (piece < previews_ ? preview_end_ : stretch_->end) - first_of(piece)));
-}
+int Reader::portions_of(const Piece& piece) const { return divide_up(piece.samples, portion_samples_); }
 
-int Reader::portions_of(std::int64_t piece) const { return divide_up(samples_of(piece), portion_samples_); }
-
-Reader::Portion Reader::portion(std::int64_t piece, int index) const {
-    const std::int64_t start = first_of(piece) + std::int64_t{index} * portion_samples_;
-    const std::int64_t end = std::min(start + portion_samples_, first_of(piece) + samples_of(piece));
+Reader::Portion Reader::portion(const Piece& piece, int index) const {
+    const std::int64_t start = piece.first + std::int64_t{index} * portion_samples_;
+    const std::int64_t end = std::min(start + portion_samples_, piece.first + piece.samples);
     const std::int64_t first = std::clamp(stretch_->first, start, end);
-    return {first, static_cast<int>(end - first), plan_.packing.bytes(first - first_of(piece), plan_.channels)};
+    return {first, static_cast<int>(end - first), plan_.packing.bytes(first - piece.first, plan_.channels)};
 }
 
 void Reader::start(const Stretch& stretch, std::int64_t preview_end) {
@@ -95,15 +92,16 @@ void Reader::read_ahead(std::unique_ptr<kernels::Uploader>& uploader) try {
         });
         if (stopping_ || reading_ == pieces_) return;
         const std::int64_t piece = reading_;
-        const Portion share = portion(piece, next_portion_);
-        if (++next_portion_ == portions_of(piece)) {
+        const Portion share = portion(piece_of(piece), next_portion_);
+        const int portions = portions_of(piece_of(piece));
+        if (++next_portion_ == portions) {
             next_portion_ = 0;
             ++reading_;
         }
         lock.unlock();
         send(uploader, share, buffers_[piece % slots]);
         lock.lock();
-        if (++arrived_[piece % slots] == portions_of(piece)) arrival_.notify_one();
+        if (++arrived_[piece % slots] == portions) arrival_.notify_one();
     }
 } catch (...) {
     const std::scoped_lock lock(mutex_);
@@ -111,22 +109,23 @@ void Reader::read_ahead(std::unique_ptr<kernels::Uploader>& uploader) try {
     arrival_.notify_one();
 }
 
-kernels::Spectra Reader::next() {
+kernels::Spectra Reader::next(std::int64_t first, std::int64_t end) {
+    const Piece piece{first, static_cast<int>(std::min<std::int64_t>(piece_, end - first))};
     std::unique_lock lock(mutex_);
-    const std::int64_t piece = taken_++;
+    const std::int64_t slot = taken_++ % std::ssize(buffers_);
     lock.unlock();
     room_.notify_all();
-    std::uint8_t* buffer = buffers_[piece % std::ssize(buffers_)];
+    std::uint8_t* buffer = buffers_[slot];
     kernels::Spectra spectra{.data = buffer,
                              .packing = plan_.packing,
                              .channels = plan_.channels,
-                             .samples = samples_of(piece),
+                             .samples = piece.samples,
                              .chunk = plan_.chunk,
-                             .skip = static_cast<int>(std::max<std::int64_t>(stretch_->first - first_of(piece), 0)),
+                             .skip = static_cast<int>(std::max<std::int64_t>(stretch_->first - first, 0)),
                              .scales = scales_,
                              .missing = missing_};
     if (plan_.packing.row_samples > 0) {
-        read_scales(*stretch_->source, first_of(piece), spectra, host_scales_);
+        read_scales(*stretch_->source, first, spectra, host_scales_);
         backend_->upload(scales_, host_scales_.data(), host_scales_.size() * sizeof(float));
     }
     if (uploaders_.empty()) {
@@ -138,13 +137,17 @@ kernels::Spectra Reader::next() {
         return spectra;
     }
     if (!reads_ahead_) {
-        for (int index = 0; index < portions_of(piece); ++index) send(uploaders_[0], portion(piece, index), buffer);
+        tbb::parallel_for(0, std::min(pinned_threads_, portions_of(piece)), [&](int thread) {
+            for (int index = thread; index < portions_of(piece); index += pinned_threads_) {
+                send(uploaders_[thread], portion(piece, index), buffer);
+            }
+        });
         return spectra;
     }
     lock.lock();
-    arrival_.wait(lock, [&] { return failure_ || arrived_[piece % slots] == portions_of(piece); });
+    arrival_.wait(lock, [&] { return failure_ || arrived_[slot] == portions_of(piece); });
     if (failure_) std::rethrow_exception(failure_);
-    arrived_[piece % slots] = 0;
+    arrived_[slot] = 0;
     return spectra;
 }
 

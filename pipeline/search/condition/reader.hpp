@@ -29,8 +29,9 @@ public:
     /// stop(). Pieces count from the start of the stretch's first chunk. A stream's piece must have been awaited.
     void start(const Stretch& stretch, std::int64_t preview_end);
 
-    /// The next piece. The device must have finished with the one before. Throws what the source threw.
-    kernels::Spectra next();
+    /// The next piece, which is [first, end) or the start of that; a stream's may be shorter than usual. The device
+    /// must have finished with the one before. Throws what the source threw.
+    kernels::Spectra next(std::int64_t first, std::int64_t end);
     /// After this the source is no longer used.
     void stop();
 
@@ -46,10 +47,15 @@ private:
         std::int64_t offset;  ///< bytes into the piece
     };
 
-    [[nodiscard]] std::int64_t first_of(std::int64_t piece) const;
-    [[nodiscard]] int samples_of(std::int64_t piece) const;
-    [[nodiscard]] int portions_of(std::int64_t piece) const;
-    [[nodiscard]] Portion portion(std::int64_t piece, int index) const;
+    struct Piece {
+        std::int64_t first;
+        int samples;
+    };
+
+    /// Of those that are read ahead.
+    [[nodiscard]] Piece piece_of(std::int64_t number) const;
+    [[nodiscard]] int portions_of(const Piece& piece) const;
+    [[nodiscard]] Portion portion(const Piece& piece, int index) const;
     void send(std::unique_ptr<kernels::Uploader>& uploader, const Portion& share, std::uint8_t* piece) const;
     void read_ahead(std::unique_ptr<kernels::Uploader>& uploader);
 

@@ -53,7 +53,8 @@ double Dedisperser::lag(const Plan& plan, int level) {
 
 Dedisperser::Dedisperser(const Plan& plan, const Sizes& sizes, kernels::Backend* backend, Arena& arena)
     : plan_(plan), backend_(backend), side_by_side_(!sizes.gpu) {
-    std::array<std::int64_t, 2> scratch{};
+    std::int64_t cleaning = 0;
+    std::int64_t summing = 0;
     for (int number = 0; number <= plan.top(); ++number) {
         if (!plan.uses(number)) continue;
         const LevelPlan& tables = plan.levels[number];
@@ -66,16 +67,12 @@ Dedisperser::Dedisperser(const Plan& plan, const Sizes& sizes, kernels::Backend*
         level.cleaned = RowBuffer(arena, plan.band.rows(), tables.channel_history + level.step);
         const int tiles = (level.reach + level.step + level.tile + 2 * peak_reach) >> tile_bits;
         level.variances = {arena, kernels::most_parts, tiles + kernels::variance_tiles};
+        cleaning += kernels::Cleaning{.layout = plan.band.layout(), .samples = level.step}.scratch_bytes();
         if (tables.trials.empty()) continue;
         make_tree(level, arena);
-        for (std::size_t s = 0; sizes.gpu && s + 1 < tables.stages.size(); ++s) {
-            const LevelPlan::Stage& stage = tables.stages[s];
-            const int stride = kernels::scratch_stride(level.step, stage.shape.most_extra);
-            scratch[s % 2] = std::max(scratch[s % 2], std::ssize(stage.rows) * stride);
-        }
+        summing += kernels::Dedispersion{.tree = &level.tree, .samples = level.step}.scratch_bytes();
     }
-    const std::array buffers{arena.take<std::int16_t>(scratch[0]), arena.take<std::int16_t>(scratch[1])};
-    for (Level& level : levels_) level.tree.scratch = buffers;
+    if (sizes.gpu) scratch_bytes_ = std::max(cleaning, summing);
 }
 
 void Dedisperser::make_tree(Level& level, Arena& arena) {
@@ -102,7 +99,8 @@ void Dedisperser::make_tree(Level& level, Arena& arena) {
     filter.trial_count = static_cast<int>(tables.trials.size());
     filter.threshold = static_cast<float>(plan_.trigger);
     filter.first_tile = -(level.reach >> tile_bits) - 1;
-    filter.least_variance = arena.take<float>(kernels::most_parts);
+    filter.least_variance =
+        arena.take<float>(kernels::most_parts * ((level.step + level.tile) / kernels::filter_run + 2L));
 }
 
 void Dedisperser::start(std::int64_t first_sample, float skewness, bool searches) {
@@ -121,8 +119,9 @@ void Dedisperser::start(std::int64_t first_sample, float skewness, bool searches
     ended_ = false;
 }
 
-/// Runs the tree on to sample `end`, which is at most a step from the start of the vector that it stopped in.
-void Dedisperser::sum(Level& level, std::int64_t end) {
+/// Adds the job that takes the tree on to sample `end`, which is at most a step from the start of the vector that it
+/// stopped in.
+void Dedisperser::sum(Level& level, std::int64_t end, std::vector<kernels::Dedispersion>& jobs) {
     const std::int64_t first = level.summed / vector_samples * vector_samples;
     const std::int64_t blank = std::max(level.summed, level.data_end);
     level.variances.zero(*backend_, blank >> tile_bits, end >> tile_bits);
@@ -132,7 +131,7 @@ void Dedisperser::sum(Level& level, std::int64_t end) {
         level.cleaned.zero(*backend_, blank, end);
         kernels::PartRows out{};
         for (int part = 0; part < level.tree.parts; ++part) out[part] = level.parts[part].from(first);
-        backend_->dedisperse(level.tree, level.cleaned.from(first), out, static_cast<int>(end - first));
+        jobs.push_back({&level.tree, level.cleaned.from(first), out, static_cast<int>(end - first)});
     }
 }
 
@@ -171,9 +170,10 @@ bool Dedisperser::step(std::span<Level> levels, const Pyramid& pyramid, const Cl
     }
     backend_->clean(cleanings);
 
+    std::vector<kernels::Dedispersion> sums;
     std::vector<kernels::Filter> filters;
     for (const auto& [level, end] : ends) {
-        if (searches_ && level->tree.parts > 0) sum(*level, end);
+        if (searches_ && level->tree.parts > 0) sum(*level, end, sums);
         level->summed = end;
         kernels::Filter& filter = level->filter;
         filter.end = static_cast<int>(std::max((end - peak_reach) / level->tile * level->tile, level->filtered) -
@@ -185,20 +185,23 @@ bool Dedisperser::step(std::span<Level> levels, const Pyramid& pyramid, const Cl
         filter.phase = static_cast<int>(level->filtered % kernels::tile_samples);
         filters.push_back(filter);
     }
+    backend_->dedisperse(sums);
     std::vector<kernels::Peak> peaks;
     backend_->find_peaks(filters, peaks);
     std::ranges::sort(peaks, {}, &kernels::Peak::level);
-    for (const auto& [level, end] : ends) {
+    tbb::parallel_for(std::size_t{0}, ends.size(), [&](std::size_t i) {
+        Level* level = ends[i].first;
         const auto own = std::ranges::equal_range(peaks, level->number, {}, &kernels::Peak::level);
         add_hits(*level, {own.begin(), own.end()});
         level->filtered += level->filter.end;
-    }
+    });
     return !ends.empty();
 }
 
-void Dedisperser::advance(const Pyramid& pyramid, const Cleaner& cleaner, bool last, std::vector<Hit>& hits) {
+void Dedisperser::advance(const Pyramid& pyramid, const Cleaner& cleaner, std::span<const std::int64_t> ready,
+                          bool last, std::vector<Hit>& hits) {
     for (Level& level : levels_) {
-        level.data_end = level.target = cleaner.ready(level.number);
+        level.data_end = level.target = ready[level.number];
         const int tail = level.plan->channel_history + std::ranges::max(level.plan->part_history) + level.tile;
         if (last && searches_ && level.tree.parts > 0)
             level.target += round_up(tail + peak_reach, kernels::tile_samples);

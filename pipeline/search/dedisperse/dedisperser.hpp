@@ -26,9 +26,13 @@ public:
     /// `skewness` is that of the noise in one sample. Without `searches`, it only cleans.
     void start(std::int64_t first_sample, float skewness, bool searches);
 
-    /// Goes as far as the cleaner is ready, and appends the hits. With `last`, it follows every sweep off the data's
+    /// Goes as far as the cleaner was `ready`, and appends the hits. With `last`, it follows every sweep off the data's
     /// end.
-    void advance(const Pyramid& pyramid, const Cleaner& cleaner, bool last, std::vector<Hit>& hits);
+    void advance(const Pyramid& pyramid, const Cleaner& cleaner, std::span<const std::int64_t> ready, bool last,
+                 std::vector<Hit>& hits);
+
+    /// What its backend must set aside.
+    [[nodiscard]] std::size_t scratch_bytes() const { return scratch_bytes_; }
 
     /// [scale]
     [[nodiscard]] std::vector<Progress> progress() const;
@@ -54,13 +58,14 @@ private:
     void make_tree(Level& level, Arena& arena);
     /// Takes each of the levels one step on. Returns false if none had anywhere to go.
     bool step(std::span<Level> levels, const Pyramid& pyramid, const Cleaner& cleaner);
-    void sum(Level& level, std::int64_t end);
+    void sum(Level& level, std::int64_t end, std::vector<kernels::Dedispersion>& jobs);
     void add_hits(Level& level, std::vector<kernels::Peak> peaks) const;
 
     const Plan& plan_;
     kernels::Backend* backend_;
     std::vector<Level> levels_;  ///< those that the plan uses
-    bool side_by_side_;          ///< whether levels may run at once, as they can without a shared scratch
+    bool side_by_side_;          ///< whether threads take a level each, as they do on the CPU
+    std::size_t scratch_bytes_ = 0;
     bool searches_ = true, used_ = false, ended_ = false;
 };
 

@@ -9,9 +9,9 @@
 
 namespace hd {
 
-std::shared_ptr<kernels::Backend> make_backend([[maybe_unused]] Device device, [[maybe_unused]] bool urgent) {
+std::shared_ptr<kernels::Backend> make_backend([[maybe_unused]] Device device, [[maybe_unused]] kernels::Queue queue) {
 #ifdef HODR_WITH_CUDA
-    if (device.is_cuda()) return kernels::cuda_backend(device.gpu, urgent);
+    if (device.is_cuda()) return kernels::cuda_backend(device.gpu, queue);
 #endif
     return kernels::cpu_backend();
 }

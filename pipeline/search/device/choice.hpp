@@ -8,14 +8,14 @@
 #include "hd/device.hpp"
 #include "hd/header.hpp"
 #include "hd/settings.hpp"
+#include "kernels/queue.hpp"
 
 namespace hd {
 namespace kernels {
 class Backend;
 }
 
-/// An `urgent` backend's kernels go ahead of the others' on its GPU.
-std::shared_ptr<kernels::Backend> make_backend(Device device, bool urgent = false);
+std::shared_ptr<kernels::Backend> make_backend(Device device, kernels::Queue queue = kernels::Queue::own);
 
 int thread_count(const Settings& settings);
 

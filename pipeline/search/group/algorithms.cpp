@@ -1,7 +1,8 @@
 // The public entry points of kernels/group/: each checks its arguments and picks the device's build.
 
-#include <algorithm>
+#include <tbb/task_arena.h>
 
+#include <algorithm>
 
 #include "hd/dbscan.hpp"
 #include "hd/error.hpp"
@@ -55,7 +56,11 @@ std::vector<std::int32_t> label(std::span<const Hit> hits, const Tolerances& tol
             return gpu::label(device.gpu, hits, tolerances, labelling);
         }
     }
-    return cpu::label(hits, tolerances, labelling);
+    // Waking other threads would take longer than labelling few hits does.
+    constexpr std::size_t few_for_threads = 1000;
+    if (hits.size() >= few_for_threads) return cpu::label(hits, tolerances, labelling);
+    thread_local tbb::task_arena alone(1);
+    return alone.execute([&] { return cpu::label(hits, tolerances, labelling); });
 }
 
 DbscanResult dbscan(Points points, double eps, int min_points, Device device) {

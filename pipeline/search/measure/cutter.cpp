@@ -42,13 +42,12 @@ int Cutter::add(const Frame& frame, const PyramidLevel& level, const Band& band)
 }
 
 void Cutter::fetch(kernels::Backend& backend, const double* delay) {
-    if (std::ssize(sums_) < size_) sums_.resize(size_);
-    if (size_ > 0) backend.cut(cuts_, delay, std::span(sums_).first(size_));
+    if (size_ > 0) sums_ = backend.cut(cuts_, delay);
 }
 
 std::span<const kernels::CutSums> Cutter::operator[](int picture) const {
     const kernels::Cut& cut = cuts_[picture];
-    return std::span(sums_).subspan(cut.out, static_cast<std::size_t>(cut.rows()) * cut.bins);
+    return sums_.subspan(cut.out, static_cast<std::size_t>(cut.rows()) * cut.bins);
 }
 
 void Cutter::clear() {

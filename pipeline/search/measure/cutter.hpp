@@ -21,11 +21,12 @@ public:
     /// [row][bin]
     [[nodiscard]] std::span<const kernels::CutSums> operator[](int picture) const;
 
+    [[nodiscard]] std::int64_t cells() const { return size_; }
     void clear();
 
 private:
     std::vector<kernels::Cut> cuts_;
-    std::vector<kernels::CutSums> sums_;
+    std::span<const kernels::CutSums> sums_;
     std::int64_t size_ = 0;
 };
 

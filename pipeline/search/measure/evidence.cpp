@@ -229,7 +229,8 @@ Event describe(const Fitted& f, float noise) {
     // For a Gaussian, the error in arrival time is sqrt(2) sigma over the S/N.
     const double lever = fit.delay_moments(f.band).second;
     const double noise_s = std::numbers::sqrt2 * f.fitter.spread(fit.shape, fit.middle()) / out.snr;
-    const double drift_s = fit.full_band ? 0 : drift_widths * boxcar_sigmas * fit.shape.sigma_s / std::sqrt(12);
+    const double drift_s =
+        fit.full_band ? 0 : drift_widths * boxcar_sigmas * std::hypot(fit.shape.sigma_s, tail) / std::sqrt(12);
     out.dm_error = lever > 0 ? static_cast<float>(std::hypot(noise_s, drift_s) / lever) : 0;
     event.footprint = footprint_of(f, noise, out.dm_error);
 

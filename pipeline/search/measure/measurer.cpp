@@ -14,8 +14,9 @@
 namespace hd {
 namespace {
 
-/// Groups measured together, which bounds the memory for their pictures.
-constexpr std::size_t batch = 128;
+/// Groups measured together, and the cells of the pictures that are cut at a time.
+constexpr std::size_t batch = 1024;
+constexpr std::int64_t most_cells = 1 << 20;
 /// Rows of a picture for a first look, and of the series for the noise.
 constexpr int look_rows = kernels::most_slices;
 constexpr int noise_rows = 4;
@@ -60,7 +61,7 @@ struct Measurer::Job {
     int moves = 0;
     std::vector<Ordered> ordered{};  ///< the pulse; for the final fit also the noise
     std::vector<bool> live{};        ///< [coarse channel]: whether it had any weight in the last picture
-    std::optional<Fit> fit{};
+    Fit fit{};                       ///< without a spectrum until one has been made
     std::optional<Event> event{};
     std::vector<Guess> neighbours{};
     std::shared_ptr<const Event> brighter{};  ///< beside which it was found
@@ -130,7 +131,7 @@ int Measurer::coarsest_for(const Job& job) const {
 
 /// The coarsest at which the guess is half a tile wide, as far as it can be had.
 int Measurer::level_for(const Job& job) const {
-    const bool from_source = job.fit && !job.fit->shape.smeared && job.level <= source_level(plan_);
+    const bool from_source = !job.fit.shape.smeared && job.level <= source_level(plan_);
     int level = coarsest_for(job);
     while (level > 0 && job.guess.width < kernels::tile_samples / 2 * plan_.levels[level].sample_s * 0.99 &&
            (from_source || holds(job, level - 1, job.guess.dm))) {
@@ -230,8 +231,8 @@ void Measurer::take_fit(Job& job, const Data& data) const {
     const Picture picture = job.prepare(both, pulse);
     const Freedom limits = freedom(job);
     const Fitter fitter(picture, plan_.band, limits);
-    const Fit& fit =
-        job.fit.emplace(fitter.improve(job.fit ? *job.fit : fitter.start_from(job.guess, true), false, true));
+    if (job.fit.spectrum.empty()) job.fit = fitter.start_from(job.guess, true);
+    const Fit& fit = job.fit = fitter.improve(job.fit, false, true);
     const Boxcar boxcar = fitter.boxcar(fit);
     const float snr = std::max(fit.snr, boxcar.snr);
     const bool has_turned =
@@ -261,14 +262,14 @@ void Measurer::take_final(Job& job, const Data& data) const {
     const Picture picture = job.prepare(both, pulse);
     Freedom limits = freedom(job);
     const Fitter fitter(picture, plan_.band, limits);
-    Fit fit = fitter.improve(*job.fit, false, false);
+    Fit fit = fitter.improve(job.fit, false, false);
     if (!fit.full_band && fit.snr < limits.threshold + sub_band_margin) fit = fitter.improve(fit, true, false);
     const Boxcar boxcar = fitter.boxcar(fit);
     const float white = std::max(fit.snr, boxcar.snr);
     const auto width = static_cast<float>(boxcar.width / frame.bin_s);
     if (width > 2 * kernels::tile_samples && frame.level < coarsest_for(job) && ++job.moves < most_moves) {
         job.guess = {boxcar.time, fit.shape.dm, boxcar.width, fit.band.first, fit.band.end, white};
-        job.fit.reset();
+        job.fit = {};
         job.stage = Job::Stage::fit;
         return;
     }
@@ -329,7 +330,7 @@ void Measurer::run(std::vector<Job>& jobs, const Data& data) {
     while (true) {
         cutter_.clear();
         std::vector<std::size_t> busy;
-        for (std::size_t i = 0; i < jobs.size(); ++i) {
+        for (std::size_t i = 0; i < jobs.size() && cutter_.cells() < most_cells; ++i) {
             if (jobs[i].stage == Job::Stage::done) continue;
             order(jobs[i], data);
             busy.push_back(i);
@@ -344,7 +345,6 @@ void Measurer::run(std::vector<Job>& jobs, const Data& data) {
         });
         for (const std::size_t i : busy) {
             if (jobs[i].stage != Job::Stage::done) continue;
-            const Job job = jobs[i].again(jobs[i].start, false);
             for (const Guess& guess : std::exchange(jobs[i].neighbours, {})) {
                 Job neighbour = jobs[i].again(guess, true);
                 neighbour.brighter = std::make_shared<Event>(*jobs[i].event);
@@ -353,16 +353,17 @@ void Measurer::run(std::vector<Job>& jobs, const Data& data) {
             }
             // What was restored may have drawn the fit away from a fainter pulse, which the clean picture still has.
             if (!jobs[i].restores) continue;
+            const Guess start = jobs[i].start;
             const std::optional<Event>& event = jobs[i].event;
             const auto delay = [&](int channel) { return plan_.band.coarse[channel].delay; };
             const auto misses = [&](int channel) {
                 const Candidate& found = event->candidate;
-                const double gap = found.time_s - job.start.time + (found.dm - job.start.dm) * delay(channel);
-                return std::abs(gap) > 2 * std::max<double>(found.width_s, job.start.width);
+                const double gap = found.time_s - start.time + (found.dm - start.dm) * delay(channel);
+                return std::abs(gap) > 2 * std::max<double>(found.width_s, start.width);
             };
-            if (!event || !own_fault(*event, rules_of(plan_)).empty() || misses(job.start.first_channel) ||
-                misses(job.start.end_channel - 1)) {
-                jobs.push_back(job);
+            if (!event || !own_fault(*event, rules_of(plan_)).empty() || misses(start.first_channel) ||
+                misses(start.end_channel - 1)) {
+                jobs.push_back(jobs[i].again(start, false));
             }
         }
     }

@@ -135,30 +135,37 @@ Sizes::Sizes(const Plan& plan, bool live, std::int64_t samples, bool on_gpu, int
                                                              : 32 << 20) /
                                                   plan.channels,
                                               4096, 1 << 15);
-    if (stream)
-        automatic =
-            std::min(automatic, static_cast<std::int64_t>(stream_block_s / plan.tsamp) / plan.chunk * plan.chunk);
+    // A beam with threads to spare has memory to spare, and catches up in longer blocks.
+    const int prompt = whole_chunks(
+        std::min(automatic, static_cast<std::int64_t>(stream_block_s / plan.tsamp) / plan.chunk * plan.chunk));
+    if (stream) automatic = std::min(automatic, std::int64_t{prompt} * threads);
+    in_flight = stream ? 1 : std::min(threads, 4);
     // Beyond a gigabyte, a larger block only costs memory.
     block =
         whole_chunks(plan.settings.block_samples > 0
                          ? std::min({plan.settings.block_samples, (1 << 30) / spectrum_bytes, std::int64_t{1} << 24})
                          : automatic);
+    least_block = stream ? std::min(prompt, block) : block;
     // A CPU keeps a piece in its cache from reading to normalising.
     piece = gpu ? block : std::min(block, whole_chunks((std::int64_t{threads} << 20) / spectrum_bytes));
     while (block % piece != 0) piece -= plan.chunk;
     step = gpu ? std::clamp(kernels::round_up((48 << 20) / plan.band.rows(), 256), 4096, 1 << 18)
                : std::clamp(3 * plan.band.rows() / 4, 2048, 4096) * std::min(threads, 4);
-    if (stream) step = std::min(step, 1280);  // a GPU holds as many beams as its memory does
     step = kernels::round_up(step, 256);
 }
 
 int Sizes::step_of(int level) const {
-    return std::min(step, kernels::round_up((block >> level) + 2 * kernels::vector_samples, kernels::vector_samples));
+    // On a GPU all the levels go side by side, each in as many steps as the finest.
+    const int steps = gpu ? kernels::divide_up(block, step) : 1;
+    const int whole =
+        kernels::round_up((block >> level) / steps + 2 * kernels::vector_samples, kernels::vector_samples);
+    return gpu ? whole : std::min(step, whole);
 }
 
 bool Sizes::shrink(const Plan& plan) {
     if (block == plan.chunk && step == 256) return false;
     block = kernels::round_up(block / 2, plan.chunk);
+    least_block = std::min(least_block, block);
     piece = gpu ? block : plan.chunk;
     step = kernels::round_up(step / 2, 256);
     return true;

@@ -100,6 +100,8 @@ struct Sizes {
     bool gpu;
     std::int64_t longest;  ///< samples in the longest search that the memory serves
     int block;             ///< samples that pass through all the stages together; whole pieces
+    int least_block;       ///< a stream that is up to date is searched in these; whole chunks
+    int in_flight;         ///< blocks in different steps of the engine at once
     int piece;             ///< samples read and conditioned together; whole chunks
     int step;              ///< the most samples of a level that are cleaned, dedispersed and filtered together
 
