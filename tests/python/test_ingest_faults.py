@@ -193,6 +193,7 @@ def test_input_faster_than_the_search_is_dropped_only_if_asked_and_is_accounted_
     running = ingest("-", "-o", out, "--drop", "--metrics", 0, "--trigger", tmp_path / "triggers")
     running.write(sky.until(40))
     wait_for(lambda: "does not keep up" in running.get("/health")[1])
+    wait_for(lambda: table(out / "ledger.csv"))
     for second in range(40, 60, 2):
         running.write(sky.until(second + 2)[len(sky.until(second)) :])
         wait_for(lambda: running.metric("lag_seconds") < 4)
