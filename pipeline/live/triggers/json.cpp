@@ -42,9 +42,9 @@ Json pulse_json(const Header& header, const Candidate& c) {
             {"members", c.members}};
 }
 
-/// The MJD has more digits than a double.
-std::string with_mjd(const Header& header, const Candidate& candidate, const Json& rest) {
-    return fmt::format(R"({{"mjd":{},{})", format_mjd(header.start, candidate.time_s), text_of(rest).substr(1));
+/// The MJD has more digits than a double. It is that of the time as written, as in the tables.
+std::string with_mjd(const Header& header, const Json& rest) {
+    return fmt::format(R"({{"mjd":{},{})", format_mjd(header.start, rest.at("time_s").get<double>()), text_of(rest).substr(1));
 }
 
 }  // namespace
@@ -70,7 +70,7 @@ std::string trigger_json(const Header& header, const Candidate& candidate, bool 
                      {"trigger_id", trigger_id(header, candidate)},
                      {"withheld", withheld},
                      {"unix_s", unix_seconds()}});
-    return with_mjd(header, candidate, json);
+    return with_mjd(header, json);
 }
 
 std::string verdict_json(const Header& header, const std::string& id, const Candidate* confirmed) {
@@ -78,7 +78,7 @@ std::string verdict_json(const Header& header, const std::string& id, const Cand
     if (confirmed != nullptr) {
         Json json = pulse_json(header, *confirmed);
         json["id"] = confirmed->id;
-        candidate = with_mjd(header, *confirmed, json);
+        candidate = with_mjd(header, json);
     }
     return fmt::format(R"({{"verdict":"{}","trigger_id":"{}","candidate":{},"unix_s":{:.6f}}})",
                        confirmed != nullptr ? "confirmed" : "withdrawn", id, candidate, unix_seconds());
