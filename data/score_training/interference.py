@@ -180,6 +180,18 @@ def add_interference(scene: Scene, time: float) -> str:
     return kind.__name__
 
 
+def add_storm(scene: Scene) -> None:
+    """Loud impulses and patches, so many that every burst crosses some."""
+    for time in scene.random.integers(scene.samples, size=int(scene.samples / scene.width / scene.log_even(8, 60))):
+        is_impulse = scene.chance(0.5)
+        top, size = some_band(scene, 0.2, 3) if is_impulse else some_band(scene, 0.004, 0.08)
+        length = int(scene.width * (scene.log_even(0.2, 3) if is_impulse else scene.log_even(1, 60))) + 1
+        first = int(max(top, 0) * scene.channels)
+        count = int(size * scene.channels) + 1
+        height = scene.log_even(0.3, 8) / (length * (count / 8 if is_impulse else 0.3)) ** 0.3
+        scene.data[time : time + length, first : first + count] += height
+
+
 def add_surroundings(scene: Scene) -> None:
     """What lasts: gain noise, hum, transmitters that fade or send packets, dead channels, and level steps."""
     data, samples, channels = scene.data, scene.samples, scene.channels
@@ -208,5 +220,7 @@ def add_surroundings(scene: Scene) -> None:
         data[:, some_channels(0.06)] += (
             scene.log_even(0.5, 8) / length**0.3 * np.repeat(packets, length)[:samples, None]
         )
+    if scene.chance(0.25):
+        add_storm(scene)
     for _ in range(scene.random.integers(4) * scene.chance(0.5)):
         data[:, some_channels(0.15)] = 0

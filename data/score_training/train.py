@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from bursts import Part, add_bursts
+from pulses import Part, add_bursts
 from interference import add_interference, add_surroundings
 from scene import Scene
 
@@ -81,7 +81,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("hodr", type=Path, help="the program")
     parser.add_argument("-o", "--output", type=Path, default=Path(__file__).parents[1] / "score_weights.json")
-    parser.add_argument("--scenes", type=int, default=120, help="observations to simulate")
+    parser.add_argument("--scenes", type=int, default=80, help="observations to simulate")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="a new folder in which to keep the searches and their labels")
     given = parser.parse_args()

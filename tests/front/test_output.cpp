@@ -104,12 +104,12 @@ TEST_CASE("A candidate's row has every column, in any locale") {
                     {"noise", "1.4"},
                     {"scatter_s", "0.5"},
                     {"shadow_snr", "6"}};
+    const std::string manual = read_text(HODR_ROOT "/docs/outputs.md") + read_text(HODR_ROOT "/docs/score.md");
     const auto check = [&](const char* table) {
         const std::vector<Row> rows = read_table(table);
         REQUIRE(rows.size() == 1);
         for (const auto& [column, value] : expected) CHECK(rows[0].at(column) == value);
-        for (const auto& cell : rows[0])
-            CHECK_THAT(read_text(HODR_ROOT "/docs/outputs.md"), ContainsSubstring("`" + cell.first + "`"));
+        for (const auto& cell : rows[0]) CHECK_THAT(manual, ContainsSubstring("`" + cell.first + "`"));
     };
     check("out/candidates.csv");
     expected["reason"] = "shadow";

@@ -57,7 +57,7 @@ def pixels(path):
 def test_the_pulse_is_drawn_at_its_time_and_frequency(plot, tmp_path):
     assert plot("run", "--dpi", 72) == ["candidate-000001.png", "candidate-000002.png", "overview.png"]
     picture = pixels(tmp_path / "out/candidate-000002.png")
-    assert picture.shape == (396, 270, 4)
+    assert picture.shape == (531, 270, 4)
     assert (picture[..., 3] == 255).all()
     assert (picture[:55, :, 0] < 128).sum() > 200  # the caption
 
@@ -68,8 +68,8 @@ def test_the_pulse_is_drawn_at_its_time_and_frequency(plot, tmp_path):
             / panel.shape[:2]
         )
 
-    assert bright(picture[121:253, 43:225]) == pytest.approx([(1500 - 1310) / 256, 0.5], abs=0.04)
-    assert bright(picture[258:367, 43:225]) == pytest.approx([0.5, 0.5], abs=0.04)
+    assert bright(picture[132:264, 43:225]) == pytest.approx([(1500 - 1310) / 256, 0.5], abs=0.04)
+    assert bright(picture[269:378, 43:225]) == pytest.approx([0.5, 0.5], abs=0.04)
 
 
 def test_pdf_and_svg(plot, tmp_path):

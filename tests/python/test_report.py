@@ -101,11 +101,11 @@ def test_a_reader_sorts_filters_selects_labels_and_saves(browser, folder):
     browser.open(folder / "run/report.html")
     assert listed(browser) == [2, 1, 3]
     assert current(browser) == 2
-    assert len(browser.each("#images .hm image")) == 2
+    assert len(browser.each("#images .hm image")) == 3
 
-    browser.click("th", 3)  # DM
+    browser.click("th", 4)  # DM
     assert listed(browser) == [1, 2, 3]
-    browser.click("th", 3)
+    browser.click("th", 4)
     assert listed(browser) == [3, 2, 1]
 
     browser.click("[name=dm_min]")
@@ -167,7 +167,8 @@ def test_names_stay_text_among_many_runs(browser, command, folder):
     command("report", "run", "empty", "table", "run/run.sqlite", "-o", "all.html", cwd=folder)
     browser.open(folder / "all.html")
     assert browser.text("#title") == "3 observations"
-    assert listed(browser) == [1, 2, 1, 3]
+    assert listed(browser) == [2, 1, 3, 1]  # the table's row has no score
+    browser.click("tr[data-row]", 3)
     assert "not measured" in browser.text("#no-images")
     browser.pick("[name=text]", "<IMG")
     assert listed(browser) == [2, 1, 3]
@@ -177,6 +178,56 @@ def test_names_stay_text_among_many_runs(browser, command, folder):
     for across in browser.each("#across option"):
         browser.pick("#across", across)
         assert len(browser.each("#overview .trace .point")) == 5
+
+
+def test_scores_rates_known_sources_and_labels_that_were_read_back(browser, command, folder, tmp_path):
+    browser.open(folder / "run/report.html")
+    assert browser.each("th")[:3] == ["id", "Score", "S/N"]
+    browser.click("[name=hide_known]")
+    assert listed(browser) == [2, 3]
+    browser.press("j")  # the keys still work
+    assert current(browser) == 3
+    browser.click("[name=hide_known]")
+    scores = [float(text) for text in browser.each("tr[data-row] td:nth-child(2)")]
+    assert scores == sorted(scores, reverse=True)
+    browser.pick("[name=score_min]", str((scores[1] + scores[2]) / 2))
+    assert listed(browser) == [2, 1]
+    assert browser.box("#evidence")["height"] == 0
+    browser.pick("#view", "evidence")
+    evidence = dict(zip(browser.each("#evidence dt"), browser.each("#evidence dd"), strict=True))
+    assert browser.box("#evidence")["height"] > 0
+    assert float(evidence["edge_step"]) == pytest.approx(float(table(folder / "run/candidates.csv")[1]["edge_step"]), abs=0.01)
+
+    run = tmp_path / "run"
+    command("search", folder / FILE, "-o", run, "--dm-max", 600, "--threshold", 9, "--device", "cpu", "--background")
+    (tmp_path / "given.csv").write_text("id,label\n1,real\n2,interference\n")
+    command("label", run, "--labels", tmp_path / "given.csv")
+    browser.open(run / "report.html")
+    assert browser.box("#known-filter")["width"] == 0
+    assert browser.each("tr[data-row] td:nth-child(3)") == ["<450"] * 4
+    browser.click("th", 0)
+    assert browser.each("tr[data-row] td:last-child") == ["real", "interference", "", ""]
+    saved = browser.downloads / "labels.csv"
+    saved.unlink(missing_ok=True)
+    browser.press("u", "j", "j", "r", "s")
+    browser.wait(lambda: saved.exists() and saved.stat().st_size > 0)
+    command("label", run, "--labels", saved)
+    assert [row["label"] for row in table(run / "candidates.csv")] == ["", "interference", "real", ""]
+    saved.unlink()
+
+
+def test_the_overview_keeps_days_apart(browser, command, folder, tmp_path):
+    for day in (0, 1, 30):
+        shutil.copy(folder / "run/run.sqlite", tmp_path / f"{day}.sqlite")
+        with sqlite3.connect(tmp_path / f"{day}.sqlite") as store:
+            store.execute("UPDATE header SET start_mjd = 60000 + ?, start_s = 3599", [day])
+        store.close()
+    command("report", "30.sqlite", "0.sqlite", "1.sqlite", "-o", "days.html", cwd=tmp_path)
+    browser.open(tmp_path / "days.html")
+    assert browser.each("#overview .xtick text") == ["2023-02-25 01:00", "2023-02-26 01:00", "2023-03-27 01:00"]
+    last, first, second = (place(browser, "overview", row)[0] for row in range(3))  # each day's best
+    assert second - first > 80
+    assert last - second == pytest.approx(second - first, abs=1)
 
 
 def test_an_empty_run_shows_what_was_searched(browser, folder):
@@ -240,6 +291,22 @@ def test_the_pictures_show_each_pulse_where_it_is(folder):
     assert np.average(middles(spectrum["edges"]), weights=signal.clip(0) ** 2) == pytest.approx(1310, abs=8)
 
 
+def test_the_sweep_as_it_was_recorded_and_the_bands_of_a_bright_pulse(folder):
+    page = folder / "searched/report.html"
+    ids = block(page, "rows")["id"]
+    for number, dm in [(2, 300), (4, 20)]:
+        images = block(page, f"images-{ids.index(number)}")
+        recorded, sweep_ms = values(images["recorded"]), middles(images["sweep_ms"])
+        freq = middles(images["recorded"]["edges"])
+        assert sweep_ms == pytest.approx(4148.808e3 * dm * (freq**-2 - 1498**-2), rel=0.02, abs=0.5)
+        late_ms = times(images["recorded"]) - sweep_ms[:, None]
+        sums = [np.nansum(recorded[abs(late_ms - ms) < 2]) for ms in range(-20, 21, 4)]
+        assert np.argmax(sums) == 5
+        assert np.nanstd(recorded[abs(late_ms) > 15]) == pytest.approx(1, abs=0.15)
+    bright, faint = (len(values(block(page, f"images-{ids.index(number)}")["spectrum"])) for number in (2, 3))
+    assert bright == 57 and faint < 30  # 56 channels, and those that were zapped
+
+
 def test_zapped_channels_within_a_band_of_the_picture_are_blank(command, folder, tmp_path):
     options = ["--zap", "9-20", "--dm-max", 600, "--threshold", 9, "--device", "cpu"]
     command("search", folder / FILE, "-o", tmp_path / "run", *options)
@@ -261,7 +328,7 @@ def test_a_pulse_leans_the_right_way_at_a_wrong_dm(command, folder, tmp_path):
         levels = np.zeros((bands, bins), np.uint8)
         for band, first in enumerate(late + bins // 3):
             levels[band, first : first + 4] = 255
-        store.execute("UPDATE cutouts SET zero = 0, step = 0.02, levels = ? WHERE bins = ?", [levels.tobytes(), bins])
+        store.execute("UPDATE cutouts SET zero = 0, step = 0.02, levels = ? WHERE bands = ?", [levels.tobytes(), bands])
     store.close()
     command("report", tmp_path)
     rows = block(tmp_path / "report.html", "rows")

@@ -60,7 +60,7 @@ def shapes(command, tmp_path_factory):
         Track(1000 + 400 * scene.delay, flat, 3),
         Track(2000 + 300 * scene.delay, bell(scene, 0.4, 0.2), 2),
         Track(3000 + 200 * scene.delay, flat, 1.5, tail=6 * (FREQ / 1370) ** -4),
-        Track(4000 + 200 * scene.place, cut_off, 2),
+        Track(4000 + 120 * scene.place, cut_off, 3),
         Track(5000 + 300 * scene.place, 1.0 * (scene.place > 0.3), 2),
         Track(6000 + 400 * slower, flat, 3),
     ]:
@@ -165,7 +165,7 @@ def test_the_background_predicts_the_false_candidates_of_all_the_files(command, 
     for seed in (1, 2):
         command("simulate", "-o", tmp_path / f"{seed}.fil", "--seconds", 60, "--seed", seed, *SET_UP, *(
             ["--pulse=time=30,dm=300,width=0.004,snr=30"] if seed == 1 else []))  # fmt: skip
-    done = command("search", tmp_path, "-o", tmp_path / "run", *OPTIONS, "--threshold", 5, "--background")
+    done = command("search", tmp_path, "-o", tmp_path / "run", *OPTIONS, "--threshold", 4.7, "--background")
     rows = table(tmp_path / "run/candidates.csv")
     best = rows.pop(column(rows, "snr").argmax())
     assert (best["false_per_hour"], best["false_is_limit"]) == ("30", "1")  # one in two minutes
@@ -182,7 +182,7 @@ def test_the_background_predicts_the_false_candidates_of_all_the_files(command, 
     # A replay sifts the background as it does the candidates.
     command("replay", tmp_path / "run/1", "-o", tmp_path / "high", "--threshold", 9)
     assert json.loads((tmp_path / "high/summary.json").read_text())["background"] == {"seconds": 60, "accepted": 0}
-    command("replay", tmp_path / "high", "-o", tmp_path / "low", "--threshold", 5)
+    command("replay", tmp_path / "high", "-o", tmp_path / "low", "--threshold", 4.7)
     assert table(tmp_path / "low/candidates.csv") == own
 
 

@@ -77,14 +77,12 @@ Axes draw_picture(Figure& figure, const Box& box, const Axis& time, const std::s
     return axes;
 }
 
-/// The fitted sweep is drawn to either side, so that it hides nothing.
-void draw_recorded(Figure& figure, const Candidate& candidate, const report::CandidateImages& images) {
+void draw_recorded(Figure& figure, const report::CandidateImages& images) {
     const Image& image = images.recorded;
     const Box box{panel_left, figure_height + panel_gap, panel_width, recorded_height - panel_gap - 29};
     const Axis time{image.left, image.right, "Time as recorded, uncleaned (ms)"};
     Axes axes = draw_picture(figure, box, time, frequency_label, image, "S/N of a cell");
-    const double aside = std::max((image.right - image.left) / 25, 2e3 * candidate.width_s);
-    for (const double shift : {-aside, aside}) {
+    for (const double shift : {-images.aside_ms, images.aside_ms}) {
         std::vector<Point> points;
         for (std::size_t i = 0; i < image.edges.size(); ++i)
             points.push_back({images.sweep_ms[i] + shift, image.edges[i]});
@@ -99,7 +97,7 @@ void draw_candidate(const std::filesystem::path& path, double dpi, const report:
                     const report::Row& row, const report::CandidateImages& images) {
     const bool has_recorded = !images.recorded.levels.empty();
     Figure figure(path, figure_width, figure_height + (has_recorded ? recorded_height : 0), dpi);
-    if (has_recorded) draw_recorded(figure, row.candidate, images);
+    if (has_recorded) draw_recorded(figure, images);
     draw_caption(figure, observation, row);
     const Image& spectrum = images.spectrum;
     const Axis inner{.low = spectrum.left, .high = spectrum.right, .numbered = false};

@@ -159,7 +159,11 @@ void draw_overview(const std::filesystem::path& path, double dpi, const ShownRun
     const report::Limits limits = runs.limits();
     Axis time{limits.first_s, limits.end_s, runs.time_title()};
     if (!with_band || time.high <= time.low) time = around(time.low, time.high, time.label);
-    time.ticked = runs.sessions.size() < 2;
+    if (runs.sessions.size() > 1) {  // the sessions' dates take the place of its numbers
+        time.ticked = false;
+        figure.text({sky_box.left + sky_box.width / 2, sky_box.bottom() + 24}, std::exchange(time.label, {}),
+                    {.across = 0.5});
+    }
     draw_caption(figure, runs);
     draw_sky(figure, runs, limits, time);
     draw_map(figure, runs);

@@ -84,6 +84,7 @@ void add_recorded(const Candidate& candidate, const DynamicSpectrum& recorded, c
     image.left = (recorded.first_s - candidate.time_s) * 1e3;
     image.right = image.left + recorded.bins * recorded.bin_s * 1e3;
     set_scale(image, recorded.values);
+    image.low = std::min(image.low, -image.high / 3);  // uncleaned data also dip
     for (const Strip& strip : strips_of(candidate, recorded, band)) gaps.add_around(image, strip, strip.values);
     const float outside = candidate.features.dm_outside;
     const double dm = header.dm_left(outside != 0 ? outside : candidate.dm);
@@ -91,6 +92,10 @@ void add_recorded(const Candidate& candidate, const DynamicSpectrum& recorded, c
         const double delay = band.delay.front() + delay_per_dm(mhz, band.freq_mhz.front());
         images.sweep_ms.push_back(static_cast<float>(1e3 * dm * delay));
     }
+    const double middle_mhz = (candidate.freq_low_mhz + candidate.freq_high_mhz) / 2;
+    const double band_mhz = (image.edges.back() - image.edges.front()) / static_cast<float>(recorded.bands);
+    const double crossing_ms = 1e3 * std::abs(dm) * delay_per_dm(middle_mhz, middle_mhz + band_mhz);
+    images.aside_ms = std::max({(image.right - image.left) / 25, 2e3 * candidate.width_s, 2.5 * crossing_ms});
 }
 
 /// Draws one candidate. Times within it are in bins of the cut-out, from where the first begins.

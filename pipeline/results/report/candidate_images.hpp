@@ -16,6 +16,7 @@ struct CandidateImages {
     Image dm_time;               ///< boxcar S/N in its band, by DM, with times taken at the middle of that band's sweep
     Image recorded;  ///< neither dedispersed nor cleaned, by MHz; times are from its arrival in the highest channel
     std::vector<float> sweep_ms;  ///< [recorded's edge]: when the fitted sweep passes it
+    double aside_ms = 0;          ///< how far to either side of that a line hides nothing of it
 };
 
 /// Of these rows of the runs, in the same order.

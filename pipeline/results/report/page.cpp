@@ -25,7 +25,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// With ShownRuns::usual_rows, these keep a page under 50 MB.
+/// With ShownRuns::usual_rows, these keep a page to some tens of megabytes.
 constexpr std::size_t most_pictured = 1000;
 constexpr std::size_t least_pictured = 200;  ///< of each kind
 constexpr std::size_t most_band_images = 64;
@@ -221,9 +221,9 @@ void write_candidate_images(TextFile& out, const ShownRuns& runs) {
         const CandidateImages& images = all_images[i];
         if (images.spectrum.levels.empty()) return;
         blocks[i] = fmt::format(
-            R"({{"spectrum":{},"profile":{},"dm_time":{},"recorded":{},"sweep_ms":{},"evidence":{}}})",
+            R"({{"spectrum":{},"profile":{},"dm_time":{},"recorded":{},"sweep_ms":{},"aside_ms":{:.4g},"evidence":{}}})",
             to_json(images.spectrum), to_json(images.profile, 2), to_json(images.dm_time), to_json(images.recorded),
-            to_json(images.sweep_ms, 3), evidence_json(runs.rows[rows[i]].candidate.features));
+            to_json(images.sweep_ms, 3), images.aside_ms, evidence_json(runs.rows[rows[i]].candidate.features));
     });
     for (std::size_t i = 0; i < rows.size(); ++i) {
         if (!blocks[i].empty()) write_block(out, fmt::format("images-{}", rows[i]), blocks[i]);

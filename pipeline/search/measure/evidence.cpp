@@ -246,6 +246,7 @@ Event describe(const Fitted& f, float noise) {
                     .gap_share = gap_share(f),
                     .line_ratio = line_ratio(f)};
     out.cutout = cut_out(f.picture, fit);
+    out.cutout.first_s -= (fit.shape.dm - f.picture.frame.dm) * fit.delay_moments(f.band).first;  // as at the fit's DM
     return event;
 }
 

@@ -22,6 +22,10 @@ using Rows = std::vector<std::vector<float>>;
 /// Far beyond any that fitting gives, and small enough that no sum overflows.
 constexpr float largest_weight = 1e6;
 
+/// However good it looks, a faint pulse shows too little to be sure of. The odds against it are at least the cube of
+/// this over its S/N, so that of two flawless pulses the brighter comes first.
+constexpr double doubtful_snr = 3.5;
+
 /// The file names its inputs, and any that it lacks has no weight.
 Rows in_input_order(const Rows& rows, const std::vector<std::string>& given) {
     if (rows.size() != given.size() + 1) throw ConfigError("its first layer does not fit its inputs");
@@ -116,7 +120,8 @@ float ScoreModel::score(const Candidate& candidate) const {
     const std::optional<ScoreInputs> inputs = score_inputs(candidate);
     if (!inputs) return NAN;
     std::vector<std::vector<float>> values;
-    return static_cast<float>(1 / (1 + std::exp(-static_cast<double>(log_odds(*inputs, values)))));
+    const double odds_against = std::exp(-static_cast<double>(log_odds(*inputs, values)));
+    return static_cast<float>(1 / (1 + odds_against + std::pow(doubtful_snr / candidate.snr, 3)));
 }
 
 }  // namespace hd

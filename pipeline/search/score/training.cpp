@@ -18,7 +18,7 @@ using Layer = ScoreModel::Layer;
 
 /// The real examples have this share of the weight, however many they are. A burst that is passed over costs more than
 /// a false candidate that is looked at.
-constexpr float real_share = 0.8F;
+constexpr float real_share = 0.92F;
 constexpr std::size_t batch_size = 64;
 constexpr std::size_t folds = 5;
 
@@ -201,7 +201,7 @@ Trained refit(const ScoreModel& start, std::span<const Example> examples) {
 }
 
 Trained fit_afresh(const ScoreModel& other, std::span<const Example> examples) {
-    constexpr Schedule schedule{20000, 0.008F, 1.2e-4F};
+    constexpr Schedule schedule{20000, 0.008F, 6e-5F};
     std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the fit is to be repeatable
     ScoreModel start;
     int inputs = static_cast<int>(score_input_names().size());

@@ -52,8 +52,7 @@ function backing(xref, yref) {
 }
 
 /** The sweep as it was recorded has a time axis of its own. The fit is drawn to either side, so that it hides nothing. */
-function recordedPanel(row, image, sweep_ms, domain) {
-  const aside = Math.max((image.right - image.left) / 25, 2e3 * rows.width_s[row]);
+function recordedPanel(image, sweep_ms, aside, domain) {
   const guide = (shift) => ({ x: sweep_ms.map((ms) => ms + shift), y: image.edges, xaxis: "x2", yaxis: "y4", mode: "lines",
                               line: { width: 0.7, color: "#fff", dash: "dot" }, hoverinfo: "skip" });
   const colorbar = colourBar("S/N of a cell", { y: domain[0], yanchor: "bottom", len: domain[1] - domain[0] });
@@ -68,11 +67,11 @@ function recordedPanel(row, image, sweep_ms, domain) {
   };
 }
 
-function drawImages(row, { spectrum, profile, dm_time, recorded, sweep_ms }) {
+function drawImages(row, { spectrum, profile, dm_time, recorded, sweep_ms, aside_ms }) {
   const floor = recorded ? 0.32 : 0;
   const domains = (dm_time ? [[0.84, 1], [0.34, 0.82], [0, 0.32]] : [[0.72, 1], [0, 0.7]])
     .map((ends) => ends.map((end) => floor + (1 - floor) * end));
-  const below = recorded && recordedPanel(row, recorded, sweep_ms, [0, 0.23]);
+  const below = recorded && recordedPanel(recorded, sweep_ms, aside_ms, [0, 0.23]);
   const picture = (image, panel, title) => {
     const [low, high] = domains[panel];
     const colorbar = colourBar(title, { y: low, yanchor: "bottom", len: high - low });
@@ -106,8 +105,8 @@ function showEvidence(row, more = {}) {
   const usual = ["zero_dm_ratio", "peak_share", "masked_share", "noise", "shadow_snr", "clipped_share", "restored_share",
                  "gap_share", "line_ratio"].map((name) => [name, rows[name][row]]);
   const known = [...usual, ...Object.entries(more)].filter(([name, value]) => name !== "score" && Number.isFinite(value));
-  listFacts("evidence", known.map(([name, value]) => [name, fixed(value, 2)]));
-  byId("evidence").hidden = byId("view").value !== "evidence" || known.length === 0;
+  listFacts("evidence", [["members", fixed(rows.members[row], 0)], ...known.map(([name, value]) => [name, fixed(value, 2)])]);
+  byId("evidence").hidden = byId("view").value !== "evidence" || row === undefined;
 }
 
 function fittedValues(row) {
@@ -123,7 +122,6 @@ function fittedValues(row) {
     ["Time (s)", fixed(rows.time_s[row], 5)],
     ["Width (ms)", figures(1e3 * rows.width_s[row])],
     ["Band (MHz)", band(rows.freq_low_mhz[row], rows.freq_high_mhz[row])],
-    ["Hits", count(rows.members[row])],
     measured && ["Scattering (ms)", figures(1e3 * rows.scatter_s[row], 2)],
     rows.score[row] !== null && ["Score", fixed(rows.score[row], 3)],
     rows.false_per_hour[row] !== null && ["False per hour", falseRate(row)],

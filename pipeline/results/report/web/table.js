@@ -101,7 +101,7 @@ function makeTable() {
     const heading = element("th", { scope: "col", onclick: () => sortBy(column, heading), ...look }, column.name);
     byId("table").tHead.rows[0].append(heading);
   }
-  byId("table").style.minWidth = `${columns.reduce((sum, { width }) => sum + (width ?? 84), 0)}px`;
+  byId("table").style.minWidth = `${columns.reduce((sum, { width }) => sum + (width ?? 104), 0)}px`;
   byId("table").tBodies[0].onclick = ({ target }) => {
     const line = target.closest("[data-row]");
     if (line) setCurrent(Number(line.dataset.row));

@@ -26,15 +26,15 @@ def scintillation(scene: Scene) -> Values:
 def add_burst(scene: Scene, time: float, dm: float, snr: float, smeared: bool) -> list[Part]:
     fwhm = scene.width * scene.log_even(0.15, 4)
     relative = scene.freq / scene.freq[scene.channels // 2]
-    band = scene.log_even(0.06, 1.2) if scene.chance(0.55) and scene.channels > 1 else 0.0
+    band = scene.log_even(0.06, 1.2) if scene.chance(0.6) and scene.channels > 1 else 0.0
     middle = scene.even(0, 1)
     roundness = 2 if scene.chance(0.9) else scene.even(1.3, 3.5)
     gains = relative ** (scene.even(-5, 2) if scene.chance(0.45) else 0)
-    if scene.chance(0.25):
+    if scene.chance(0.3):
         gains = gains * scintillation(scene)
     tail = fwhm * scene.log_even(0.2, 8) * relative ** scene.even(-4.5, -3.3) if scene.chance(0.27) else 0 * relative
     tail = np.minimum(tail + (fwhm * scene.log_even(0.3, 2) if scene.chance(0.07) else 0), 25 * scene.width)
-    drift = fwhm * scene.log_even(0.2, 2.5) / (band or 1) if scene.chance(0.35 if band else 0.08) else 0
+    drift = fwhm * scene.log_even(0.2, 4) / (band or 1) if scene.chance(0.35 if band else 0.08) else 0
     smear = scene.smear * dm * smeared
     count = int(scene.random.integers(2, 6)) if scene.chance(0.25) else 1
     step = band * scene.even(0.1, 0.8) * scene.chance(0.8)
@@ -53,7 +53,7 @@ def add_burst(scene: Scene, time: float, dm: float, snr: float, smeared: bool) -
 
 
 def burst_snr(scene: Scene) -> float:
-    if scene.chance(0.25):
+    if scene.chance(0.3):
         return scene.even(7, 12)
     return scene.log_even(9, 120) if scene.chance(0.9) else scene.log_even(100, 3000)
 
