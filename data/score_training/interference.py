@@ -149,6 +149,19 @@ def sparks(scene: Scene, time: float) -> list[Track]:
     return tracks
 
 
+def flashes(scene: Scene, time: float) -> list[Track]:
+    """Wide-band packets, each lower in frequency than the last, which may overlap."""
+    top, size = some_band(scene, 0.05, 0.6)
+    length = scene.width * scene.log_even(0.5, 8)
+    tracks = []
+    for _ in range(scene.random.integers(1, 4)):
+        tracks.append(patch(scene, time, top, size, length))
+        time += length * scene.even(0.1, 1.2)
+        top += size * scene.even(0.3, 1.5)
+        size *= scene.log_even(0.3, 2)
+    return tracks
+
+
 def swell(scene: Scene, time: float) -> list[Track]:
     """The gain rises and falls, a little later in some channels than in others."""
     sigma = scene.width * scene.log_even(2, 12)
@@ -164,10 +177,11 @@ KINDS: dict[Callable[[Scene, float], list[Track]], float] = {
     halting_sweep: 2.5,
     stepped_tone: 3,
     hopping_tone: 1.5,
-    aligned_patches: 3,
+    aligned_patches: 4,
     radar: 1,
-    sparks: 2,
-    swell: 1,
+    sparks: 4,
+    flashes: 2,
+    swell: 2,
 }
 
 

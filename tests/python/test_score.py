@@ -309,6 +309,10 @@ def test_bad_weights_are_refused_before_the_search(command, shapes, tmp_path, te
     assert not (tmp_path / "run").exists()
 
 
+def test_a_stream_has_no_background(command, shapes, tmp_path):
+    assert "only once" in command("ingest", shapes / "shapes.fil", "-o", tmp_path, "--background", status=2).stderr
+
+
 @pytest.mark.parametrize("name", ["your/28.fil", "your/29.fil"])
 def test_a_real_burst_scores_high(command, recording, tmp_path, name):
     command("search", recording(name), "-o", tmp_path, "--dm-max", 1000, "--device", "cpu")

@@ -11,6 +11,7 @@
 #include "pipeline/base/settings/words.hpp"
 #include "pipeline/live/ingest/metrics_server.hpp"
 #include "pipeline/live/ingest/resources.hpp"
+#include "pipeline/search/score/model.hpp"
 
 namespace hd::ingest {
 namespace {
@@ -30,6 +31,9 @@ void check(const Options& options) {
     if (options.settings.start != 0 || options.settings.duration != 0) {
         throw ConfigError("A stream is searched whole. Leave out start and duration, or use hodr search.");
     }
+    if (options.settings.background)
+        throw ConfigError("A stream can be searched only once. Leave out background, or use hodr search.");
+    ScoreModel::load(options.settings.weights);
     check_range("rotate", options.rotate_s, 1, 1e9);
     check_range("buffer", options.buffer_s, 0, 1e5);
     check_range("cut-space", options.cut_space_gibibytes, 0, 1e9);

@@ -11,6 +11,8 @@ constexpr int sweep_bands = 32;
 constexpr int sweep_bins = 96;
 /// A sweep that takes more than this at the coarsest level loses its start.
 constexpr int most_sweep_bins = 4 * sweep_bins;
+/// Of the pictures that are cut at a time.
+constexpr std::int64_t most_sweep_cells = 1 << 19;
 
 DynamicSpectrum spectrum_of(const Frame& frame, std::span<const kernels::CutSums> sums) {
     const int step = kernels::divide_up(frame.bins, sweep_bins);
@@ -66,7 +68,14 @@ void SweepCutter::cut(std::span<Measurement> measurements, kernels::Backend& bac
                       const Stretch& stretch, const double* delay) {
     cutter_.clear();
     std::vector<std::pair<Cutout*, Frame>> ordered;
+    const auto fetch = [&] {
+        cutter_.fetch(backend, delay);
+        for (int i = 0; const auto& [cutout, frame] : ordered) cutout->recorded = spectrum_of(frame, cutter_[i++]);
+        cutter_.clear();
+        ordered.clear();
+    };
     for (Measurement& measurement : measurements) {
+        if (cutter_.cells() > most_sweep_cells) fetch();
         for (Event& event : measurement.events) {
             if (std::isnan(event.candidate.features.sweep_widths)) continue;
             const Frame frame = frame_for(event.candidate, measurement.hit, stretch);
@@ -75,8 +84,7 @@ void SweepCutter::cut(std::span<Measurement> measurements, kernels::Backend& bac
             ordered.emplace_back(&event.candidate.cutout, frame);
         }
     }
-    cutter_.fetch(backend, delay);
-    for (int i = 0; const auto& [cutout, frame] : ordered) cutout->recorded = spectrum_of(frame, cutter_[i++]);
+    fetch();
 }
 
 }  // namespace hd

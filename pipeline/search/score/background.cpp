@@ -76,7 +76,7 @@ void remove_reflections(std::vector<Candidate>& background, std::vector<Candidat
         float lent = 0;
         for (auto pulse = std::ranges::lower_bound(pulses, reversed.time_s - reach_s, {}, &Candidate::time_s);
              pulse != pulses.end() && pulse->time_s < reversed.time_s + reach_s; ++pulse) {
-            if (pulse->snr > reversed.snr) lent += lent_snr(*pulse, reversed, band, removed_dm);
+            lent += lent_snr(*pulse, reversed, band, removed_dm);
         }
         return lent > reversed.snr / loud_sigmas;
     });
