@@ -75,15 +75,29 @@ def broad_chirp(scene: Scene, time: float) -> list[Track]:
     return [tone_track(scene, time + scene.sweep * size * scene.even(0.2, 1) * sweep_law(scene, top, size), height)]
 
 
+def near_miss(scene: Scene, time: float) -> list[Track]:
+    """A burst in all but its law, which takes it a width or so from the nearest dispersed sweep."""
+    top, size = some_band(scene, 0.4, 3)
+    height = envelope(scene, top, size) if scene.chance(0.7) else np.exp(-(((scene.place - top) / size - 0.5) ** 2) * 8)
+    index = scene.random.choice([-1, -1, scene.even(0.1, 1.3), scene.even(2.8, 5)])
+    law = (scene.freq**-index - scene.freq[0] ** -index) / (scene.freq[-1] ** -index - scene.freq[0] ** -index)
+    basis = np.stack([height, height * scene.delay], axis=1)
+    bend = np.linalg.norm(height * law - basis @ np.linalg.lstsq(basis, height * law)[0]) / np.linalg.norm(height)
+    sigma = scene.width * scene.log_even(0.3, 4) / 2.355
+    length = min(sigma * scene.log_even(0.5, 2.5) / max(float(bend), 1e-9), scene.sweep)
+    arrival = time + length * law
+    return [Track(arrival, height, length * float(bend) / scene.log_even(0.5, 2.5), np.abs(np.gradient(arrival)))]
+
+
 def halting_sweep(scene: Scene, time: float) -> list[Track]:
     """It pauses, jumps in time or falls silent, and then goes on. Between those it may even follow dispersion."""
     top, size = some_band(scene, 0.2)
     length = sweep_time(scene, size)
-    law = scene.delay / scene.delay[-1] / size if scene.chance(0.4) else sweep_law(scene, top, size)
+    law = scene.delay / scene.delay[-1] / size if scene.chance(0.2) else sweep_law(scene, top, size)
     track = tone_track(scene, time + length * law, envelope(scene, top, size))
-    for _ in range(scene.random.integers(1, 6)):
+    for halt in range(scene.random.integers(2, 7)):
         place = top + size * scene.even(0.1, 0.9)
-        if scene.chance(0.5):
+        if halt % 2 == 0:
             track.arrival = track.arrival + (scene.place > place) * scene.width * scene.log_even(1, 15)
         else:
             track.height = track.height * (np.abs(scene.place - place) > size * scene.even(0.03, 0.12))
@@ -173,7 +187,8 @@ def swell(scene: Scene, time: float) -> list[Track]:
 #: Each kind, and how often it comes.
 KINDS: dict[Callable[[Scene, float], list[Track]], float] = {
     chirp: 10,
-    broad_chirp: 2,
+    broad_chirp: 1.5,
+    near_miss: 4,
     halting_sweep: 2.5,
     stepped_tone: 3,
     hopping_tone: 1.5,

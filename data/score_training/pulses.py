@@ -30,7 +30,7 @@ def add_burst(scene: Scene, time: float, dm: float, snr: float, smeared: bool) -
     middle = scene.even(0, 1)
     roundness = 2 if scene.chance(0.9) else scene.even(1.3, 3.5)
     gains = relative ** (scene.even(-5, 2) if scene.chance(0.45) else 0)
-    if scene.chance(0.3):
+    if scene.chance(0.25 if band else 0.45):
         gains = gains * scintillation(scene)
     tail = fwhm * scene.log_even(0.2, 8) * relative ** scene.even(-4.5, -3.3) if scene.chance(0.27) else 0 * relative
     tail = np.minimum(tail + (fwhm * scene.log_even(0.3, 2) if scene.chance(0.07) else 0), 25 * scene.width)

@@ -196,7 +196,9 @@ def test_scores_rates_known_sources_and_labels_that_were_read_back(browser, comm
     browser.pick("#view", "evidence")
     evidence = dict(zip(browser.each("#evidence dt"), browser.each("#evidence dd"), strict=True))
     assert browser.box("#evidence")["height"] > 0
-    assert float(evidence["edge_step"]) == pytest.approx(float(table(folder / "run/candidates.csv")[1]["edge_step"]), abs=0.01)
+    assert float(evidence["edge_step"]) == pytest.approx(
+        float(table(folder / "run/candidates.csv")[1]["edge_step"]), abs=0.01
+    )
 
     run = tmp_path / "run"
     command("search", folder / FILE, "-o", run, "--dm-max", 600, "--threshold", 9, "--device", "cpu", "--background")

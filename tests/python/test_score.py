@@ -54,7 +54,7 @@ def shapes(command, tmp_path_factory):
     """A search of one event each second: three bursts, then two chirps and a sweep that goes as 1/f."""
     here = tmp_path_factory.mktemp("shapes")
     scene = blank_scene(1, 8)
-    flat, cut_off = np.ones(128), 1.0 * (abs(scene.place - 0.5) < 0.15)
+    flat, cut_off = np.ones(128), 1.0 * (abs(scene.place - 0.5) < 0.157)
     slower = (1 / FREQ - 1 / FREQ[0]) / (1 / FREQ[-1] - 1 / FREQ[0]) * scene.delay[-1]
     for track in [
         Track(1000 + 400 * scene.delay, flat, 3),

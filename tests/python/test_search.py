@@ -64,6 +64,9 @@ def test_a_file_gives_what_its_array_gives_and_pandas_takes_the_run(spectra, tmp
 
     written = pd.read_csv(folder / "candidates.csv").merge(pd.read_csv(folder / "families.csv"))
     written = written.assign(known=written["known"].astype(object).fillna(""), repeater=written["repeater"].fillna(0))
+    written = written.assign(
+        label=written["label"].astype(object).fillna(""), false_is_limit=written["false_is_limit"] == 1
+    )
     for table in (pd.DataFrame(run), pd.DataFrame(run.candidates)):
         pd.testing.assert_frame_equal(table[written.columns], written, check_dtype=False, rtol=1e-3, atol=1e-3)
         assert np.allclose(table["mjd"], written["mjd"], rtol=0, atol=1e-10)
@@ -140,7 +143,7 @@ def test_ctrl_c_stops_a_search(spectra, tmp_path):
 
 
 def test_the_manual_has_every_table_and_column_of_the_store(spectra):
-    manual = (ROOT / "docs/store.md").read_text() + (ROOT / "docs/outputs.md").read_text()
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("store", "outputs", "score"))
     run = hodr.search(spectra, **AXES, **QUICK)
     with closing(sqlite3.connect(run.path / "run.sqlite")) as database:
         assert database.execute("PRAGMA journal_mode").fetchone() == ("delete",)
