@@ -44,7 +44,8 @@ Json pulse_json(const Header& header, const Candidate& c) {
 
 /// The MJD has more digits than a double. It is that of the time as written, as in the tables.
 std::string with_mjd(const Header& header, const Json& rest) {
-    return fmt::format(R"({{"mjd":{},{})", format_mjd(header.start, rest.at("time_s").get<double>()), text_of(rest).substr(1));
+    return fmt::format(R"({{"mjd":{},{})", format_mjd(header.start, rest.at("time_s").get<double>()),
+                       text_of(rest).substr(1));
 }
 
 }  // namespace
