@@ -1,6 +1,7 @@
 """What release 0.1.0 stored opens whole. data/make_results_of_release.sh made it."""
 
 import json
+import math
 import tarfile
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def test_the_report_the_exports_and_python_have_every_candidate(command, name):
     assert list(run["snr"]) == pytest.approx([float(row["snr"]) for row in rows], abs=1e-3)
     assert list(run["time_s"]) == pytest.approx([float(row["time_s"]) for row in rows], abs=1e-8)
     assert len(run.rejected) == len(rows_of(name, "rejected.csv"))
-    assert all(score != score for score in run["score"])  # that release had none
+    assert all(math.isnan(score) for score in run["score"])  # that release had none
     assert run.cutout(1).values.max() > 3
     assert run.hits()["snr"].max() > 15
 
