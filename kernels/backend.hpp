@@ -35,6 +35,7 @@ public:
     virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) = 0;
     virtual std::size_t free_bytes() = 0;
     virtual void fill(void* to, std::uint8_t value, std::size_t bytes) = 0;
+    /// Uploads that follow each other must not overlap.
     virtual void upload(void* to, const void* from, std::size_t bytes) = 0;
     /// The bytes are there after the next wait.
     virtual void download_later(void* to, const void* from, std::size_t bytes) = 0;

@@ -216,7 +216,7 @@ struct Running {
     float mean, variance, unrest;
     float count;                     ///< chunks learnt from
     float last_mean, last_variance;  ///< of the latest of them
-    float raised;                    ///< chunks on end whose variance was far above this one
+    float stepped;                   ///< chunks since the variance first lay far from this one, while the median lags
 
     static HD_BOTH Running of(const Tracker& state, int c) {
         const float* at = state.running + c;
@@ -227,7 +227,7 @@ struct Running {
         float* at = state.running + c;
         const std::ptrdiff_t n = state.channels;
         at[0] = mean, at[n] = variance, at[2 * n] = unrest, at[3 * n] = count;
-        at[4 * n] = last_mean, at[5 * n] = last_variance, at[6 * n] = raised;
+        at[4 * n] = last_mean, at[5 * n] = last_variance, at[6 * n] = stepped;
     }
 };
 
@@ -269,21 +269,23 @@ HD_BOTH void track_channel(const Tracker& state, const ChunkTables& chunks, int 
     const float new_unrest = old.count > 0 ? old.unrest + rate * (lesser(step, 2 * old.unrest + 2) - old.unrest) : 1;
 
     running.mean = measured ? new_mean : old.mean;
-    running.variance = measured ? new_variance : old.variance;
+    // A step in the noise is followed from its third chunk until the median has come round. A pulse raises two chunks
+    // at most, but for its slopes.
+    const float far = greater(variance - square(mean - old.last_mean), square(old.variance) / variance);
+    const float going_on = old.stepped > 2 ? Tracker::history / 2.0F + 4 - old.stepped : far - 2 * old.variance;
+    const float stepped = lesser(going_on, old.count) > 0 ? old.stepped + 1 : 0;
+    const float settling = old.variance + (variance - old.variance) / bounded(stepped - 2, 1.0F, 8.0F);
+    running.stepped = measured ? stepped : old.stepped;
+    running.variance = measured ? (stepped > 2 ? settling : new_variance) : old.variance;
     running.unrest = measured ? new_unrest : old.unrest;
     running.count = measured ? old.count + 1 : old.count;
     running.last_mean = measured ? mean : old.last_mean;
     running.last_variance = measured ? variance : old.last_variance;
 
-    // A rise in the noise that lasts is followed at once. A pulse raises two chunks at most, but for its slopes.
-    const bool rises = variance - square(mean - old.last_mean) > 2 * running.variance;
-    running.raised = rises ? old.raised + 1 : 0;
-    const float present = running.raised > 2 ? variance : running.variance;
-
     // A chunk of one value is dead, unless a pulse may have driven it there.
     const float above = mean > running.mean + std::sqrt(running.variance) / 2 ? running.variance : 0;
     const float usable = variance != 0 ? running.variance : above;
-    const float scale = usable > 0 ? channel_sigma / std::sqrt(present) : 0;
+    const float scale = usable > 0 ? channel_sigma / std::sqrt(running.variance) : 0;
     const float start = old.count > 0 ? old.mean : running.mean;
     chunks.scale[at] = scale;
     chunks.base[at] = -start * scale;

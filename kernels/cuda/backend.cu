@@ -45,7 +45,9 @@ public:
         : gpu_(gpu),
           live_(queue == Queue::live),
           launcher_(live_ ? shared_by<gpu::Launcher>(gpu, gpu, false, live_lanes)
-                          : std::make_shared<gpu::Launcher>(gpu, queue == Queue::urgent, 1)) {}
+                          : std::make_shared<gpu::Launcher>(gpu, queue == Queue::urgent, 1)) {
+        if (live_) results<std::byte>(live_result_bytes);
+    }
 
     std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
         std::shared_ptr<std::byte> memory = gpu::reserve(gpu_, bytes);
@@ -74,12 +76,12 @@ public:
     void upload(void* to, const void* from, std::size_t bytes) override {
         in_transit(bytes, [&](std::byte* pinned, std::size_t done, std::size_t part) {
             std::memcpy(pinned, static_cast<const std::byte*>(from) + done, part);
-            add<gpu::Copy>(0, {static_cast<std::byte*>(to) + done, pinned, part});
+            add_beside<gpu::Copy>(upload_rank, {static_cast<std::byte*>(to) + done, pinned, part});
         });
     }
     void download_later(void* to, const void* from, std::size_t bytes) override {
         in_transit(bytes, [&](std::byte* pinned, std::size_t done, std::size_t part) {
-            add<gpu::Copy>(last_rank, {pinned, static_cast<const std::byte*>(from) + done, part});
+            add_beside<gpu::Copy>(last_rank, {pinned, static_cast<const std::byte*>(from) + done, part});
             arriving_.push_back({static_cast<std::byte*>(to) + done, pinned, part});
         });
     }
@@ -130,7 +132,9 @@ public:
         }
         if (rest.count > 0) add<gpu::HalveShort>(9, rest);
     }
-    void zero(const Rows& data, int rows, int samples) override { add<gpu::Zero>(0, {data, rows, samples}); }
+    void zero(const Rows& data, int rows, int samples) override {
+        add_beside<gpu::Zero>(zero_rank, {data, rows, samples});
+    }
 
     void probe(std::span<const Probing> jobs, std::span<Probing::Value> out) override {
         auto* values = results<Probing::Value>(out.size());
@@ -204,7 +208,9 @@ public:
 private:
     /// While one lane's kernels start or end, the others fill the GPU.
     static constexpr int live_lanes = 3;
-    static constexpr int last_rank = 30;
+    static constexpr int upload_rank = -1, zero_rank = -2, last_rank = 30;
+    /// Pinning holds up all the beams, so each begins with enough for many pictures.
+    static constexpr std::size_t live_result_bytes = 4 << 20;
     static constexpr std::size_t transit_bytes = 1 << 19;
 
     template <class Kernel>
@@ -214,6 +220,15 @@ private:
     template <class Kernel>
     void add(int rank, const typename Kernel::Job& job) {
         add_all<Kernel>(rank, {&job, 1});
+    }
+
+    /// For work that may run side by side with its like just before it. No other kernel has its rank.
+    template <class Kernel>
+    void add_beside(int rank, const typename Kernel::Job& job) {
+        if (steps_.empty() || steps_.back().rank != rank)
+            add<Kernel>(rank, job);
+        else
+            steps_.back().template append<Kernel>(job);
     }
 
     /// Calls take(pinned, done, part) for parts of `bytes`, each with pinned memory that lasts until the next wait.

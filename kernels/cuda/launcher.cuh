@@ -35,6 +35,12 @@ __global__ void __launch_bounds__(Kernel::threads, Kernel::resident)
     Kernel::run(jobs[first], block - (first > 0 ? ends[first - 1] : 0));
 }
 
+/// Brings jobs from pinned memory. A copy would wait its turn behind the spectra.
+__global__ void fetch_jobs(uint4* to, const uint4* from, int count) {
+    const auto i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+    if (i < count) to[i] = from[i];
+}
+
 /// Jobs of one kernel that may run side by side.
 struct Step {
     using Launch = void (*)(const std::byte* jobs, const int* ends, int count, int blocks, cudaStream_t stream);
@@ -51,10 +57,16 @@ struct Step {
         const Launch launch = [](const std::byte* list, const int* ends, int count, int blocks, cudaStream_t stream) {
             run_jobs<Kernel><<<blocks, Kernel::threads, 0, stream>>>(reinterpret_cast<const Job*>(list), ends, count);
         };
-        const auto bytes = std::as_bytes(jobs);
-        Step step{launch, rank, sizeof(Job), {bytes.begin(), bytes.end()}};
-        for (const Job& job : jobs) step.blocks.push_back(Kernel::blocks(job));
+        Step step{launch, rank, sizeof(Job)};
+        for (const Job& job : jobs) step.append<Kernel>(job);
         return step;
+    }
+
+    template <class Kernel>
+    void append(const typename Kernel::Job& job) {
+        const auto bytes = std::as_bytes(std::span(&job, 1));
+        jobs.insert(jobs.end(), bytes.begin(), bytes.end());
+        blocks.push_back(Kernel::blocks(job));
     }
 };
 
@@ -118,8 +130,10 @@ private:
 
     void flush() {
         if (launches_.empty()) return;
-        stream_.send(jobs_.get(), staged_.get(), std::exchange(used_, 0));
         const cudaStream_t stream = stream_.get();
+        const auto words = static_cast<int>(std::exchange(used_, 0) / sizeof(uint4));
+        fetch_jobs<<<divide_up(words, 256), 256, 0, stream>>>(reinterpret_cast<uint4*>(jobs_.get()),
+                                                              reinterpret_cast<const uint4*>(staged_.get()), words);
         for (const Staged& one : std::exchange(launches_, {})) {
             const auto* ends = reinterpret_cast<const int*>(jobs_.get() + one.ends_at);
             one.launch(jobs_.get() + one.jobs_at, ends, one.count, one.blocks, stream);

@@ -198,7 +198,7 @@ Engine::Engine(const Plan& plan, const Sizes& sizes, int threads, Queues queues,
       conditioner_(plan, sizes, threads, arena_),
       cleaner_(plan, sizes, queues_.conditioning.get(), arena_),
       dedisperser_(plan, sizes, queues_.searching.get(), arena_),
-      measurer_(plan, arena_),
+      measurer_(plan, sizes, arena_),
       pyramid_(make_pyramid()) {
     if (queues_.searching) queues_.searching->reserve_scratch(dedisperser_.scratch_bytes());
 }

@@ -17,6 +17,7 @@ using Seconds = std::chrono::duration<double>;
 
 /// The best boxcar of a pulse that is 20 ms wide at half its height.
 constexpr double narrow_s = 0.024;
+constexpr double learning_s = 3;
 
 /// The telescope's clock, which starts when every beam is ready, and what is noted against it.
 class Telescope {
@@ -97,11 +98,12 @@ public:
         return static_cast<std::int64_t>(telescope_.elapsed_s() / header_.tsamp);
     }
 
-    /// Pulses that either end of the data cuts are left out.
+    /// Pulses that either end of the data cuts are left out, and so are those that wait for the noise to be learnt.
     void alert(const Candidate& pulse) override {
         const auto [low, high] = std::ranges::minmax(header_.freq_mhz);
         const double sweep_end = pulse.time_s + pulse.dm * delay_per_dm(low, high);
-        if (pulse.width_s <= narrow_s && pulse.time_s > 0 && sweep_end < seconds_ - 1) telescope_.note_alert(sweep_end);
+        if (pulse.width_s <= narrow_s && pulse.time_s > 0 && sweep_end > learning_s && sweep_end < seconds_ - 1)
+            telescope_.note_alert(sweep_end);
     }
 
 private:

@@ -30,6 +30,9 @@ Reader::Reader(const Plan& plan, const Sizes& sizes, int threads, Arena& arena)
     const int readers = std::min({std::max(threads * (reads_ahead_ ? 3 : 2) / 4, 1), most_reading_threads, portions});
     pinned_threads_ = sizes.gpu ? readers : 0;
     uploaders_.resize(pinned_threads_);
+    for (auto& uploader : uploaders_) {
+        if (sizes.stream && backend_ != nullptr) uploader = backend_->uploader(portion_bytes_);
+    }
     buffers_.resize(reads_ahead_ ? slots : 1);
     for (auto& buffer : buffers_)
         buffer = arena.take<std::uint8_t>(plan.packing.bytes(piece_, plan.channels) + padding);

@@ -6,22 +6,21 @@
 namespace hd {
 namespace {
 
-/// The share of the squared S/N that goes with the strongest thirty-second of the band.
-float peak_share(std::span<const Footprint> footprint) {
-    const std::size_t size = std::max<std::size_t>((footprint.size() + 16) / 32, 1);
+/// The share of the squared S/N that goes with the strongest thirty-second of the channels.
+float peak_share(std::vector<Footprint> footprint) {
+    const auto strongest = std::span(footprint).first(std::max<std::size_t>((footprint.size() + 16) / 32, 1));
+    const auto signal = [](const Footprint& channel) { return channel.weight * channel.snr; };
+    std::ranges::partial_sort(footprint, footprint.begin() + std::ssize(strongest), std::greater(), signal);
     float total = 0;
-    for (const Footprint& channel : footprint) total += channel.weight * channel.snr;
-    float least = total;
-    for (std::size_t first = 0; first + size <= footprint.size(); ++first) {
-        float signal = total;
-        float variance = 1;
-        for (const Footprint& channel : footprint.subspan(first, size)) {
-            signal -= channel.weight * channel.snr;
-            variance -= square(channel.weight);
-        }
-        least = std::min(least, variance > 1e-3F ? signal / std::sqrt(variance) : 0);
+    for (const Footprint& channel : footprint) total += signal(channel);
+    float rest = total;
+    float variance = 1;
+    for (const Footprint& channel : strongest) {
+        rest -= signal(channel);
+        variance -= square(channel.weight);
     }
-    return total > 0 ? 1 - square(std::max(least, 0.0F) / total) : 0;
+    const float without = variance > 1e-3F ? std::max(std::min(rest / std::sqrt(variance), total), 0.0F) : 0;
+    return total > 0 ? 1 - square(without / total) : 0;
 }
 
 /// A pulse is there at every moment of its sweep, while interference that a template happens to join is at a few.

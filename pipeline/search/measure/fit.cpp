@@ -71,14 +71,17 @@ Fitter::Fitter(const Picture& picture, const Band& band, const Freedom& freedom)
     : picture_(picture),
       band_(band),
       freedom_(freedom),
-      stride_(kernels::round_up(picture.rows, response_rows)),
+      stride_(kernels::round_up(picture.rows, response_rows) | response_rows),  // an odd number of cache lines
       values_(static_cast<std::size_t>(picture.bins) * stride_),
       weights_(values_.size()),
       rounding_(picture.rows) {
-    for (int g = 0; g < picture.rows; ++g) {
+    // A few rows at a time, whose cells share lines of the cache.
+    for (int first = 0; first < picture.rows; first += 8) {
         for (std::size_t i = 0; i < static_cast<std::size_t>(picture.bins); ++i) {
-            values_[i * stride_ + g] = picture.values[picture.offset(g) + i];
-            weights_[i * stride_ + g] = picture.weights[picture.offset(g) + i];
+            for (int g = first; g < std::min(first + 8, picture.rows); ++g) {
+                values_[i * stride_ + g] = picture.values[picture.offset(g) + i];
+                weights_[i * stride_ + g] = picture.weights[picture.offset(g) + i];
+            }
         }
     }
     const kernels::Cut cut{.slope = picture.frame.dm / picture.frame.bin_s};

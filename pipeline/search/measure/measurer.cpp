@@ -16,7 +16,8 @@ namespace {
 
 /// Groups measured together, and the cells of the pictures that are cut at a time.
 constexpr std::size_t batch = 1024;
-constexpr std::int64_t most_cells = 1 << 20;
+constexpr std::int64_t file_cells = 1 << 20;
+constexpr std::int64_t stream_cells = 1 << 18;
 /// Rows of a picture for a first look, and of the series for the noise.
 constexpr int look_rows = kernels::most_slices;
 constexpr int noise_rows = 4;
@@ -115,8 +116,11 @@ int Measurer::source_level(const Plan& plan) {
     return std::min(std::ilogb(smear / plan.tsamp) + Plan::finer_levels, plan.top());
 }
 
-Measurer::Measurer(const Plan& plan, Arena& arena)
-    : plan_(plan), delays_(arena.copy(plan.band.delay)), sweep_cutter_(plan, arena) {}
+Measurer::Measurer(const Plan& plan, const Sizes& sizes, Arena& arena)
+    : plan_(plan),
+      most_cells_(sizes.stream ? stream_cells : file_cells),
+      delays_(arena.copy(plan.band.delay)),
+      sweep_cutter_(plan, arena) {}
 
 bool Measurer::holds(const Job& job, int level, double dm) const {
     return level >= job.level || (level >= job.level - Plan::finer_levels && dm <= held_dm(plan_, level) * 1.02);
@@ -285,10 +289,14 @@ void Measurer::take_final(Job& job, const Data& data) const {
                           std::min(in_series.end + kernels::tile_samples, noise_bins)};
     const float around = series.clipped_around(0, series.clean.rows, with_tiles);
     const int box = std::max(static_cast<int>(std::lround(width)), 1);
-    // What was restored must also stand out from the data as they came, in which interference may do as much.
-    if (job.restores && around > quiet_share &&
-        white < needed * measure_noise(both.plain, pulse, series.plain, in_series, box, 0))
-        return;
+    if (job.restores && around > quiet_share) {
+        // It must stand out from the data as they came, in which interference may do as much; or else without what
+        // was restored.
+        const float rough = measure_noise(both.plain, pulse, series.plain, in_series, box, 0);
+        Fit unrestored = fit;
+        if (white < needed * rough) Fitter(both.clean, plan_.band, limits).respond(unrestored);
+        if (unrestored.snr < needed) return;
+    }
     const float noise = measure_noise(both.plain, pulse, series.clean, in_series, box, white);
     if (!frame.projects && noise >= job.projected_noise) return;
     // Spectra that were learnt from a bright pulsar spread each of its pulses over the sweeps of the others.
@@ -330,7 +338,7 @@ void Measurer::run(std::vector<Job>& jobs, const Data& data) {
     while (true) {
         cutter_.clear();
         std::vector<std::size_t> busy;
-        for (std::size_t i = 0; i < jobs.size() && cutter_.cells() < most_cells; ++i) {
+        for (std::size_t i = 0; i < jobs.size() && cutter_.cells() < most_cells_; ++i) {
             if (jobs[i].stage == Job::Stage::done) continue;
             order(jobs[i], data);
             busy.push_back(i);

@@ -31,7 +31,7 @@ public:
     /// The coarsest level whose hits may be measured on the spectra as they came; negative if there is none.
     static int source_level(const Plan& plan);
 
-    Measurer(const Plan& plan, Arena& arena);
+    Measurer(const Plan& plan, const Sizes& sizes, Arena& arena);
 
     /// The data in which to measure.
     struct Data {
@@ -61,6 +61,7 @@ private:
     [[nodiscard]] Freedom freedom(const Job& job) const;
 
     const Plan& plan_;
+    std::int64_t most_cells_;
     const double* delays_;
     Cutter cutter_;
     SweepCutter sweep_cutter_;

@@ -1,6 +1,7 @@
 #include "pipeline/search/measure/picture.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "pipeline/base/statistics.hpp"
@@ -25,15 +26,31 @@ float level_of(std::span<const Picture::Sum> blocks, float known, bool expected)
     return known + level * (expected ? 1 : trust_in(level * std::sqrt(weight / (std::numbers::pi_v<float> / 2))));
 }
 
-/// Whether most of a row's cells in `side` are louder than noise would be, and than a quarter of `height`, which is the
-/// S/N of a pulse in one cell. Then the pulse is no more than a part of a step, a swell or a rise in the noise.
-bool is_disturbed(const Picture& picture, int row, Bins side, float height) {
+using Sides = std::array<Bins, 2>;
+
+/// Whether most of a row's cells on either side of a pulse lie further from `level` than noise would, and than a
+/// quarter of `height`, which is the pulse's S/N in one cell. Then it is only a part of a step, a swell or a rise in
+/// the noise.
+bool is_disturbed(const Picture& picture, int row, const Sides& sides, float level, float height) {
     const float limit = std::max(2.0F, square(height / 4));
-    int votes = 0;
-    for (std::size_t i = picture.offset(row) + side.first; i < picture.offset(row) + side.end; ++i) {
-        if (picture.weights[i] > 0) votes += square(picture.values[i]) > limit * picture.weights[i] ? 1 : -1;
+    return std::ranges::any_of(sides, [&](Bins side) {
+        int votes = 0;
+        for (std::size_t i = picture.offset(row) + side.first; i < picture.offset(row) + side.end; ++i) {
+            const float weight = picture.weights[i];
+            if (weight > 0) votes += square(picture.values[i] - level * weight) > limit * weight ? 1 : -1;
+        }
+        return votes > 1;
+    });
+}
+
+float level_beside(const Picture& picture, int row, const Sides& sides) {
+    std::vector<float> levels;
+    for (const Bins side : sides) {
+        for (std::size_t i = picture.offset(row) + side.first; i < picture.offset(row) + side.end; ++i) {
+            if (picture.weights[i] > 0) levels.push_back(picture.values[i] / picture.weights[i]);
+        }
     }
-    return votes > 1;
+    return median(levels);
 }
 
 }  // namespace
@@ -164,6 +181,9 @@ Picture Pictures::restored(Bins span, float width) const {
     // The loudest box of mere noise is about this.
     const float floor =
         std::sqrt(2 * std::log(std::max(static_cast<float>(span.size()) / static_cast<float>(box), 2.0F)));
+    const int side = std::max(span.size(), 2 * kernels::tile_samples);
+    const Sides sides{
+        {{std::max(span.first - side, 0), span.first}, {span.end, std::min(span.end + side, plain.bins)}}};
     Picture result = clean;
     std::vector<float> near;
     for (int row = 0; row < plain.rows; ++row) {
@@ -176,13 +196,12 @@ Picture Pictures::restored(Bins span, float width) const {
                 continue;
         }
         const float height = loudest[row] / std::sqrt(static_cast<float>(box));
-        const int side = std::max(span.size(), 2 * kernels::tile_samples);
-        if (is_disturbed(plain, row, {std::max(span.first - side, 0), span.first}, height) ||
-            is_disturbed(plain, row, {span.end, std::min(span.end + side, plain.bins)}, height)) {
-            continue;
-        }
+        const bool raised = is_disturbed(plain, row, sides, 0, height);
+        const float level = raised ? level_beside(plain, row, sides) : 0;
+        if (raised && is_disturbed(plain, row, sides, level, height)) continue;
         const std::size_t at = plain.offset(row) + span.first;
-        std::copy_n(plain.values.data() + at, span.size(), result.values.data() + at);
+        for (std::size_t i = at; i < at + span.size(); ++i)
+            result.values[i] = plain.values[i] - level * plain.weights[i];
         std::copy_n(plain.weights.data() + at, span.size(), result.weights.data() + at);
     }
     return result;

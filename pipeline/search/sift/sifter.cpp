@@ -6,6 +6,7 @@
 #include <queue>
 #include <tuple>
 
+#include "kernels/clean.hpp"
 #include "pipeline/base/statistics.hpp"
 #include "pipeline/search/measure/constants.hpp"
 #include "pipeline/search/sift/shadow.hpp"
@@ -36,8 +37,8 @@ void borrow(Shadow& shadow, const Band& band, const Event& lender, std::span<con
     const Candidate& theirs = lender.candidate;
     const Candidate& mine = borrower.candidate;
     if (theirs.reason.empty() || !mine.reason.empty()) return shadow.add(band, lender, own);
-    if (theirs.width_s >= 2 * mine.width_s) return;
-    if (mine.features.restored_share > 0) return shadow.add(band, lender, own);
+    if (theirs.width_s >= kernels::baseline_tiles * mine.width_s) return;
+    if (mine.features.restored_share > 0 || mine.features.masked_share > 0.5F) return shadow.add(band, lender, own);
     if (theirs.features.restored_share > 0.5F) return;
     Shadow alone(borrower);
     alone.add(band, lender, own);
