@@ -116,7 +116,7 @@ def stepped_tone(scene: Scene, time: float) -> list[Track]:
 
 def patch(scene: Scene, time: float, top: float, size: float, length: float) -> Track:
     lit = (scene.place >= top) & (scene.place < top + max(size, 1 / scene.channels))
-    return Track(np.full(scene.channels, time), lit * length * scene.log_even(0.5, 2), box=length)
+    return Track(np.full(scene.channels, time), np.where(lit, length * scene.log_even(0.5, 2), 0.0), box=length)
 
 
 def hopping_tone(scene: Scene, time: float) -> list[Track]:

@@ -12,8 +12,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from pulses import Part, add_bursts
 from interference import add_interference, add_surroundings
+from pulses import Part, add_bursts
 from scene import Scene
 
 #: Samples times channels in one observation.
@@ -54,7 +54,19 @@ def observe(hodr: Path, scene: Scene, folder: Path) -> list[list[str]]:
     parts = populate(scene, smeared)
     file = folder.with_suffix(".fil")
     scene.write(file)
-    command = [hodr, "search", file, "-o", folder, "--device", "cpu", "--threads", "1", "--families", "kmeans"]
+    command: list[str | Path] = [
+        hodr,
+        "search",
+        file,
+        "-o",
+        folder,
+        "--device",
+        "cpu",
+        "--threads",
+        "1",
+        "--families",
+        "kmeans",
+    ]
     command += ["--dm-max", f"{1.1 * scene.dm_max}", "--width-max", f"{30 * scene.width * scene.tsamp}"]
     command += ["--threshold", "6.5" if scene.chance(0.3) else "7"]
     subprocess.run(command, check=True, capture_output=True)

@@ -175,7 +175,8 @@ Summary Searcher::search(const Source& source, Sink& sink) {
         const Settings& settings = state_->settings;
         const std::vector<MaskedRegion> mask = user_mask(source.header(), settings.zap, settings.mask);
         if (!settings.background) return state_->search(source, mask, sink);
-        return search_with_background(source, mask, sink, std::bind_front(&State::search, state_.get()));
+        return search_with_background(source, mask, sink, ScoreModel::load(settings.weights),
+                                      std::bind_front(&State::search, state_.get()));
     });
     summary.wall_s = wall_s;
     if (summary.seconds_searched == 0) {

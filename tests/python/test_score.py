@@ -1,4 +1,4 @@
-"""The score and its evidence, the background, labels, and refitting. No seed here is one that the weights were fitted to."""
+"""The score and its evidence, the background, labels and refitting, on seeds that the weights were not fitted to."""
 
 import csv
 import json
@@ -6,10 +6,9 @@ import sqlite3
 import sys
 from pathlib import Path
 
+import hodr
 import numpy as np
 import pytest
-
-import hodr
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "data/score_training"))
 import train
@@ -58,7 +57,11 @@ def shapes(command, tmp_path_factory):
     slower = (1 / FREQ - 1 / FREQ[0]) / (1 / FREQ[-1] - 1 / FREQ[0]) * scene.delay[-1]
     for track in [
         Track(1000 + 400 * scene.delay, flat, 3),
-        Track(2000 + 300 * scene.delay, bell(scene, 0.4, 0.2), 2),
+        Track(
+            2000 + 300 * scene.delay,
+            bell(scene, 0.4, 0.2),
+            2 * np.exp(0.5 * np.clip((scene.place - 0.4) / 0.2, -1.5, 1.5)),
+        ),
         Track(3000 + 200 * scene.delay, flat, 1.5, tail=6 * (FREQ / 1370) ** -4),
         Track(4000 + 120 * scene.place, cut_off, 3),
         Track(5000 + 300 * scene.place, 1.0 * (scene.place > 0.3), 2),
@@ -79,7 +82,7 @@ def brightest_each_second(run):
 
 def test_the_evidence_means_what_it_says(shapes):
     found = brightest_each_second(shapes / "run")
-    broad, narrow, scattered, chirp, slower = (found[second] for second in (1, 2, 3, 4, 6))
+    broad, narrow, chirp, slower = (found[second] for second in (1, 2, 4, 6))
     assert broad["sweep_index"] == pytest.approx(2, abs=3 * broad["sweep_index_error"])
     assert slower["sweep_index"] == pytest.approx(1, abs=0.3)
     assert slower["sweep_index_error"] < 0.15
@@ -87,7 +90,8 @@ def test_the_evidence_means_what_it_says(shapes):
     assert (broad["band_share"], broad["edge_step"]) == (1, 0)
     assert narrow["edge_snr"] < -3 and narrow["edge_step"] < 0.7
     assert chirp["edge_snr"] > 3 and chirp["edge_step"] == pytest.approx(1, abs=0.15)
-    assert scattered["widening"] > 0.4
+    assert broad["widening"] == pytest.approx(0, abs=0.15)
+    assert narrow["widening"] == pytest.approx(0.5 * narrow["band_share"] / 0.2, abs=0.2)
     for name in ["stagger_share", "before_share", "after_share", "patchy_share", "grain_share"]:
         assert abs(broad[name]) < 0.03, name
     assert broad["unrest"] == pytest.approx(1, abs=0.2)
@@ -105,7 +109,6 @@ def test_bursts_come_first(command, shapes):
 def test_the_score_depends_on_neither_device_nor_block(command, shapes, tmp_path, device):
     command("search", shapes / "shapes.fil", "-o", tmp_path, *OPTIONS[:-1], device, "--block-samples", 1024)
     assert table(tmp_path / "candidates.csv") == table(shapes / "run/candidates.csv")
-    query = "SELECT first_s, levels FROM sweeps JOIN candidates USING (event) ORDER BY id"
     one, other = (sqlite3.connect(run / "run.sqlite").execute(query).fetchall() for run in (tmp_path, shapes / "run"))
     assert one and one == other
 
@@ -238,23 +241,29 @@ def test_labels_and_fetch_results_go_back_into_a_run(command, shapes, tmp_path):
     assert table(run / "candidates.csv") == before
 
 
-def site_with_echoes(command, folder, seed, *options):
-    """Its interference is a burst in all but one thing: it is wider at the top of the band. Returns what is real."""
+def search_site(command, folder, seed, fault):
+    """Its interference is a burst in all but one thing: it is wider at the top, or always in one band. Returns which
+    candidates are real."""
     scene = blank_scene(seed, 60)
     times = np.arange(300, 59_500, 295)
     real = scene.random.random(times.size) < 0.5
     for time, is_real in zip(times, real, strict=True):
-        sigma = scene.even(1.5, 3) * (1 if is_real else np.exp(0.9 * (0.5 - scene.place)))
+        sigma = scene.even(1.5, 3) * (1 if is_real or fault != "wider" else np.exp(0.9 * (0.5 - scene.place)))
         height = bell(scene, scene.even(0.4, 0.6), scene.even(0.8, 2))
+        if fault == "band":
+            height = bell(
+                scene, scene.even(0.85, 1.55) % 1 if is_real else 0.7, scene.even(0.2, 0.5) if is_real else 0.3
+            )
         scene.paint([Track(time + scene.even(100, 250) * scene.delay, height, sigma)], scene.log_even(15, 60))
     scene.write(folder.with_suffix(".fil"))
-    command("search", folder.with_suffix(".fil"), "-o", folder, *OPTIONS, *options)
+    command("search", folder.with_suffix(".fil"), "-o", folder, *OPTIONS)
     found = column(table(folder / "candidates.csv"), "time_s")
     return real[abs(found[:, None] - times / 1e3).argmin(axis=1)]
 
 
-def test_two_hundred_labels_improve_the_order_in_another_file(command, tmp_path):
-    real = site_with_echoes(command, tmp_path / "first", 1)
+@pytest.mark.parametrize("fault", ["wider", "band"])
+def test_two_hundred_labels_improve_the_order_in_another_file(command, tmp_path, fault):
+    real = search_site(command, tmp_path / "first", 1, fault)
     rows = zip(table(tmp_path / "first/candidates.csv")[:200], real, strict=False)
     (tmp_path / "labels.csv").write_text("id,label\n" + "".join(f"{row['id']},{int(one)}\n" for row, one in rows))
     weights = tmp_path / "site.json"
@@ -266,7 +275,7 @@ def test_two_hundred_labels_improve_the_order_in_another_file(command, tmp_path)
     command(*words, "--overwrite")
     assert weights.read_text() == text
 
-    real = site_with_echoes(command, tmp_path / "second", 2)
+    real = search_site(command, tmp_path / "second", 2, fault)
     command("replay", tmp_path / "second", "-o", tmp_path / "replayed", "--weights", weights)
     before, after = (column(table(tmp_path / run / "candidates.csv"), "score") for run in ("second", "replayed"))
     assert 1 - order(after, real) < (1 - order(before, real)) / 2

@@ -85,7 +85,7 @@ void remove_reflections(std::vector<Candidate>& background, std::vector<Candidat
 }  // namespace
 
 Summary search_with_background(const Source& source, std::span<const MaskedRegion> mask, Sink& sink,
-                               const SearchOnce& search) {
+                               const ScoreModel& model, const SearchOnce& search) {
     Header header = source.header();
     if (header.samples == endless) {
         throw ConfigError(header.file + ": --background searches the data twice, and a stream can be read only once. " +
@@ -105,6 +105,14 @@ Summary search_with_background(const Source& source, std::span<const MaskedRegio
         const Stopwatch stopwatch(seconds);
         summary.background.seconds = search(Relabelled(source, header), mask, reversed).seconds_searched;
         remove_reflections(reversed.candidates, std::move(pulses.candidates), band, header.removed_dm);
+    }
+    for (Candidate& candidate : reversed.candidates) {
+        const Interval own = channels_of(candidate, band);
+        candidate.freq_low_mhz =
+            static_cast<float>(band.freq_mhz[band.rows() - 1 - band.coarse[own.first].first] - band.channel_mhz / 2);
+        candidate.freq_high_mhz =
+            static_cast<float>(band.freq_mhz[band.rows() - band.coarse[own.end - 1].end] + band.channel_mhz / 2);
+        candidate.features.score = model.score(candidate);
     }
     summary.background.candidates = std::move(reversed.candidates);
     summary.stage_s.emplace_back("background", seconds);

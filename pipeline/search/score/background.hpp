@@ -7,15 +7,17 @@
 #include <vector>
 
 #include "hd/search.hpp"
+#include "pipeline/search/score/model.hpp"
 
 namespace hd {
 
 /// Searches a source with the user's mask.
 using SearchOnce = std::function<Summary(const Source&, std::span<const MaskedRegion>, Sink&)>;
 
-/// Searches for `sink`, and then for the background, which goes into the summary. Throws ConfigError for a stream.
+/// Searches for `sink`, and then for the background, which goes into the summary. Its candidates have the frequencies
+/// at which they really lie, and `model` scores them by those. Throws ConfigError for a stream.
 Summary search_with_background(const Source& source, std::span<const MaskedRegion> mask, Sink& sink,
-                               const SearchOnce& search);
+                               const ScoreModel& model, const SearchOnce& search);
 
 /// How often the background of one or more observations gave a candidate as convincing as a given one.
 class FalseAlarms {

@@ -57,6 +57,8 @@ void each_input(const Candidate& c, const auto& take) {
     rival("echo", "echo_sigmas", std::max(f.echo_snr, 2.5F), 2.5F);
     take("unrest", soft(f.unrest - 1, 0.4F));
     take("unrest_outside", soft(f.unrest_outside - 1, 0.4F));
+    take("low_frequency", std::log(std::max(c.freq_low_mhz, 1.0F) / 1000));
+    take("high_frequency", std::log(std::max(c.freq_high_mhz, 1.0F) / 1000));
 }
 
 }  // namespace

@@ -91,7 +91,7 @@ std::string ScoreModel::json() const {
     for (const Layer& layer : layers) {
         std::vector<std::string> rows;
         for (auto rest = std::span(layer.weights); !rest.empty(); rest = rest.subspan(layer.outputs))
-            rows.push_back(fmt::format("[{:.4g}]", fmt::join(rest.first(layer.outputs), ",")));
+            rows.push_back(fmt::format("[{:.5g}]", fmt::join(rest.first(layer.outputs), ",")));
         texts.push_back(fmt::format("[\n{}\n]", fmt::join(rows, ",\n")));
     }
     return fmt::format("{{\"inputs\": {},\n\"layers\": [{}]}}\n", nlohmann::json(score_input_names()).dump(),

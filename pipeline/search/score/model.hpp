@@ -14,6 +14,8 @@ namespace hd {
 
 /// A candidate's evidence as the model takes it: numbers of about 1, which do not depend on the telescope.
 using ScoreInputs = std::vector<float>;
+/// The last few do: they say where its band is. Only a model that was refitted to a site gives them any weight.
+inline constexpr int site_inputs = 2;
 
 /// Nothing if the candidate lacks some of the evidence.
 std::optional<ScoreInputs> score_inputs(const Candidate& candidate);

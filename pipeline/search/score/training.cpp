@@ -177,9 +177,18 @@ Trial trial_of(const ScoreModel& model, std::span<const Example> examples) {
     return trial;
 }
 
-}  // namespace
+/// Gives the model the same outputs for inputs y as it had for offset + factor * y.
+void substitute(ScoreModel& model, std::size_t input, float offset, float factor) {
+    Layer& layer = model.layers.front();
+    const auto biases = std::span(layer.weights).last(layer.outputs);
+    for (std::size_t i = 0; i < biases.size(); ++i) {
+        float& weight = layer.weights[input * biases.size() + i];
+        biases[i] += weight * offset;
+        weight *= factor;
+    }
+}
 
-Trained refit(const ScoreModel& start, std::span<const Example> examples) {
+Trained move_towards(const ScoreModel& start, std::span<const Example> examples) {
     Trial best = trial_of(start, examples);
     Trained result{start, best.order(), best.order()};
     std::optional<Schedule> chosen;
@@ -200,7 +209,34 @@ Trained refit(const ScoreModel& start, std::span<const Example> examples) {
     return result;
 }
 
-Trained fit_afresh(const ScoreModel& other, std::span<const Example> examples) {
+}  // namespace
+
+/// The site's inputs are centred and scaled for the fit, as the others are by design.
+Trained refit(const ScoreModel& start, std::span<const Example> examples) {
+    constexpr float spread = 3, least_sigma = 0.02F;
+    ScoreModel model = start;
+    std::vector<Example> scaled(examples.begin(), examples.end());
+    const auto count = static_cast<float>(scaled.size());
+    const std::size_t first = scaled.front().inputs.size() - site_inputs;
+    std::array<float, site_inputs> means{};
+    std::array<float, site_inputs> units{};
+    for (std::size_t i = 0; i < site_inputs; ++i) {
+        float variance = square(least_sigma);
+        for (const Example& example : scaled) means[i] += example.inputs[first + i] / count;
+        for (const Example& example : scaled) variance += square(example.inputs[first + i] - means[i]) / count;
+        units[i] = std::sqrt(variance) / spread;
+        for (Example& example : scaled) example.inputs[first + i] = (example.inputs[first + i] - means[i]) / units[i];
+        substitute(model, first + i, means[i], units[i]);
+    }
+    Trained result = move_towards(model, scaled);
+    for (std::size_t i = 0; i < site_inputs; ++i)
+        substitute(result.model, first + i, -means[i] / units[i], 1 / units[i]);
+    return result;
+}
+
+Trained fit_afresh(const ScoreModel& other, std::span<const Example> given) {
+    std::vector<Example> examples(given.begin(), given.end());
+    for (Example& example : examples) std::ranges::fill(std::span(example.inputs).last(site_inputs), 0);
     constexpr Schedule schedule{20000, 0.008F, 6e-5F};
     std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the fit is to be repeatable
     ScoreModel start;
@@ -213,9 +249,10 @@ Trained fit_afresh(const ScoreModel& other, std::span<const Example> examples) {
         }
         inputs = outputs;
     }
+    for (int i = 1; i <= site_inputs; ++i) substitute(start, start.layers.front().inputs - i, 0, 0);
     Trial trial(examples);
     trial.judge(0, descend(start, zeroed(start), trial.without(0), schedule));
-    return {descend(start, zeroed(start), trial.without(folds), schedule), trial_of(other, examples).order(),
+    return {descend(start, zeroed(start), trial.without(folds), schedule), trial_of(other, given).order(),
             trial.order()};
 }
 

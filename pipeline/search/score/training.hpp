@@ -26,7 +26,8 @@ inline constexpr int least_examples = 5;
 /// of what it knew. The same examples give the same model.
 Trained refit(const ScoreModel& start, std::span<const Example> examples);
 
-/// Fits a model to the examples alone, of which it takes many thousands. `other` serves only for order_before.
-Trained fit_afresh(const ScoreModel& other, std::span<const Example> examples);
+/// Fits a model for any site to the examples alone, of which it takes many thousands. `other` serves only for
+/// order_before.
+Trained fit_afresh(const ScoreModel& other, std::span<const Example> given);
 
 }  // namespace hd
