@@ -67,7 +67,7 @@ def shapes(command, tmp_path_factory):
         Track(5000 + 300 * scene.place, 1.0 * (scene.place > 0.3), 2),
         Track(6000 + 400 * slower, flat, 3),
     ]:
-        scene.paint([track], 50)
+        scene.paint([track], 130)
     scene.write(here / "shapes.fil")
     command("search", here / "shapes.fil", "-o", here / "run", *OPTIONS)
     return here
@@ -90,6 +90,7 @@ def test_the_evidence_means_what_it_says(shapes):
     assert (broad["band_share"], broad["edge_step"]) == (1, 0)
     assert narrow["edge_snr"] < -3 and narrow["edge_step"] < 0.7
     assert chirp["edge_snr"] > 3 and chirp["edge_step"] == pytest.approx(1, abs=0.15)
+    assert found[3]["widening"] > 0.4  # scattered
     assert broad["widening"] == pytest.approx(0, abs=0.15)
     assert narrow["widening"] == pytest.approx(0.5 * narrow["band_share"] / 0.2, abs=0.2)
     for name in ["stagger_share", "before_share", "after_share", "patchy_share", "grain_share"]:
