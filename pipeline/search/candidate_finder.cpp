@@ -6,13 +6,22 @@
 #include "pipeline/search/measure/measurer.hpp"
 
 namespace hd {
+namespace {
+
+/// The built-in weights take what is not dispersed for interference, which it need not be in dedispersed data.
+ScoreModel model_for(const Plan& plan) {
+    return rules_of(plan).tells_dm || !plan.settings.weights.empty() ? ScoreModel::load(plan.settings.weights)
+                                                                     : ScoreModel();
+}
+
+}  // namespace
 
 CandidateFinder::CandidateFinder(const Plan& plan, bool live, Measure measure)
     : plan_(plan),
       measure_(std::move(measure)),
       triage_(plan),
       sifter_(plan.band, rules_of(plan)),
-      model_(ScoreModel::load(plan.settings.weights)) {
+      model_(model_for(plan)) {
     if (live) provisional_.emplace(plan);
 }
 

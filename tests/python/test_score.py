@@ -110,6 +110,7 @@ def test_bursts_come_first(command, shapes):
 def test_the_score_depends_on_neither_device_nor_block(command, shapes, tmp_path, device):
     command("search", shapes / "shapes.fil", "-o", tmp_path, *OPTIONS[:-1], device, "--block-samples", 1024)
     assert table(tmp_path / "candidates.csv") == table(shapes / "run/candidates.csv")
+    query = "SELECT first_s, levels FROM sweeps JOIN candidates USING (event) ORDER BY id"
     one, other = (sqlite3.connect(run / "run.sqlite").execute(query).fetchall() for run in (tmp_path, shapes / "run"))
     assert one and one == other
 
@@ -321,6 +322,14 @@ def test_bad_weights_are_refused_before_the_search(command, shapes, tmp_path, te
 
 def test_a_stream_has_no_background(command, shapes, tmp_path):
     assert "only once" in command("ingest", shapes / "shapes.fil", "-o", tmp_path, "--background", status=2).stderr
+
+
+def test_a_dedispersed_series_is_scored_by_its_snr_and_has_no_background(command, recording, tmp_path):
+    done = command("search", recording("whole/GBT_J1807-0847.tim"), "-o", tmp_path, "--background")
+    assert "no sweeps to reverse" in done.stderr
+    rows = sorted(table(tmp_path / "candidates.csv"), key=lambda row: float(row["snr"]))
+    assert len(rows) > 125 and {row["false_per_hour"] for row in rows} == {""}
+    assert column(rows, "score")[0] > 0.5 and (np.diff(column(rows, "score")) >= 0).all()
 
 
 @pytest.mark.parametrize("name", ["your/28.fil", "your/29.fil"])

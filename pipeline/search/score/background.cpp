@@ -1,6 +1,6 @@
 #include "pipeline/search/score/background.hpp"
 
-#include <spdlog/fmt/fmt.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 
@@ -44,7 +44,7 @@ Interval channels_of(const Candidate& candidate, const Band& band) {
 
 /// The S/N that a pulse may lend to a candidate of the background whose track crosses it. A pulse reaches beyond its
 /// band and its width, so it is taken to fill all the channels, with wide wings.
-float lent_snr(const Candidate& pulse, const Candidate& reversed, const Band& band, double removed_dm) {
+float lent_snr(const Candidate& pulse, const Candidate& reversed, const Band& band) {
     const Interval own = channels_of(reversed, band);
     const int first = band.coarse[own.first].first;
     const int end = band.coarse[own.end - 1].end;
@@ -53,8 +53,8 @@ float lent_snr(const Candidate& pulse, const Candidate& reversed, const Band& ba
     const double variance = wing_variance * square(pulse_sigma) + square(sigma);
     double overlap = 0;
     for (int row = first; row < end; ++row) {
-        const double gap = pulse.time_s + (pulse.dm - removed_dm) * band.delay[band.rows() - 1 - row] -
-                           reversed.time_s - (reversed.dm - removed_dm) * band.delay[row];
+        const double gap = pulse.time_s + pulse.dm * band.delay[band.rows() - 1 - row] - reversed.time_s -
+                           reversed.dm * band.delay[row];
         if (square(gap) < 100 * variance) overlap += std::exp(-square(gap) / (2 * variance));
     }
     const double likeness = std::sqrt(2 * pulse_sigma * sigma / (square(pulse_sigma) + square(sigma)));
@@ -63,12 +63,9 @@ float lent_snr(const Candidate& pulse, const Candidate& reversed, const Band& ba
 }
 
 /// A false candidate of the search is not among the `pulses`, or it would hide its like in the background.
-void remove_reflections(std::vector<Candidate>& background, std::vector<Candidate> pulses, const Band& band,
-                        double removed_dm) {
+void remove_reflections(std::vector<Candidate>& background, std::vector<Candidate> pulses, const Band& band) {
     std::erase_if(pulses, [](const Candidate& pulse) { return !(pulse.features.score > 0.5F); });
-    const auto length_s = [&](const Candidate& c) {
-        return (c.dm - removed_dm) * band.delay.back() + loud_sigmas * c.width_s;
-    };
+    const auto length_s = [&](const Candidate& c) { return c.dm * band.delay.back() + loud_sigmas * c.width_s; };
     double longest_s = 0;
     for (const Candidate& pulse : pulses) longest_s = std::max(longest_s, length_s(pulse));
     std::erase_if(background, [&](const Candidate& reversed) {
@@ -76,7 +73,7 @@ void remove_reflections(std::vector<Candidate>& background, std::vector<Candidat
         float lent = 0;
         for (auto pulse = std::ranges::lower_bound(pulses, reversed.time_s - reach_s, {}, &Candidate::time_s);
              pulse != pulses.end() && pulse->time_s < reversed.time_s + reach_s; ++pulse) {
-            lent += lent_snr(*pulse, reversed, band, removed_dm);
+            lent += lent_snr(*pulse, reversed, band);
         }
         return lent > reversed.snr / loud_sigmas;
     });
@@ -94,7 +91,11 @@ Summary search_with_background(const Source& source, std::span<const MaskedRegio
     Accepted pulses(&sink);
     Summary summary = search(source, mask, pulses);
     const Band band(header, mask);
-    if (summary.seconds_searched == 0 || band.rows() < 2) return summary;
+    if (summary.seconds_searched == 0) return summary;
+    if (band.rows() < 2 || header.removed_dm != 0) {
+        spdlog::warn("{} has no sweeps to reverse, so it gets no background.", header.file);
+        return summary;
+    }
 
     // Only the channels that are searched change places, so the trials are the same.
     for (int row = 0; row < band.rows(); ++row)
@@ -104,7 +105,7 @@ Summary search_with_background(const Source& source, std::span<const MaskedRegio
     {
         const Stopwatch stopwatch(seconds);
         summary.background.seconds = search(Relabelled(source, header), mask, reversed).seconds_searched;
-        remove_reflections(reversed.candidates, std::move(pulses.candidates), band, header.removed_dm);
+        remove_reflections(reversed.candidates, std::move(pulses.candidates), band);
     }
     for (Candidate& candidate : reversed.candidates) {
         const Interval own = channels_of(candidate, band);

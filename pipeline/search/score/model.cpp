@@ -120,7 +120,7 @@ float ScoreModel::score(const Candidate& candidate) const {
     const std::optional<ScoreInputs> inputs = score_inputs(candidate);
     if (!inputs) return NAN;
     std::vector<std::vector<float>> values;
-    const double odds_against = std::exp(-static_cast<double>(log_odds(*inputs, values)));
+    const double odds_against = layers.empty() ? 0 : std::exp(-static_cast<double>(log_odds(*inputs, values)));
     return static_cast<float>(1 / (1 + odds_against + std::pow(doubtful_snr / candidate.snr, 3)));
 }
 

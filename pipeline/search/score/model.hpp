@@ -34,7 +34,7 @@ struct ScoreModel {
     static ScoreModel load(const std::filesystem::path& file);
     [[nodiscard]] std::string json() const;
 
-    /// NaN if the candidate lacks some of the evidence.
+    /// NaN if the candidate lacks some of the evidence. Without layers, it goes by the S/N alone.
     [[nodiscard]] float score(const Candidate& candidate) const;
     /// The logarithm of the odds that it is real. `values` is given the inputs and each layer's outputs.
     float log_odds(std::span<const float> inputs, std::vector<std::vector<float>>& values) const;
