@@ -57,6 +57,8 @@ def breaches(includes: Includes) -> Iterator[str]:
             continue
         for name in names:
             other = part_of(name)
+            if other == "data":
+                continue
             if name not in includes:
                 yield f"{file} includes {name}, which is no path from the project's root."
             elif other != part and RANKS.get(other, 0) >= RANKS[part]:

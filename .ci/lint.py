@@ -139,8 +139,8 @@ def main() -> int:
     python = [file for file in files if file.suffix in {".py", ".pyi"}]
     typed = [file for file in python if file.parts[0] != "tests"]
     includes = read_includes()
-    point_one_way(includes)
     results = [
+        point_one_way(includes),
         not sources or passes("clang-format", "--dry-run", "--Werror", *sources),
         not python or passes("ruff", "format", "--check", "--line-length=120", *python),
         not python or passes("ruff", "check", "--line-length=120", *python),

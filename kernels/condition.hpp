@@ -211,23 +211,25 @@ HD_BOTH Usual usual_at(const Past& past, int c) {
 
 /// One channel's part of a Tracker.
 struct Running {
-    static constexpr int members = 7;
+    static constexpr int members = 9;
 
     float mean, variance, unrest;
     float count;                     ///< chunks learnt from
     float last_mean, last_variance;  ///< of the latest of them
     float stepped;                   ///< chunks since the variance first lay far from this one, while the median lags
+    float earlier_mean, earliest_mean;  ///< of the two chunks before the latest
 
     static HD_BOTH Running of(const Tracker& state, int c) {
         const float* at = state.running + c;
         const std::ptrdiff_t n = state.channels;
-        return {at[0], at[n], at[2 * n], at[3 * n], at[4 * n], at[5 * n], at[6 * n]};
+        return {at[0], at[n], at[2 * n], at[3 * n], at[4 * n], at[5 * n], at[6 * n], at[7 * n], at[8 * n]};
     }
     HD_BOTH void store(const Tracker& state, int c) const {
         float* at = state.running + c;
         const std::ptrdiff_t n = state.channels;
         at[0] = mean, at[n] = variance, at[2 * n] = unrest, at[3 * n] = count;
         at[4 * n] = last_mean, at[5 * n] = last_variance, at[6 * n] = stepped;
+        at[7 * n] = earlier_mean, at[8 * n] = earliest_mean;
     }
 };
 
@@ -268,7 +270,6 @@ HD_BOTH void track_channel(const Tracker& state, const ChunkTables& chunks, int 
         greater(std::abs(mean - old.last_mean) / error, std::abs(variance - old.last_variance) / variance_error) / 1.6F;
     const float new_unrest = old.count > 0 ? old.unrest + rate * (lesser(step, 2 * old.unrest + 2) - old.unrest) : 1;
 
-    running.mean = measured ? new_mean : old.mean;
     // A step in the noise is followed from its third chunk until the median has come round. A pulse raises two chunks
     // at most, but for its slopes.
     const float far = greater(variance - square(mean - old.last_mean), square(old.variance) / variance);
@@ -277,6 +278,17 @@ HD_BOTH void track_channel(const Tracker& state, const ChunkTables& chunks, int 
     const float settling = old.variance + (variance - old.variance) / bounded(stepped - 2, 1.0F, 8.0F);
     running.stepped = measured ? stepped : old.stepped;
     running.variance = measured ? (stepped > 2 ? settling : new_variance) : old.variance;
+    // So is a level that four chunks on end have kept, until the usual one is back. A pulse so wide is sought in the
+    // slow levels.
+    const float lowest = lesser(lesser(mean, old.last_mean), lesser(old.earlier_mean, old.earliest_mean));
+    const float highest = greater(greater(mean, old.last_mean), greater(old.earlier_mean, old.earliest_mean));
+    const float apart = lesser(greater(lowest - new_mean, new_mean - highest) - 2 * error, old.count - 2);
+    const float kept = lowest > new_mean ? lowest + error : highest - error;
+    const float back =
+        std::abs(new_mean - usual.mean) - 2 * std::abs(mean - usual.mean) - real_sigmas * error - usual.spread;
+    running.mean = measured ? (apart > 0 ? kept : back > 0 ? usual.mean : new_mean) : old.mean;
+    running.earliest_mean = measured ? old.earlier_mean : old.earliest_mean;
+    running.earlier_mean = measured ? old.last_mean : old.earlier_mean;
     running.unrest = measured ? new_unrest : old.unrest;
     running.count = measured ? old.count + 1 : old.count;
     running.last_mean = measured ? mean : old.last_mean;

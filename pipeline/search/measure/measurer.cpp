@@ -9,7 +9,7 @@
 #include "pipeline/search/measure/evidence.hpp"
 #include "pipeline/search/measure/noise.hpp"
 #include "pipeline/search/measure/resemblance.hpp"
-#include "pipeline/search/sift/verdict.hpp"
+#include "pipeline/search/measure/verdict.hpp"
 
 namespace hd {
 namespace {
@@ -289,15 +289,15 @@ void Measurer::take_final(Job& job, const Data& data) const {
                           std::min(in_series.end + kernels::tile_samples, noise_bins)};
     const float around = series.clipped_around(0, series.clean.rows, with_tiles);
     const int box = std::max(static_cast<int>(std::lround(width)), 1);
+    const float noise = measure_noise(both.plain, pulse, series.clean, in_series, box, white);
     if (job.restores && around > quiet_share) {
         // It must stand out from the data as they came, in which interference may do as much; or else without what
         // was restored.
         const float rough = measure_noise(both.plain, pulse, series.plain, in_series, box, 0);
         Fit unrestored = fit;
         if (white < needed * rough) Fitter(both.clean, plan_.band, limits).respond(unrestored);
-        if (unrestored.snr < needed) return;
+        if (unrestored.snr < needed * noise) return;
     }
-    const float noise = measure_noise(both.plain, pulse, series.clean, in_series, box, white);
     if (!frame.projects && noise >= job.projected_noise) return;
     // Spectra that were learnt from a bright pulsar spread each of its pulses over the sweeps of the others.
     if (frame.projects && noise > 1 && noise_left(job, frame, data) < 1) {
@@ -359,7 +359,8 @@ void Measurer::run(std::vector<Job>& jobs, const Data& data) {
                 neighbour.stage = Job::Stage::fit;
                 jobs.push_back(neighbour);
             }
-            // What was restored may have drawn the fit away from a fainter pulse, which the clean picture still has.
+            // What was restored may have drawn the fit away from a fainter pulse, or be put down to the interference
+            // around it. The clean picture still has the pulse.
             if (!jobs[i].restores) continue;
             const Guess start = jobs[i].start;
             const std::optional<Event>& event = jobs[i].event;
@@ -369,7 +370,8 @@ void Measurer::run(std::vector<Job>& jobs, const Data& data) {
                 const double gap = found.time_s - start.time + (found.dm - start.dm) * delay(channel);
                 return std::abs(gap) > 2 * std::max<double>(found.width_s, start.width);
             };
-            if (!event || !own_fault(*event, rules_of(plan_)).empty() || misses(start.first_channel) ||
+            if (!event || event->candidate.features.clipped_share > 4 * quiet_share ||
+                !own_fault(*event, rules_of(plan_)).empty() || misses(start.first_channel) ||
                 misses(start.end_channel - 1)) {
                 jobs.push_back(jobs[i].again(start, false));
             }

@@ -13,7 +13,7 @@ namespace {
 float trusted_sigma(std::span<const float> values, int width, float white) {
     // Neighbouring boxcars overlap, and so are worth less than their number.
     const float independent = static_cast<float>(values.size()) / std::max(static_cast<float>(width) / 1.5F, 1.0F);
-    if (independent < kernels::tile_samples) return white;
+    if (independent < 2) return white;
     std::vector<float> sizes(values.size());
     std::ranges::transform(values, sizes.begin(), [](float value) { return std::abs(value); });
     const float loud = loud_sigmas * 1.4826F * median(sizes);

@@ -6,7 +6,6 @@
 #include <queue>
 #include <tuple>
 
-#include "kernels/clean.hpp"
 #include "pipeline/base/statistics.hpp"
 #include "pipeline/search/measure/constants.hpp"
 #include "pipeline/search/sift/shadow.hpp"
@@ -37,12 +36,14 @@ void borrow(Shadow& shadow, const Band& band, const Event& lender, std::span<con
     const Candidate& theirs = lender.candidate;
     const Candidate& mine = borrower.candidate;
     if (theirs.reason.empty() || !mine.reason.empty()) return shadow.add(band, lender, own);
-    if (theirs.width_s >= kernels::baseline_tiles * mine.width_s) return;
-    if (mine.features.restored_share > 0 || mine.features.masked_share > 0.5F) return shadow.add(band, lender, own);
+    if (theirs.width_s >= 2 * mine.width_s) return;
+    if (mine.features.restored_share > 0) return shadow.add(band, lender, own);
     if (theirs.features.restored_share > 0.5F) return;
+    std::vector<float> left(own.size());
+    std::ranges::transform(own, left.begin(), [](float snr) { return snr > loud_sigmas ? 0 : snr; });
     Shadow alone(borrower);
-    alone.add(band, lender, own);
-    if (alone.lent() > real_sigmas) shadow.add(band, lender, own);
+    alone.add(band, lender, left);
+    if (alone.lent() > real_sigmas) shadow.add(band, lender, left);
 }
 
 }  // namespace

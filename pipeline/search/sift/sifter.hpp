@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "pipeline/search/sift/verdict.hpp"
+#include "pipeline/search/measure/verdict.hpp"
 
 namespace hd {
 

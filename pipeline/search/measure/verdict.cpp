@@ -1,4 +1,4 @@
-#include "pipeline/search/sift/verdict.hpp"
+#include "pipeline/search/measure/verdict.hpp"
 
 #include "pipeline/search/measure/measurer.hpp"
 
