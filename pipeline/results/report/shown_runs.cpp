@@ -36,8 +36,8 @@ void keep_first(std::vector<Row>& rows, std::size_t most, Ranking ranking) {
 
 /// Observations keep their places in time within a session, and the breaks between sessions are cut short.
 std::vector<Session> lay_out(std::vector<Observation>& observations, std::span<const Row> rows) {
-    std::vector<double> ends;
-    for (const Observation& observation : observations) ends.push_back(observation.end_s);
+    std::vector<double> ends(observations.size());
+    std::ranges::transform(observations, ends.begin(), &Observation::end_s);
     for (const Row& row : rows) ends[row.observation] = std::max(ends[row.observation], row.candidate.time_s);
     const auto begins = [&](std::size_t i) {
         return seconds_between(observations.front().header.start, observations[i].header.start) +

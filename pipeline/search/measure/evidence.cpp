@@ -138,8 +138,8 @@ float line_ratio(const Fitted& f) {
 /// It has 32 bands, or up to as many as the picture if the pulse stands out in each that it fills.
 Cutout cut_out(const Picture& picture, const Fit& fit) {
     int per = kernels::divide_up(picture.rows, 32);
-    while (per > 1 && square(fit.snr / real_sigmas) * static_cast<float>(per / 2) > static_cast<float>(fit.band.size()))
-        per /= 2;
+    const float rows_needed = static_cast<float>(fit.band.size()) / square(fit.snr / real_sigmas);
+    for (int finer = per / 2; static_cast<float>(finer) > rows_needed; finer /= 2) per = finer;
     Cutout cutout{
         {kernels::divide_up(picture.rows, per), picture.bins, picture.frame.time_of(0), picture.frame.bin_s, {}}};
     cutout.values.resize(picture.offset(cutout.bands));

@@ -155,8 +155,10 @@ float smooth_snr(const Fit& fit, int rows) {
         double shape = std::exp(-z * z / 2);
         double ratio = std::exp(-(z + 0.5 / sigma) / sigma);
         const double factor = std::exp(-1.0 / square(sigma));
-        for (int row = first; row < rows && shape > 1e-5; ++row, shape *= ratio, ratio *= factor) {
+        for (int row = first; row < rows && shape > 1e-5; ++row) {
             sum += {static_cast<float>(shape) * fit.signal[row], static_cast<float>(shape * shape) * fit.variance[row]};
+            shape *= ratio;
+            ratio *= factor;
         }
         return sum.snr();
     };

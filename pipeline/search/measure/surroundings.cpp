@@ -74,7 +74,7 @@ float stray_snr(const Fit& fit, const Remainder& left, int rows) {
             const float beyond = (static_cast<float>(i) + 0.5F) / half_band;
             const float late = std::copysign(1.0F, slope) + slope * beyond * (1 + curve * beyond);
             const Picture::Sum box = left.at(row, late * left.sigma());
-            if (std::abs(late) * left.sigma() > picture_bins / 2) break;
+            if (2 * std::abs(late) * left.sigma() > picture_bins) break;
             sum += std::clamp(box.snr(), -most, most);
             if (8 * (i + 1) >= fit.band.size() && sum > 0) best = std::max(best, sum * sum / static_cast<float>(i + 1));
         }
