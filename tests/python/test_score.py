@@ -179,7 +179,7 @@ def test_the_background_predicts_the_false_candidates_of_all_the_files(command, 
     assert own[column(own, "snr").argmax()]["false_per_hour"] == "60"
     rates = column(rows, "false_per_hour")
     assert len(rates) > 60
-    for expected in (20, 50):
+    for expected in (60, 100):  # with fewer, chance alone often gives a factor of two
         assert expected / 2 <= (rates <= 30 * expected).sum() <= 2 * expected
     assert (np.diff(rates[np.argsort(-column(rows, "score"), kind="stable")]) >= 0).all()
     assert sorted(hodr.open_run(tmp_path / "run")["false_per_hour"]) == pytest.approx([30, *sorted(rates)], rel=1e-3)
