@@ -28,10 +28,6 @@ inline constexpr int baseline_tiles = 5;
 /// The loud spectra that a model can hold. Further ones, if they are narrow, lower their channels' weights.
 inline constexpr int most_spectra = 8;
 
-/// The trigger allows for what the spectra take from a sweep of this many widths. Longer ones lose less, and shorter
-/// ones are mostly found at a finer level.
-inline constexpr float usual_sweep_widths = 20;
-
 /// Samples on either side of its output that cleaning reads.
 inline constexpr int cleaning_reach = baseline_tiles / 2 * tile_samples;
 /// Offsets are kept in counts / 2^offset_bits, and weights in 1 / full_weight.
@@ -376,8 +372,7 @@ HD_BOTH bool limit_slices(const Cleaning& job, int tile, Cleaning::Sliced table,
     return any;
 }
 
-/// The variance of a part is what its masks, weights and model lead to expect. Each loud spectrum takes a width's
-/// share of the noise along a sweep with it.
+/// The variance of a part is what its masks, weights and model lead to expect.
 HD_BOTH void find_variances(const Cleaning& job, int tile) {
     const CoarseLayout& layout = job.layout;
     const int slices = layout.slices();
@@ -387,9 +382,8 @@ HD_BOTH void find_variances(const Cleaning& job, int tile) {
         float expected = 0;
         for (int s = first; s < end; ++s) expected += job.at(Cleaning::figures, s, tile)[expected_variance];
         const int rows = lesser(layout.first_of(end) * layout.per, layout.rows) - layout.first_of(first) * layout.per;
-        job.variances.at(part, tile) =
-            job.model(tile).variance * (1 - static_cast<float>(job.model(tile).spectra) / usual_sweep_widths) *
-            expected * static_cast<float>(layout.per) / static_cast<float>(rows * tile_samples);
+        job.variances.at(part, tile) = job.model(tile).variance * expected * static_cast<float>(layout.per) /
+                                       static_cast<float>(rows * tile_samples);
     }
 }
 

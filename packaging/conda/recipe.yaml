@@ -1,6 +1,6 @@
 # The command, the library and the Python package, for rattler-build. See docs/installing.md.
 context:
-  version: 0.1.0
+  version: 0.2.0
   cuda: ${{ env.get("HODR_CUDA", default="ON") }}
 
 package:
