@@ -102,7 +102,7 @@ TEST_CASE("Flags override the TOML file, which overrides the defaults") {
     const auto settings = nlohmann::json::parse(read_text("out/summary.json"))["settings"];
     CHECK(settings["dm_max"].dump() == "500.0");
     CHECK(settings["bands"].dump() == "2");
-    CHECK(settings["width_max"].dump() == "0.25");
+    CHECK(settings["width_max"].dump() == "0.0");
     CHECK(settings["threshold"].dump() == "12.0");
     CHECK(settings["clean"].dump() == "false");
     CHECK(settings["zap"].dump() == R"(["5","8-9"])");

@@ -24,8 +24,9 @@ std::string listing(const Settings& settings) {
 TEST_CASE("The default settings are the documented ones") {
     const Settings settings;
     CHECK_NOTHROW(validate(settings));
-    CHECK_THAT(listing(settings),
-               ContainsSubstring("dm_min=0\ndm_max=3000\nwidth_max=0.25\nthreshold=7\nbands=8\ngroup=snr\n"));
+    CHECK_THAT(
+        listing(settings),
+        ContainsSubstring("dm_min=0\ndm_max=3000\ncoherent_dm=-1\nwidth_max=0\nthreshold=7\nbands=8\ngroup=snr\n"));
     CHECK(settings.device == "auto");
     CHECK(static_cast<float>(settings.group_width) == Tolerances{}.width);
     CHECK(as_written(2.1F) == 2.1);
@@ -49,7 +50,7 @@ TEST_CASE("Validation names the setting and its value") {
     refused(with(&Settings::dm_min, -1), "dm_min = -1");
     refused(with(&Settings::dm_min, 4000), "above dm_max = 3000");
     refused(with(&Settings::threshold, std::numeric_limits<double>::quiet_NaN()), "threshold = nan");
-    refused(with(&Settings::width_max, 0), "width_max = 0");
+    refused(with(&Settings::width_max, -1), "width_max = -1");
     refused(with(&Settings::bands, 3), "1|2|4|8");
     refused(with(&Settings::threads, -2), "threads = -2");
     refused(with(&Settings::group, "best"), "group = 'best'");

@@ -23,9 +23,9 @@ def test_a_file_is_repeated_and_each_stage_is_timed(command, data):
 
 
 def test_beams_are_fed_in_real_time(program, data):
-    words = [program, "bench", data, "--beams", "2", "--live-seconds", "6", "--dm-max", "300", "--device", "cpu"]
+    words = [program, "bench", data, "--beams", "2", "--live-seconds", "8", "--dm-max", "300", "--device", "cpu"]
     done = subprocess.run(words, capture_output=True, text=True, check=False)
-    # The second beam begins on the pulse's peak, so that it may see it twice.
+    # One beam has the pulse at 6 s and the other at 4 s; what comes while they learn the noise does not count.
     alerts, median = re.search(r"2 beams: (\d+) alerts, after (\S+) s", done.stdout).groups()
     assert int(alerts) in (2, 3)
     assert float(median) > 0.2

@@ -125,7 +125,7 @@ def test_a_pulse_arrives_at_the_same_time_in_the_series(command, tmp_path, name,
 
 
 def test_a_cleaned_file_keeps_the_burst_and_the_run_s_masks(command, tmp_path):
-    signal = np.roll(pulsar(6000, 200, 10**6, 8, 25), 3000, axis=0)[:, ::-1]
+    signal = np.roll(pulsar(6000, 200, 10**6, 12, 25), 3000, axis=0)[:, ::-1]
     observe(tmp_path / "a.fil", signal + 0.3 * np.sin(np.arange(6000) / 3)[:, None], fch1=FREQ[-1], foff=2.0)
     command("search", "a.fil", "-o", "run", *GLANCE, "--zap", "0-3")
     command("export", "run", "--to", "fil", "--whole", "-o", "out", "--samples", 2, "--channels", 4, "--zap", "124-127")

@@ -45,8 +45,9 @@ def test_completeness_of_white_noise(command, noise, tmp_path):
 
 @pytest.mark.parametrize(("bits", "kept"), [(1, 0.798), (2, 0.939)])
 def test_few_bits_lose_what_theory_says(command, tmp_path, bits, kept):
+    # The theory is for pulses that are weak in each sample, as wide ones are.
     command("simulate", "-o", tmp_path / "few.fil", *SETUP, "--seconds", 100, "--bits", bits)
-    summary, _, _ = inject(command, tmp_path, tmp_path / "few.fil", "--count", 100, "--snr", 15, "--width", "0.01:0.02")
+    summary, _, _ = inject(command, tmp_path, tmp_path / "few.fil", "--count", 100, "--snr", 15, "--width", "0.03:0.04")
     assert summary["recovered"]["value"] == pytest.approx(kept, abs=0.04)
 
 

@@ -37,8 +37,15 @@ bool DetailLimit::keeps_cutout(const Candidate& fit, double now_s) {
 void DetailLimit::apply(Records& records, double now_s) {
     thin_hits(records, now_s);
     for (Measurement& measurement : records.measurements) {
+        bool kept = false;
         for (Event& event : measurement.events) {
-            if (keeps_cutout(event.candidate, now_s)) continue;
+            // Further fits at the first one's DM are mostly its shadows, and do not count.
+            const Candidate& fit = event.candidate;
+            const bool further =
+                &event != measurement.events.data() &&
+                std::abs(fit.dm - measurement.events.front().candidate.dm) <= dm_tolerance(fit.dm, fit.dm_error);
+            if (!further) kept = keeps_cutout(fit, now_s);
+            if (kept) continue;
             event.candidate.cutout = {};
             event.footprint = {};
         }
