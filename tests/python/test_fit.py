@@ -1,10 +1,10 @@
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import bursts
 import hodr
+import manual
 import numpy as np
 import pytest
 from surveys import rows
@@ -196,11 +196,10 @@ def test_the_structure_dm_of_a_real_pulse(recording):
     assert row["dm_structure"] == pytest.approx(57.142, abs=2 * row["dm_structure_error"])
 
 
-def test_the_worked_example_in_python_and_as_the_manual_s_commands(program, command):
+def test_the_worked_example_in_python_and_as_the_manual_s_commands(program):
     script = Path(__file__).parents[2] / "examples/campaign/campaign.py"
     subprocess.run([sys.executable, script, "campaign", program], check=True)
-    for line in re.findall("^hodr (.*)", (script.parents[2] / "docs/campaign.md").read_text(), re.MULTILINE):
-        command(*line.split(), cwd="campaign")
+    manual.follow(manual.commands("campaign.md", start="**1. Search"), program, "campaign")
     for made in ("campaign/", "campaign/my-"):
         assert [row["source"] for row in rows(made + "fit", "bursts.csv")] == ["R1"] * 24
         (best,) = rows(made + "period", "periods.csv")

@@ -8,8 +8,8 @@ import sqlite3
 import struct
 import subprocess
 import time
-from pathlib import Path
 
+import manual
 import pytest
 from streams import (
     SECOND,
@@ -237,14 +237,10 @@ def test_the_pretend_telescope_keeps_real_time(ingest, program, tmp_path):
 
 
 def test_the_manuals_walk_through_finds_the_burst_in_both_beams(program, tmp_path):
-    page = (Path(__file__).resolve().parents[2] / "docs/observatory.md").read_text()
-    script = "".join(re.findall(r"```sh\n(.*?)```", page.split("## Sources")[0], re.DOTALL))
+    script = manual.commands("observatory.md", end="## Sources")
     with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
         ports = {"7001": one.getsockname()[1], "7002": other.getsockname()[1]}
-    script = re.sub("700[12]", lambda port: str(ports[port[0]]), script)
-    path = {"PATH": f"{program.parent}:{os.environ['PATH']}"}
-    ending = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n"
-    subprocess.run(["bash", "-ec", ending + script], cwd=tmp_path, env=os.environ | path, check=True, timeout=300)
+    manual.follow(re.sub("700[12]", lambda port: str(ports[port[0]]), script), program, tmp_path)
     assert len((tmp_path / "live/triggers.jsonl").read_text().splitlines()) >= 2
     (event,) = (row for row in table(tmp_path / "events/events.csv") if float(row["snr"]) > 10)
     assert (event["beam_list"], float(event["time_s"])) == ("1 2", pytest.approx(3, abs=0.002))
