@@ -24,7 +24,6 @@ dependencies:
   - sqlitecpp=3.3.3
   - nlohmann_json=3.12.0
   - nanoflann=1.6.1
-  - eigen=5.0.1
   - cminpack=1.3.11
   - cairo=1.18.6
   - freetype=2.14.3

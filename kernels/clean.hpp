@@ -184,6 +184,13 @@ HD_BOTH Tile limiting_factors(const Tile& tile, float sigmas, bool erase) {
                     factors * (erase ? share * share * square(sigmas) : root(share) * sigmas), factors);
 }
 
+/// Where the trigger clips a coarse channel. With few of them it is higher, so that a bright burst in four still
+/// triggers.
+HD_BOTH float narrow_clip_sigmas(const CoarseLayout& layout) {
+    return loud_sigmas *
+           std::sqrt(greater(2.0F * least_coarse_for_narrow / static_cast<float>(layout.channels()), 1.0F));
+}
+
 HD_BOTH void limit_narrow(const Cleaning& job, int slice, int tile) {
     const CoarseLayout& layout = job.layout;
     const NoiseModel& model = job.model(tile);
@@ -206,7 +213,7 @@ HD_BOTH void limit_narrow(const Cleaning& job, int slice, int tile) {
         quiet = quiet + greater(all(1) - snr * snr, all(0)) * live * model.weight[c];
         if (limits && highest_of(loudest(snr)) > square(loud_sigmas)) [[unlikely]] {
             kept = kept * limiting_factors(snr, loud_sigmas, true);
-            clipped = clipped * limiting_factors(snr, loud_sigmas, false);
+            clipped = clipped * limiting_factors(snr, narrow_clip_sigmas(layout), false);
         }
         job.store(Cleaning::filled, c, tile, around + excess * kept);
         job.store(Cleaning::measuring, c, tile, kept * (full_weight * model.weight[c]));

@@ -132,8 +132,9 @@ HD_SLOW void measure_with_blanks(const Spectra& in, const ChunkTables& out, int 
         int alike = -longest;
         each([&](int, float value) { alike += value == filler ? 1 : 0; });
         const float share = lesser(static_cast<float>(alike + 1) / static_cast<float>(all.count - longest + 2), 0.75F);
+        float chance = 1;
         least_run = 1;
-        for (float chance = 1; chance > filler_chance; chance *= share) ++least_run;
+        while (chance > filler_chance) chance *= share, ++least_run;
     }
     run = 0;
     each([&](int t, float value) {

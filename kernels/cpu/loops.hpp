@@ -26,8 +26,8 @@ void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_
 
 void halve_row(const Rows& in, const Rows& out, int row, int samples);
 void probe_channel(const Probing& job, int channel, Probing::Value* out);
-/// Samples that are cleaned together, so that their tables stay in the cache.
-inline constexpr int cleaned_run = 480;
+/// Samples that are cleaned together, few enough that their tables stay in the cache.
+inline constexpr int cleaned_run = 1056;
 /// Of at most that many. The job's scratch is ignored.
 void clean_stretch(const Cleaning& job);
 void cut_row(const Cut& cut, const double* delay, int row, CutSums* out);

@@ -8,13 +8,13 @@
 namespace hd::kernels::gpu {
 
 template <class Kernel>
-struct OverReach : EachItem<Kernel, 128> {
+struct OverReach : EachItem<Kernel, 128> {  // NOLINT(bugprone-crtp-constructor-accessibility): as EachItem
     using Job = Cleaning;
     static constexpr int columns(const Cleaning& job) { return job.width() / tile_samples; }
 };
 
 template <class Kernel, int Threads = 128>
-struct OverStretch : EachItem<Kernel, Threads> {
+struct OverStretch : EachItem<Kernel, Threads> {  // NOLINT(bugprone-crtp-constructor-accessibility): as EachItem
     using Job = Cleaning;
     static constexpr int columns(const Cleaning& job) { return job.tiles(); }
 };

@@ -231,7 +231,7 @@ struct Normalise : Blocks<128> {
         const Rows out = job.out.from(first);
         for (int c = own / octets; c < lesser(int{threads}, job.in.channels - first_channel); c += threads / octets) {
             const int row = job.row_of[first_channel + c];
-            if (row >= 0) store(out.row(row) + out.origin + own % octets * 8, turned[c][own % octets]);
+            if (row >= 0) store(&out.row(row)[out.origin + own % octets * 8], turned[c][own % octets]);
         }
     }
 };

@@ -21,8 +21,8 @@ struct Blocks {
 };
 
 /// The base of a kernel whose threads each run item(job, row, column), over rows(job) by columns(job).
-template <class Kernel, int Threads, int Resident = 1>
-struct EachItem : Blocks<Threads, Resident> {
+template <class Kernel, int Threads>
+struct EachItem : Blocks<Threads> {  // NOLINT(bugprone-crtp-constructor-accessibility): it has no objects
     template <class Job>
     static int blocks(const Job& job) {
         return divide_up(Kernel::rows(job) * Kernel::columns(job), Threads);

@@ -117,7 +117,7 @@ struct CutPicture : EachItem<CutPicture, 128> {
                            sums.clean, sums.weight);
             }
         }
-        job.out[cut.out + row * cut.bins + bin] = sums;
+        job.out[cut.out + std::int64_t{row} * cut.bins + bin] = sums;
     }
 };
 

@@ -236,7 +236,7 @@ Pyramid Engine::make_pyramid() {
             std::max(Measurer::history(plan_, level) + samples_of(wait_s(coarsest)), samples_of(first_s));
         const std::int64_t streaming =
             (plan_.uses(level) ? measured : 0) + (std::int64_t{sizes_.in_flight} * sizes_.block >> level);
-        const std::int64_t whole = ((sizes_.longest + 2 * plan_.chunk) >> level) + margin;
+        const std::int64_t whole = ((sizes_.longest + 2L * plan_.chunk) >> level) + margin;
         const std::int64_t samples = std::min(streaming, whole) + margin;
         PyramidLevel& added = pyramid.emplace_back(RowBuffer(arena_, layout.rows, samples));
         if (!plan_.uses(level)) continue;

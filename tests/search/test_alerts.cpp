@@ -55,6 +55,7 @@ TEST_ON_EACH_DEVICE("live beams that are searched at once each give what they gi
         sky.channels = beam % 3 == 2 ? 100 : 256;
         sources.push_back(simulate(sky));
     }
+    beams.reserve(sources.size());
     for (const auto& source : sources) {
         beams.push_back(std::async(std::launch::async, [&] {
             return search_on(device.is_cuda() ? "cuda" : "cpu", *as_stream(*source, true), to_dm(400));

@@ -102,7 +102,7 @@ TEST_ON_EACH_DEVICE("cleaning clips what is loud for the trigger, weighs it down
     add_box(data, 0, layout.rows, 1000, length, 20);
     std::fill_n(&data[50][900], 20, 0);
     const Cleaned cleaned(bench, data, white());
-    CHECK(std::abs(cleaned.snr(30, 33, 700, 701) - kernels::loud_sigmas) < 0.5);
+    CHECK(std::abs(cleaned.snr(30, 33, 700, 701) - kernels::narrow_clip_sigmas(layout)) < 0.5);
     CHECK(cleaned.snr(0, layout.rows, 802, 804) > 6);
     CHECK(cleaned.snr(0, layout.rows, 802, 804) < kernels::broad_clip_sigmas + 0.1);
     CHECK(std::abs(cleaned.snr(0, layout.rows, 1100, 1108)) < 3);

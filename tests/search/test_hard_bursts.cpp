@@ -93,6 +93,29 @@ SEARCH_TEST("a burst 4 to 20 widths from a far brighter one is listed with its o
     CHECK(found.accepted.size() <= 24);
 }
 
+SEARCH_TEST("a bright burst in a few channels of a coarse band is not taken for interference") {
+    const auto [channels, lit] = GENERATE(table<int, int>({{32, 4}, {48, 4}, {128, 8}, {336, 20}, {1024, 60}}));
+    const Pulse pulse{.time_s = 2, .dm = 500, .fwhm_s = 4e-3, .snr = GENERATE(60.0, 600.0)};
+    Simulation simulation{
+        .channels = channels, .fch1 = 1500, .foff = -300.0 / channels, .tsamp = 1e-3, .seconds = 5, .bits = 32};
+    const double height = pulse.snr / std::sqrt(lit * 3.0);
+    alter(simulation, [=](std::int64_t t, int c, float& value) {
+        const double arrival = pulse.time_s + pulse.dm * delay_per_dm(1500 - c * 300.0 / channels, 1500);
+        const double x = (static_cast<double>(t) + 0.5 - arrival / 1e-3) / 1.7;
+        if (c >= channels / 3 && c < channels / 3 + lit && std::abs(x) < 5)
+            value += static_cast<float>(height * std::exp(-x * x / 2));
+    });
+    CAPTURE(channels, pulse.snr);
+    CHECK(search(simulation, to_dm(1000)).the(pulse).snr > 0.8 * pulse.snr);
+}
+
+SEARCH_TEST("a sweep of hours through a file of seconds is followed only as far as is worth it") {
+    const Pulse pulse{.time_s = 0.2, .dm = 3, .fwhm_s = 0.01, .snr = 100, .band_centre_mhz = 290, .band_fwhm_mhz = 60};
+    const Simulation simulation{
+        .channels = 64, .fch1 = 330, .foff = -5, .tsamp = 1e-3, .seconds = 2, .pulses = {pulse}};
+    CHECK(search(simulation, Settings()).count(pulse) == 1);
+}
+
 SEARCH_TEST("bursts behind a bright pulsar are listed") {
     const std::vector<Pulse> pulses = faint_pulses(420, 3e-3);
     Simulation simulation = l_band(13, pulses);

@@ -107,9 +107,9 @@ TEST_ON_EACH_DEVICE("halving is exact, and keeps what is blank, wherever the row
     Bench::Table data = noise(rows, 6 * block);
     std::fill_n(&data[3][500], 77, 0);
     std::vector<RowBuffer> levels;
-    std::vector<kernels::Rows> views;
+    std::vector<kernels::Rows> views(4);
     for (int level = 0; level < 4; ++level) {
-        views.push_back(levels.emplace_back(bench.arena, rows, 2 * block >> level).from(0));
+        views[level] = levels.emplace_back(bench.arena, rows, 2 * block >> level).from(0);
     }
     Bench::Table eighths = data;
     for (auto& row : eighths) {

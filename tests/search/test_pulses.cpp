@@ -281,4 +281,8 @@ SEARCH_TEST("a search of one DM gives every candidate that DM") {
         CHECK(candidate.dm == 350);
         CHECK(candidate.features.dm_outside == 0);
     }
+    const Found off = search(l_band(4, {{.time_s = 1, .dm = 345, .fwhm_s = 4e-3, .snr = 40}}), settings);
+    REQUIRE(off.accepted.size() == 1);
+    CHECK(off.accepted[0].dm == 350);
+    CHECK(std::abs(off.accepted[0].features.dm_outside - 345) < 1);
 }

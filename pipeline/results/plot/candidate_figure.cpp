@@ -84,6 +84,7 @@ void draw_recorded(Figure& figure, const report::CandidateImages& images) {
     Axes axes = draw_picture(figure, box, time, frequency_label, image, "S/N of a cell");
     for (const double shift : {-images.aside_ms, images.aside_ms}) {
         std::vector<Point> points;
+        points.reserve(image.edges.size());
         for (std::size_t i = 0; i < image.edges.size(); ++i)
             points.push_back({images.sweep_ms[i] + shift, image.edges[i]});
         axes.line(points, {.colour = 0xffffff, .width = 0.4, .dashed = true});

@@ -21,6 +21,7 @@ constexpr int recorded_windows = 64;
 void halve_pyramid(kernels::Backend& queue, const Plan& plan, const Pyramid& pyramid, std::int64_t first,
                    std::int64_t end, bool last) {
     std::vector<kernels::Rows> fast;
+    fast.reserve(plan.fast_levels());
     for (int level = 0; level < plan.fast_levels(); ++level) fast.push_back(pyramid[level].channels.from(0));
     queue.halve(fast, plan.band.rows(), first, end);
     for (int level = 0; last && level <= plan.top(); ++level) {

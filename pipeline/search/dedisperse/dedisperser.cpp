@@ -23,6 +23,9 @@ int tile_for(const LevelPlan& level) {
     return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(tile_s / level.sample_s, 1.0, 256.0))));
 }
 
+/// In lengths of the data.
+constexpr int longest_tail = 32;
+
 /// Of the peaks in one tile of time and this many neighbouring trials, only the best so many are kept.
 constexpr int region_trials = 64;
 constexpr int region_peaks = 128;
@@ -107,7 +110,7 @@ void Dedisperser::start(std::int64_t first_sample, float skewness, bool searches
     searches_ = searches;
     const double part_rows = static_cast<double>(plan_.band.rows()) / static_cast<double>(plan_.band.parts.size());
     for (Level& level : levels_) {
-        level.summed = level.filtered = (first_sample >> level.number) / vector_samples * vector_samples;
+        level.first = level.summed = level.filtered = (first_sample >> level.number) / vector_samples * vector_samples;
         level.filter.skew_excess = skew_excess(skewness, level.filter.threshold) /
                                    static_cast<float>(std::sqrt(std::ldexp(part_rows, level.number)));
         if (!used_) continue;
@@ -202,9 +205,12 @@ void Dedisperser::advance(const Pyramid& pyramid, const Cleaner& cleaner, std::s
                           bool last, std::vector<Hit>& hits) {
     for (Level& level : levels_) {
         level.data_end = level.target = ready[level.number];
-        const int tail = level.plan->channel_history + std::ranges::max(level.plan->part_history) + level.tile;
+        // Sweeps are followed off the end, unless they last so long that the data hold next to nothing of them.
+        const std::int64_t sweep = level.plan->channel_history + std::ranges::max(level.plan->part_history);
+        const std::int64_t tail =
+            std::min(sweep, longest_tail * (level.data_end - level.first)) + level.tile + peak_reach;
         if (last && searches_ && level.tree.parts > 0)
-            level.target += round_up(tail + peak_reach, kernels::tile_samples);
+            level.target += round_up<std::int64_t>(tail, kernels::tile_samples);
         level.hits.clear();
     }
     const auto finish = [&](std::span<Level> levels) {

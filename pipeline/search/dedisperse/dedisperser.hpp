@@ -50,7 +50,7 @@ private:
         RowBufferOf<float> variances;
         std::array<RowBuffer, kernels::most_parts> parts;
 
-        std::int64_t summed = 0, filtered = 0;
+        std::int64_t first = 0, summed = 0, filtered = 0;
         std::int64_t data_end = 0, target = 0;  ///< of the present block
         std::vector<Hit> hits;                  ///< likewise
     };

@@ -60,7 +60,7 @@ public:
     void clear(kernels::Backend& backend) const { backend.fill(rows_.data, 0, count_ * rows_.stride * sizeof(T)); }
 
     void zero(kernels::Backend& backend, std::int64_t first, std::int64_t end) const {
-        constexpr int halves = sizeof(T) / sizeof(std::int16_t);
+        constexpr int halves = sizeof(T) / 2;
         const kernels::Rows all{reinterpret_cast<std::int16_t*>(rows_.data), halves * rows_.stride,
                                 halves * rows_.capacity, halves * from(first).origin};
         if (end > first) backend.zero(all, count_, halves * static_cast<int>(end - first));

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <tuple>
 
+#include "kernels/significance.hpp"
+
 namespace hd {
 namespace {
 
@@ -28,7 +30,7 @@ std::vector<Group> Triage::close(std::span<const double> complete_until, std::ve
     int rank = 0;
     for (auto group = due.begin(); group != due.end(); ++group) {
         rank = group != due.begin() && cell(group->best) == cell((group - 1)->best) ? rank + 1 : 0;
-        const bool faint = group->best.snr < plan_.settings.threshold;
+        const bool faint = group->best.snr < std::min<double>(plan_.settings.threshold, kernels::broad_clip_sigmas);
         if (rank < (faint ? faint_quota : quota)) {
             chosen.push_back(*group);
         } else if (!faint) {

@@ -8,7 +8,7 @@ namespace {
 
 /// The share of the squared S/N that goes with the strongest thirty-second of the channels.
 float peak_share(std::vector<Footprint> footprint) {
-    const auto strongest = std::span(footprint).first(std::max<std::size_t>((footprint.size() + 16) / 32, 1));
+    const auto strongest = std::span(footprint).first(std::max<std::size_t>(footprint.size() / 32, 1));
     const auto signal = [](const Footprint& channel) { return channel.weight * channel.snr; };
     std::ranges::partial_sort(footprint, footprint.begin() + std::ssize(strongest), std::greater(), signal);
     float total = 0;
@@ -26,6 +26,7 @@ float peak_share(std::vector<Footprint> footprint) {
 /// A pulse is there at every moment of its sweep, while interference that a template happens to join is at a few.
 float gap_share(const Fitted& f) {
     constexpr int moments = 32;
+    if (f.freedom.bands == 1) return 0;  // a burst in a part of the band would seem broken
     const Picture& picture = f.picture;
     const auto moment_of = [&](int row, float bin) {
         return bin + static_cast<float>(picture.frame.dm / picture.frame.bin_s) * picture.delay[row];
@@ -54,7 +55,8 @@ float gap_share(const Fitted& f) {
     std::ranges::sort(sums, {}, [](const Picture::Sum& sum) { return sum.value / sum.weight; });
     float below = 0;
     for (const Picture::Sum& sum : sums) {
-        if ((below += sum.weight) < all.weight / 2 || all.value <= 0) continue;
+        below += sum.weight;
+        if (below < all.weight / 2 || all.value <= 0) continue;
         return std::clamp(1 - sum.value / sum.weight * all.weight / all.value, 0.0F, 1.0F);
     }
     return 0;

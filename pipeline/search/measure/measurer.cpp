@@ -91,7 +91,7 @@ struct Measurer::Job {
             const double widths =
                 std::abs(guess.dm) * (pictures.clean.delay[end - 1] - pictures.clean.delay[first]) / guess.width;
             const float places = std::clamp(static_cast<float>(widths), 1.0F, static_cast<float>(end - first));
-            const bool doubtful = around > quiet_share && guess.snr < certain_snr;
+            const bool doubtful = around > quiet_share && guess.snr < kernels::broad_clip_sigmas;
             restores = lost > 0.5F ||
                        surprise(lost, doubtful ? around : quiet_share / 4, places) > (doubtful ? parameter_price : 1);
         }
@@ -106,7 +106,7 @@ std::int64_t Measurer::history(const Plan& plan, int level) {
 }
 
 double Measurer::reach(const Plan& plan, int scale) {
-    return plan.sweep(dm_reach(plan)) + picture_bins / 2 * plan.levels[plan.top_of(scale)].sample_s;
+    return plan.sweep(dm_reach(plan)) + picture_bins / 2.0 * plan.levels[plan.top_of(scale)].sample_s;
 }
 
 int Measurer::source_level(const Plan& plan) {
@@ -137,7 +137,7 @@ int Measurer::coarsest_for(const Job& job) const {
 int Measurer::level_for(const Job& job) const {
     const bool from_source = !job.fit.shape.smeared && job.level <= source_level(plan_);
     int level = coarsest_for(job);
-    while (level > 0 && job.guess.width < kernels::tile_samples / 2 * plan_.levels[level].sample_s * 0.99 &&
+    while (level > 0 && job.guess.width < kernels::tile_samples / 2.0 * plan_.levels[level].sample_s * 0.99 &&
            (from_source || holds(job, level - 1, job.guess.dm))) {
         --level;
     }

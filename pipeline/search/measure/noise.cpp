@@ -61,7 +61,7 @@ float white_noise(const Picture& picture, Bins pulse) {
 
 }  // namespace
 
-float measure_noise(const Picture& picture, Bins in_picture, const Picture& series, Bins pulse, int width,
+float measure_noise(const Picture& picture, Bins pulse, const Picture& series, Bins in_series, int width,
                     float white_snr) {
     std::vector<Picture::Sum> bins(series.bins);
     float fullest = 0;
@@ -74,7 +74,7 @@ float measure_noise(const Picture& picture, Bins in_picture, const Picture& seri
         Picture::Sum box;
         for (const Picture::Sum& bin : std::span(bins).subspan(i, width))
             box = {box.value + bin.value, box.weight + bin.weight};
-        const bool apart = i + width <= pulse.first || i >= pulse.end;
+        const bool apart = i + width <= in_series.first || i >= in_series.end;
         if (apart && box.weight > fullest * static_cast<float>(width) / 8) boxcars.push_back(box.snr());
     }
     std::vector<float> changes;
@@ -95,7 +95,7 @@ float measure_noise(const Picture& picture, Bins in_picture, const Picture& seri
         for (float& value : values) value -= trusted;
     }
 
-    const float white = white_noise(picture, in_picture);
+    const float white = white_noise(picture, pulse);
     const float all = trusted_sigma(boxcars, width, white);
     const float certain = ramp_between(white_snr / all, certain_snr, 2 * certain_snr);
     return certain > 0 ? std::lerp(all, std::min(trusted_sigma(changes, width, white), all), certain) : all;

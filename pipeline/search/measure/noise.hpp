@@ -6,7 +6,7 @@ namespace hd {
 
 /// The noise of a boxcar of `width` bins, over that of white noise. `picture` is the event's own, and `series` a longer
 /// one in its band; the pulse is left out of each. `white_snr` is the event's S/N in white noise.
-float measure_noise(const Picture& picture, Bins in_picture, const Picture& series, Bins pulse, int width,
+float measure_noise(const Picture& picture, Bins pulse, const Picture& series, Bins in_series, int width,
                     float white_snr);
 
 }  // namespace hd

@@ -185,13 +185,14 @@ Picture Pictures::restored(Bins span, float width) const {
     const Sides sides{
         {{std::max(span.first - side, 0), span.first}, {span.end, std::min(span.end + side, plain.bins)}}};
     Picture result = clean;
+    const int narrow = plain.rows / kernels::least_coarse_for_narrow;  // so many loud rows are interference
     std::vector<float> near;
     for (int row = 0; row < plain.rows; ++row) {
         if (loudest[row] > loud_sigmas && plain.rows >= kernels::least_coarse_for_narrow) {
             near.clear();
-            const int first = std::clamp(row - 4, 0, plain.rows - 9);
-            std::copy_if(&loudest[first], &loudest[first] + 9, std::back_inserter(near),
-                         [](float v) { return v >= 0; });
+            const auto around =
+                std::span(loudest).subspan(std::clamp(row - narrow, 0, plain.rows - 2 * narrow - 1), 2 * narrow + 1);
+            std::ranges::copy_if(around, std::back_inserter(near), [](float v) { return v >= 0; });
             if (loudest[row] > loud_sigmas + floor + scintillation_ratio * std::max(median(near) - floor, 0.0F))
                 continue;
         }

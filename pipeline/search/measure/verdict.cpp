@@ -37,7 +37,10 @@ std::string_view own_fault(const Event& event, const SiftingRules& rules) {
     // The best boxcar of a pulse may be twice as wide as the widest that was sought.
     const double dispersed = rules.tells_dm ? own_sweep_s(candidate) / Limits::slow_sweep_widths : 0;
     if (candidate.width_s > 2 * std::clamp(dispersed, rules.width_max, rules.slow_width_max)) return "wide";
-    if (rules.dm_min > 0 && candidate.dm + real_sigmas * candidate.dm_error < rules.dm_min) return "out-of-range";
+    // A search of one DM is for a known source, whose DM may have been given a little too high.
+    if (rules.dm_min > 0 && rules.dm_min < rules.dm_max &&
+        candidate.dm + real_sigmas * candidate.dm_error < rules.dm_min)
+        return "out-of-range";
     return {};
 }
 

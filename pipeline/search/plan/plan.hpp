@@ -33,7 +33,7 @@ struct Limits {
     double sweep_per_dm;    ///< s, through all the channels
 
     /// Whether dispersion can tell a pulse from interference at all.
-    [[nodiscard]] bool tells_dm() const { return sweep_per_dm > 0 && dm_max + removed_dm > local_dm; }
+    [[nodiscard]] bool has_sweep() const { return sweep_per_dm > 0 && dm_max + removed_dm > local_dm; }
 
     friend bool operator==(const Limits&, const Limits&) = default;
 };
@@ -76,7 +76,7 @@ struct Plan : Limits {
     [[nodiscard]] double sweep(double dm) const { return dm * band.delay.back(); }
     /// When the sweep that is in the highest channel at `time` leaves the lowest.
     [[nodiscard]] double sweep_end(double time, double dm) const { return time + sweep(dm); }
-    [[nodiscard]] bool tells_dm() const { return band.rows() > 1 && Limits::tells_dm(); }
+    [[nodiscard]] bool tells_dm() const { return band.rows() > 1 && has_sweep(); }
     [[nodiscard]] bool cleans() const { return settings.clean && tells_dm(); }
     [[nodiscard]] GroupLimits group_limits(int scale) const;
 

@@ -180,6 +180,7 @@ bool Sifter::is_undispersed(const Event& event, std::span<const Event* const> co
 
 void Sifter::give_reasons(std::span<Event> events) const {
     std::vector<const Event*> context;
+    context.reserve(past_.size() + events.size());
     for (const Original& original : past_) context.push_back(&original.event);
     for (const Event& event : events) context.push_back(&event);
     for (Event& event : events) {
