@@ -10,7 +10,7 @@ set_target_properties(
                          SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} INSTALL_RPATH_USE_LINK_PATH ON)
 
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(hodrConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(hodrConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/hodr)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 install(TARGETS hodr_shared EXPORT hodr INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -62,10 +62,11 @@ public:
                    "band (MHz)", "score", ending("false/hour", "over Galaxy", "known", "file"));
         for (auto& [c, file, dm_galaxy, known] : rows_) {
             false_alarms_.rate(c);
+            const char* beyond = c.features.dm_outside == 0 ? "" : c.features.dm_outside > c.dm ? ">" : "<";
             const double excess = c.dm - dm_galaxy;
             const std::string over = excess > 0 ? fmt::format("{:+.1f}", excess) : excess <= 0 ? "no" : "unknown";
-            fmt::print("{:>6} {:>8.1f} {:>12.5f} {:>10.2f} {:>10.3f} {:>17} {:>6}{}\n", c.id, c.snr, c.time_s, c.dm,
-                       1e3 * c.width_s,
+            fmt::print("{:>6} {:>8.1f} {:>12.5f} {:>10} {:>10.3f} {:>17} {:>6}{}\n", c.id, c.snr, c.time_s,
+                       fmt::format("{}{:.2f}", beyond, c.dm), 1e3 * c.width_s,
                        c.freq_high_mhz > 0 ? fmt::format("{:.1f}-{:.1f}", c.freq_low_mhz, c.freq_high_mhz) : "unknown",
                        c.features.score >= 0 ? fmt::format("{:.3f}", c.features.score) : "-",
                        ending(false_rate_text(c), over, known, file));

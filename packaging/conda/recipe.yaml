@@ -47,7 +47,6 @@ requirements:
     - libsqlite
     - nlohmann_json
     - nanoflann 1.6.*
-    - eigen
     - cminpack
     - cairo
     - freetype
