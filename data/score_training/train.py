@@ -86,7 +86,9 @@ def train(hodr: Path, output: Path, scenes: int, seed: int, work: Path) -> None:
         labels += observe(hodr, scene, work / f"scene-{number}")
     with (work / "labels.csv").open("w") as table:
         csv.writer(table).writerows(labels)
-    subprocess.run([hodr, "learn", work, "--labels", work / "labels.csv", "--afresh", "-o", output], check=True)
+    subprocess.run(
+        [hodr, "learn", work, "--labels", work / "labels.csv", "--afresh", "--overwrite", "-o", output], check=True
+    )
 
 
 def main() -> None:

@@ -109,6 +109,14 @@ SEARCH_TEST("a bright burst in a few channels of a coarse band is not taken for 
     CHECK(search(simulation, to_dm(1000)).the(pulse).snr > 0.8 * pulse.snr);
 }
 
+SEARCH_TEST("a burst that is mostly in one scintle is not taken for narrow-band interference") {
+    const Pulse broad{.time_s = 2, .dm = 600, .fwhm_s = 2e-3, .snr = 25, .band_centre_mhz = 1300, .band_fwhm_mhz = 30};
+    Pulse scintle = broad;
+    scintle.snr = 50;
+    scintle.band_fwhm_mhz = 5;
+    CHECK(search(l_band(4, {broad, scintle}), to_dm(1000)).the(broad).snr > 50);
+}
+
 SEARCH_TEST("a sweep of hours through a file of seconds is followed only as far as is worth it") {
     const Pulse pulse{.time_s = 0.2, .dm = 3, .fwhm_s = 0.01, .snr = 100, .band_centre_mhz = 290, .band_fwhm_mhz = 60};
     const Simulation simulation{

@@ -65,7 +65,7 @@ float gap_share(const Fitted& f) {
 /// How many times the noise is left, in boxes beside the pulse and under it. A difference in likelihood is worth that
 /// much less.
 float misfit(const Fitted& f) {
-    const Picture left = residual(f, false);
+    const Picture left = residual(f, f.picture, false);
     const Bell bell(f, f.fit.middle());
     const Bins span = bell.within(loud_sigmas, left.bins);
     const int box = std::max(static_cast<int>(bell.sigma), 1);
@@ -189,8 +189,7 @@ std::vector<Footprint> footprint_of(const Fitted& f, float noise, double dm_erro
 
 }  // namespace
 
-Picture residual(const Fitted& f, bool doubt) {
-    Picture left = f.pictures.plain;
+Picture residual(const Fitted& f, Picture left, bool doubt) {
     for (int row = 0; row < left.rows; ++row) {
         const Bell bell(f, row);
         const Bins span = bell.within(loud_sigmas * std::sqrt(wing_variance), left.bins);
@@ -252,7 +251,7 @@ Event describe(const Fitted& f, float noise) {
 }
 
 std::vector<Guess> find_neighbours(const Fitted& f) {
-    Picture left = residual(f, true);
+    Picture left = residual(f, f.pictures.plain, true);
     // What is loud in a few channels is no neighbour.
     Pictures both = f.pictures;
     both.plain = left;

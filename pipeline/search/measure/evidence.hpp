@@ -32,9 +32,9 @@ struct Bell {
     [[nodiscard]] Bins within(float sigmas, int bins) const { return Bins::around(centre, sigmas * sigma, bins); }
 };
 
-/// The plain picture without the pulse, each row at its own amplitude. With `doubt`, what is left under it is weighed
+/// A picture without the pulse, each row at its own amplitude. With `doubt`, what is left under it is weighed
 /// down as the model's error asks.
-Picture residual(const Fitted& f, bool doubt);
+Picture residual(const Fitted& f, Picture left, bool doubt);
 
 /// Puts a fit into words, with its rivals: no dispersion, and a straight sweep. `noise` divides every S/N.
 Event describe(const Fitted& fitted, float noise);

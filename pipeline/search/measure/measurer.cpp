@@ -290,13 +290,17 @@ void Measurer::take_final(Job& job, const Data& data) const {
     const float around = series.clipped_around(0, series.clean.rows, with_tiles);
     const int box = std::max(static_cast<int>(std::lround(width)), 1);
     const float noise = measure_noise(both.plain, pulse, series.clean, in_series, box, white);
+    // Noise that interference raises has far heavier tails than white noise, so amid much of it the excess counts
+    // twice.
+    const float amid = ramp_between(around, quiet_share, 10 * quiet_share);
+    const auto least_snr = [&](float sigma) { return needed * sigma * std::lerp(1.0F, std::max(sigma, 1.0F), amid); };
     if (job.restores && around > quiet_share) {
         // It must stand out from the data as they came, in which interference may do as much; or else without what
         // was restored.
-        const float rough = measure_noise(both.plain, pulse, series.plain, in_series, box, 0);
+        const float rough = usual_row_noise(series.plain, in_series, box);
         Fit unrestored = fit;
-        if (white < needed * rough) Fitter(both.clean, plan_.band, limits).respond(unrestored);
-        if (unrestored.snr < needed * noise) return;
+        if (white < least_snr(rough)) Fitter(both.clean, plan_.band, limits).respond(unrestored);
+        if (unrestored.snr < least_snr(noise)) return;
     }
     if (!frame.projects && noise >= job.projected_noise) return;
     // Spectra that were learnt from a bright pulsar spread each of its pulses over the sweeps of the others.
@@ -304,7 +308,7 @@ void Measurer::take_final(Job& job, const Data& data) const {
         job.projected_noise = noise;
         job.stage = Job::Stage::final;
     }
-    if (white / noise < needed) return;
+    if (white < least_snr(noise)) return;
 
     const Fitted fitted{plan_.band, limits, both, picture, fitter, fit, boxcar};
     Event event = describe(fitted, noise);

@@ -59,14 +59,16 @@ float white_noise(const Picture& picture, Bins pulse) {
     return std::max(std::sqrt(variance), 1 / loud_sigmas);
 }
 
-}  // namespace
+/// The S/N of a series' boxcars away from the pulse, and its changes from one width to the next.
+struct Boxcars {
+    std::vector<float> values, changes;
+};
 
-float measure_noise(const Picture& picture, Bins pulse, const Picture& series, Bins in_series, int width,
-                    float white_snr) {
+Boxcars boxcars_of(const Picture& series, int first_row, int end_row, Bins in_series, int width) {
     std::vector<Picture::Sum> bins(series.bins);
     float fullest = 0;
     for (int i = 0; i < series.bins; ++i) {
-        bins[i] = series.sum(0, series.rows, {i, i + 1});
+        bins[i] = series.sum(first_row, end_row, {i, i + 1});
         fullest = std::max(fullest, bins[i].weight);
     }
     std::vector<float> boxcars;
@@ -95,10 +97,27 @@ float measure_noise(const Picture& picture, Bins pulse, const Picture& series, B
         for (float& value : values) value -= trusted;
     }
 
+    return {std::move(boxcars), std::move(changes)};
+}
+
+}  // namespace
+
+float measure_noise(const Picture& picture, Bins pulse, const Picture& series, Bins in_series, int width,
+                    float white_snr) {
+    const auto [boxcars, changes] = boxcars_of(series, 0, series.rows, in_series, width);
     const float white = white_noise(picture, pulse);
     const float all = trusted_sigma(boxcars, width, white);
     const float certain = ramp_between(white_snr / all, certain_snr, 2 * certain_snr);
     return certain > 0 ? std::lerp(all, std::min(trusted_sigma(changes, width, white), all), certain) : all;
+}
+
+float usual_row_noise(const Picture& series, Bins in_series, int width) {
+    std::vector<float> sigmas(series.rows);
+    for (int row = 0; row < series.rows; ++row) {
+        sigmas[row] = trusted_sigma(boxcars_of(series, row, row + 1, in_series, width).values, width, 1);
+    }
+    std::ranges::sort(sigmas);
+    return sigmas[(sigmas.size() - 1) / 2];
 }
 
 }  // namespace hd

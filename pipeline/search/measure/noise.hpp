@@ -9,4 +9,7 @@ namespace hd {
 float measure_noise(const Picture& picture, Bins pulse, const Picture& series, Bins in_series, int width,
                     float white_snr);
 
+/// That noise in the quieter rows of a series, so that a transmitter in one or two of them does not count.
+float usual_row_noise(const Picture& series, Bins in_series, int width);
+
 }  // namespace hd

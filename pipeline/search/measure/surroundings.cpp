@@ -10,7 +10,7 @@ namespace {
 class Remainder {
 public:
     explicit Remainder(const Fitted& f) : bins_(f.picture.bins), sums_(f.picture.offset(f.picture.rows)) {
-        const Picture left = residual(f, false);
+        const Picture left = residual(f, f.pictures.plain, false);
         for (int row = 0; row < left.rows; ++row) {
             bells_.emplace_back(f, row);
             Picture::Sum so_far;

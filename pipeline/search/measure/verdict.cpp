@@ -26,7 +26,10 @@ std::string_view own_fault(const Event& event, const SiftingRules& rules) {
     // Where its channels are often loud, less is enough to put an event down to them.
     const float narrow =
         narrow_share * std::lerp(1.0F, 2.0F / 3, ramp_between(features.clipped_share, quiet_share, 10 * quiet_share));
-    if (rules.tells_narrow && features.peak_share > narrow) return "narrow";
+    // One scintle may hold most of a burst. The rest then stands by itself, on a plain sweep through quiet channels.
+    const bool goes_on = square(candidate.snr) * (1 - features.peak_share) > square(event.threshold) &&
+                         candidate.dm > loud_sigmas * candidate.dm_error && features.clipped_share < 4 * quiet_share;
+    if (rules.tells_narrow && features.peak_share > narrow && !goes_on) return "narrow";
     if (rules.tells_dm && candidate.dm < Limits::local_dm) return "zero-dm";
     const float gain = square(candidate.snr) * (square(features.line_ratio) - 1);
     if (features.line_ratio > chirp_ratio && gain > 2 * parameter_price) return "chirp";
