@@ -18,7 +18,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-subobject-linkage>")
+# -Wpsabi is about how a call would pass a vector, and those of kernels/tile.hpp go only to inlined functions.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-subobject-linkage;-Wno-psabi>")
 
 if(HODR_CCACHE)
   # With these it keeps precompiled headers, and knows its work again in another checkout or build folder.

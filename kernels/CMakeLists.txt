@@ -9,8 +9,6 @@ target_include_directories(hodr_kernels PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURC
 target_link_libraries(hodr_kernels PUBLIC TBB::tbb PRIVATE fmt::fmt hwy::hwy nanoflann::nanoflann)
 # Both devices round alike only if neither fuses a multiplication with an addition unasked.
 target_compile_options(hodr_kernels PRIVATE -O3 -ffp-contract=off -fno-math-errno -fno-trapping-math)
-# Tiles are passed only to inlined functions, so it does not matter how a call would pass them.
-target_compile_options(hodr_kernels PRIVATE -Wno-psabi)
 # These instruction sets add nothing that the kernels use, and each would compile them once more.
 target_compile_definitions(
   hodr_kernels PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")

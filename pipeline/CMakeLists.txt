@@ -20,7 +20,7 @@ list(FILTER sources INCLUDE REGEX ${light_folders})
 add_library(hodr_hot OBJECT ${hot_sources})
 add_library(hodr_library STATIC ${sources})
 # Lets the loops of fitting and cleaning vectorise.
-target_compile_options(hodr_hot PRIVATE -fno-math-errno -fno-trapping-math -Wno-psabi)
+target_compile_options(hodr_hot PRIVATE -fno-math-errno -fno-trapping-math)
 target_compile_options(hodr_library PRIVATE $<$<CONFIG:Release>:-O1>)
 
 foreach(target IN ITEMS hodr_hot hodr_library)
