@@ -57,7 +57,7 @@ void probe_channel(const Probing& job, int channel, Probing::Value* out) {
         const auto start = static_cast<int>(Probing::start(job.first + probe, job.spacing));
         std::array<Probing::Sums, Probing::run + 1> sums;
         for (int row = channel * layout.per; row < lesser((channel + 1) * layout.per, layout.rows); ++row) {
-            for (int line = 0; line < 3; ++line) draw_in(&job.in.at(row + 8, start) + line * vector_samples);
+            for (std::ptrdiff_t line = 0; line < 3; ++line) draw_in(&job.in.at(row + 8, start) + line * vector_samples);
             for (int i = 0; i <= count; ++i) sums[i].add(&job.in.at(row, start + i * tile_samples));
         }
         for (int i = 0; i < count; ++i) {

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 set -euo pipefail
 
+unset PIP_NO_INDEX PIP_NO_BUILD_ISOLATION # pip fetches the source of ERFA
 architectures=${HODR_CUDA_ARCHS:-}
 # shellcheck disable=SC2086 # conda's arguments are separated by blanks
 cmake -S . -B build-conda -G Ninja $CMAKE_ARGS -DHODR_TESTS=OFF -DHODR_CUDA="$HODR_CUDA" \

@@ -24,9 +24,9 @@ std::string listing(const Settings& settings) {
 TEST_CASE("The default settings are the documented ones") {
     const Settings settings;
     CHECK_NOTHROW(validate(settings));
-    CHECK_THAT(
-        listing(settings),
-        ContainsSubstring("dm_min=0\ndm_max=3000\ncoherent_dm=-1\nwidth_max=0\nthreshold=7\nbands=8\ngroup=snr\n"));
+    CHECK_THAT(listing(settings),
+               ContainsSubstring("dm_min=0\ndm_max=3000\ncoherent_dm=-1\nwidth_max=0\nthreshold=7\nbands=8\n"));
+    CHECK(settings.group == "snr");
     CHECK(settings.device == "auto");
     CHECK(static_cast<float>(settings.group_width) == Tolerances{}.width);
     CHECK(as_written(2.1F) == 2.1);

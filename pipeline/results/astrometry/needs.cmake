@@ -8,8 +8,11 @@ else()
   if(NOT EXISTS ${HODR_ERFA_SOURCE}/src/erfa.h)
     find_program(HODR_PIP_PYTHON NAMES python3 python REQUIRED)
     set(download ${CMAKE_CURRENT_BINARY_DIR}/erfa-download)
-    execute_process(COMMAND ${HODR_PIP_PYTHON} -m pip download --quiet --no-deps --dest ${download} --requirement
-                            ${CMAKE_CURRENT_LIST_DIR}/erfa-source.txt RESULT_VARIABLE failed)
+    # A pip that is building hodr has set these for hodr's own backend.
+    execute_process(COMMAND ${CMAKE_COMMAND} -E env --unset=PYTHONPATH --unset=_PYPROJECT_HOOKS_BACKEND_PATH
+                            --unset=PEP517_BACKEND_PATH ${HODR_PIP_PYTHON} -m pip download --quiet --no-deps
+                            --dest ${download} --requirement ${CMAKE_CURRENT_LIST_DIR}/erfa-source.txt
+                    RESULT_VARIABLE failed)
     if(failed)
       message(FATAL_ERROR "pip could not fetch ERFA. Install its library, or name its source with -DHODR_ERFA_SOURCE.")
     endif()

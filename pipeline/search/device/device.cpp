@@ -4,7 +4,6 @@
 
 #include <charconv>
 
-
 #include "hd/error.hpp"
 #include "kernels/cpu/probe.hpp"
 #include "kernels/cuda/probe.hpp"

@@ -19,10 +19,10 @@ public:
     void add(std::span<const Hit> hits);
 
     /// As Grouper::close. A scale's promise is never later than those of the finer ones, which are closed first.
-    void close(int scale, double complete_until, std::vector<Group>& groups);
+    void close(int number, double complete_until, std::vector<Group>& groups);
 
     /// No group of this scale that is still to come has a sweep that ends before this.
-    [[nodiscard]] double complete_until(int scale) const;
+    [[nodiscard]] double complete_until(int number) const;
     /// s. The most by which that trails the scale's promise.
     [[nodiscard]] double lag(int scale) const { return scales_[scale].grouper.lag(); }
 

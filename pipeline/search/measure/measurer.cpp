@@ -290,9 +290,9 @@ void Measurer::take_final(Job& job, const Data& data) const {
     const float around = series.clipped_around(0, series.clean.rows, with_tiles);
     const int box = std::max(static_cast<int>(std::lround(width)), 1);
     const float noise = measure_noise(both.plain, pulse, series.clean, in_series, box, white);
-    // Noise that interference raises has far heavier tails than white noise, so amid much of it the excess counts
-    // twice.
-    const float amid = ramp_between(around, quiet_share, 10 * quiet_share);
+    // A slow pulse spans much interference, which gives its noise far heavier tails than white noise has. Amid much of
+    // it, the excess counts twice.
+    const float amid = boxcar.width > Limits::usual_width ? ramp_between(around, quiet_share, 10 * quiet_share) : 0;
     const auto least_snr = [&](float sigma) { return needed * sigma * std::lerp(1.0F, std::max(sigma, 1.0F), amid); };
     if (job.restores && around > quiet_share) {
         // It must stand out from the data as they came, in which interference may do as much; or else without what
