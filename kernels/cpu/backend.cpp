@@ -5,13 +5,13 @@
 #include <sys/mman.h>
 #include <tbb/blocked_range.h>
 #include <tbb/parallel_for.h>
-#include <unistd.h>
 
 #include <cstring>
 #include <mutex>
 #include <string>
 
 #include "hd/error.hpp"
+#include "hd/host_memory.hpp"
 #include "kernels/cpu/loops.hpp"
 
 namespace hd::kernels {
@@ -71,9 +71,7 @@ public:
         madvise(memory, bytes, MADV_HUGEPAGE);  // rows lie far apart, and small pages would overflow the TLB
         return {static_cast<std::byte*>(memory), [bytes](std::byte* start) { munmap(start, bytes); }};
     }
-    std::size_t free_bytes() override {
-        return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-    }
+    std::size_t free_bytes() override { return static_cast<std::size_t>(host_memory_bytes()); }
     void fill(void* to, std::uint8_t value, std::size_t bytes) override { std::memset(to, value, bytes); }
     void upload(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
     void download_later(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }

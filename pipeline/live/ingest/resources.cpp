@@ -1,10 +1,10 @@
 #include "pipeline/live/ingest/resources.hpp"
 
 #include <spdlog/fmt/fmt.h>
-#include <unistd.h>
 
 #include <algorithm>
 
+#include "hd/host_memory.hpp"
 #include "kernels/backend.hpp"
 #include "pipeline/search/device/choice.hpp"
 
@@ -52,7 +52,7 @@ BeamMemory beam_memory(const Header& header, const Packing& packing, const Setti
     // Measuring and cuts read the same spectra.
     memory.host = std::max(plan.host_bytes, bytes_of(kept_for_cuts_s(header, settings))) + bytes_of(buffer_s) +
                   (on_gpu ? 0 : plan.device_bytes);
-    memory.fit_host = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE) / memory.host;
+    memory.fit_host = host_memory_bytes() / memory.host;
     if (has_gpu) memory.gpus = devices_for(settings.device, endless);
     constexpr std::int64_t runtime_bytes = kernels::shared_scratch_bytes + (128 << 20);
     std::int64_t least_free = endless;
