@@ -10,6 +10,7 @@
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/base/time/utc.hpp"
 #include "pipeline/results/store/store.hpp"
+#include "pipeline/results/tables/folder.hpp"
 
 namespace hd {
 namespace {
@@ -24,7 +25,7 @@ constexpr std::string_view label_needs =
 
 /// What a row says of its candidate. Spreadsheets round, so the numbers need only be near.
 struct Description {
-    std::string file{};
+    std::string file{}, folder{};
     std::optional<double> id{}, beam{}, mjd{}, start_mjd{}, time_s{}, dm{}, snr{};
 };
 
@@ -58,8 +59,8 @@ public:
     explicit CandidateIndex(std::span<LabelledRun> runs) {
         for (LabelledRun& run : runs) {
             for (Candidate& candidate : run.candidates) {
-                by_time_.emplace(candidate.time_s, Entry{&run.header, &candidate});
-                by_id_.emplace(candidate.id, Entry{&run.header, &candidate});
+                by_time_.emplace(candidate.time_s, Entry{&run, &candidate});
+                by_id_.emplace(candidate.id, Entry{&run, &candidate});
             }
         }
     }
@@ -73,33 +74,38 @@ public:
                 if (fits(said, next->second)) found.push_back(next->second);
             }
         };
+        const auto is_in_folder = [&](const Entry& entry) { return entry.run->folder == said.folder; };
         if (said.time_s && said.dm) {
             collect(by_time_, *said.time_s, time_play_s);
         } else if (said.id) {
             collect(by_id_, *said.id, 0);
+            if (!said.folder.empty()) std::erase_if(found, std::not_fn(is_in_folder));
         }
         const auto prefer = [&](auto is_better) {
             if (std::ranges::any_of(found, is_better)) std::erase_if(found, std::not_fn(is_better));
         };
-        prefer([&](const Entry& entry) { return entry.header->file == said.file; });
+        prefer(is_in_folder);
+        prefer([&](const Entry& entry) { return entry.run->header.file == said.file; });
         prefer([&](const Entry& entry) { return static_cast<double>(entry.candidate->id) == said.id; });
         prefer([&](const Entry& entry) { return std::abs(entry.candidate->dm - said.dm.value_or(0)) < 1e-5; });
         prefer([](const Entry& entry) { return entry.candidate->reason.empty(); });
         if (found.size() > 1) {
-            input::refuse(row.place(), "this could be a candidate of {} or of {}. Name only the run that is meant.",
-                          found[0].header->file, found[1].header->file);
+            input::refuse(
+                row.place(),
+                "this could be a candidate of {} or of {}. Add the column folder, or name only the run that is meant.",
+                found[0].run->folder, found[1].run->folder);
         }
         return found.empty() ? nullptr : found.front().candidate;
     }
 
 private:
     struct Entry {
-        const Header* header;
+        const LabelledRun* run;
         Candidate* candidate;
     };
 
     static bool fits(const Description& said, const Entry& entry) {
-        const Header& header = *entry.header;
+        const Header& header = entry.run->header;
         const Candidate& c = *entry.candidate;
         const auto near = [](std::optional<double> given, double value, double play) {
             return !given || std::abs(*given - value) <= play;
@@ -117,15 +123,15 @@ private:
 
 std::size_t read_labels(const fs::path& table, std::span<LabelledRun> runs) {
     const CandidateIndex index(runs);
-    ColumnIndex label, fetch_name, probability, file, id, beam, mjd, time_s, dm;
+    ColumnIndex label, fetch_name, probability, file, folder, id, beam, mjd, time_s, dm;
     const auto accept = [&](const input::TableHead& head) {
         const auto find = [&](std::string_view name) { return head.find({name}); };
         label = find("label"), fetch_name = find("candidate"), probability = find("probability");
-        file = find("file"), id = find("id"), beam = find("beam"), mjd = find("mjd");
+        file = find("file"), folder = find("folder"), id = find("id"), beam = find("beam"), mjd = find("mjd");
         time_s = find("times"), dm = find("dm");
         if (!fetch_name) probability.reset();
         if (!probability && !(label && (id || (time_s && dm)))) return false;
-        for (const ColumnIndex column : {label, probability, file, id, time_s, dm}) head.check_unique(column);
+        for (const ColumnIndex column : {label, probability, file, folder, id, time_s, dm}) head.check_unique(column);
         return true;
     };
     std::size_t named = 0;
@@ -135,13 +141,15 @@ std::size_t read_labels(const fs::path& table, std::span<LabelledRun> runs) {
         const auto number = [&](ColumnIndex column, std::string_view what) {
             return row.text(column).empty() ? std::nullopt : std::optional(row.number(column, what, -1e18, 1e18));
         };
-        const Description said = probability ? description_of(row.text(fetch_name))
-                                             : Description{.file = std::string(row.text(file)),
-                                                           .id = number(id, "the id"),
-                                                           .beam = number(beam, "the beam"),
-                                                           .mjd = number(mjd, "the MJD"),
-                                                           .time_s = number(time_s, "the time"),
-                                                           .dm = number(dm, "the DM")};
+        const Description said =
+            probability ? description_of(row.text(fetch_name))
+                        : Description{.file = std::string(row.text(file)),
+                                      .folder = (fs::path(row.text(folder)) / "").parent_path().filename().string(),
+                                      .id = number(id, "the id"),
+                                      .beam = number(beam, "the beam"),
+                                      .mjd = number(mjd, "the MJD"),
+                                      .time_s = number(time_s, "the time"),
+                                      .dm = number(dm, "the DM")};
         Candidate* candidate = index.find(said, row);
         if (candidate == nullptr) {
             if (strangers++ == 0) first_stranger = row.place();
@@ -168,7 +176,7 @@ std::vector<LabelledRun> labelled_runs(std::span<const fs::path> stores, std::sp
     std::vector<LabelledRun> runs;
     for (const fs::path& path : stores) {
         const Store store(path);
-        runs.push_back({store.origin().header, store.candidates()});
+        runs.push_back({store.origin().header, store.candidates(), stem_of_store(path)});
     }
     for (const std::string& table : tables) spdlog::info("{} names {} candidates.", table, read_labels(table, runs));
     return runs;

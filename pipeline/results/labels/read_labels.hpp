@@ -13,6 +13,7 @@ namespace hd {
 struct LabelledRun {
     Header header;
     std::vector<Candidate> candidates;
+    std::string folder;  ///< of its results, as a merged table names it
 };
 
 /// The candidates of some stores, with the labels that those hold, and then those of the `tables`.

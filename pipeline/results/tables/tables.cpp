@@ -39,6 +39,10 @@ std::string candidate_columns() {
     return columns + ",known,repeater,mjd_bary,gl_deg,gb_deg,dm_galaxy,false_per_hour,false_is_limit,label,fetch";
 }
 
+std::string label_cells(const Candidate& candidate) {
+    return text_cell(candidate.label) + "," + number_cell(candidate.fetch, 6);
+}
+
 std::string candidate_row(const Candidate& candidate, const Header& header, const Astrometry& astrometry,
                           const Identity& identity) {
     const Candidate& c = candidate;
@@ -56,8 +60,7 @@ std::string candidate_row(const Candidate& candidate, const Header& header, cons
     const auto& place = astrometry.galactic();
     row += place ? fmt::format("{:.5f},{:.5f},{:.1f}", place->longitude_deg, place->latitude_deg, place->dm) : ",,";
     const char* is_limit = std::isnan(c.false_per_hour) ? "" : c.false_is_limit ? "1" : "0";
-    return row + fmt::format(",{},{},{},{}", number_cell(c.false_per_hour, 4), is_limit, text_cell(c.label),
-                             number_cell(c.fetch, 6));
+    return row + fmt::format(",{},{},{}", number_cell(c.false_per_hour, 4), is_limit, label_cells(c));
 }
 
 Tables::Tables(const ResultFolder& folder, const Header& header, const Settings& settings)

@@ -28,6 +28,9 @@ std::string mjd_cell(const std::optional<Epoch>& epoch);
 /// The first line of candidates.csv, without its line end.
 std::string candidate_columns();
 
+/// The last two cells of a row: the label, and FETCH's probability.
+std::string label_cells(const Candidate& candidate);
+
 /// One of its other lines, without its line end.
 std::string candidate_row(const Candidate& candidate, const Header& header, const Astrometry& astrometry,
                           const Identity& identity = {});
