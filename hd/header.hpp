@@ -40,10 +40,14 @@ struct Header {
     double removed_dm = 0;         ///< already taken out between the channels, as SIGPROC's refdm says
     double coherent_dm = 0;        ///< already taken out within each channel, as PSRFITS's CHAN_DM says
     bool barycentric = false;      ///< the samples were moved to the barycentre, and `start` is in TDB
+    /// Only a time series has this: the bandwidth that was summed into its one channel, or 0 if it does not say.
+    std::optional<double> summed_mhz{};
 
     [[nodiscard]] int channels() const { return static_cast<int>(freq_mhz.size()); }
     /// The DM by which the channels of a pulse of `dm` still lag each other in these data.
     [[nodiscard]] double dm_left(double dm) const { return dm - removed_dm; }
+    /// The bandwidth whose power one value holds; 0 if it is unknown.
+    [[nodiscard]] double value_mhz() const { return summed_mhz.value_or(channel_mhz); }
     [[nodiscard]] double seconds() const { return static_cast<double>(samples) * tsamp; }
 };
 

@@ -13,9 +13,14 @@ struct Radiometer {
     double sefd_jy = 0;     ///< the system-equivalent flux density, taken to be the same in every channel
     int polarisations = 2;  ///< summed in the data
 
-    /// The noise of one sample of one channel, before it is digitised.
+    /// The noise of one sample of one channel, before it is digitised. Throws InputError.
     [[nodiscard]] double noise_jy(const Header& header) const {
-        return sefd_jy / std::sqrt(polarisations * header.channel_mhz * 1e6 * header.tsamp);
+        if (header.value_mhz() == 0) {
+            throw InputError(header.file +
+                             ": fluxes need the bandwidth that was summed into this time series, and it states none. "
+                             "Leave out --sefd, or use the filterbank, a .dat or a series that hodr exported.");
+        }
+        return sefd_jy / std::sqrt(polarisations * header.value_mhz() * 1e6 * header.tsamp);
     }
 
     /// Throws ConfigError.

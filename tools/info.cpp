@@ -40,8 +40,14 @@ void print(const Source& source) {
     line("start", "MJD " + format_mjd(header.start) + calendar_date(header.start));
     line("length", fmt::format("{:.6g} s, {} spectra", header.seconds(), header.samples));
     line("sample time", fmt::format("{:.10g} ms", 1e3 * header.tsamp));
-    line("channels", fmt::format("{} of {:.10g} MHz, centred from {:.10g} to {:.10g} MHz", header.channels(),
-                                 header.channel_mhz, header.freq_mhz.front(), header.freq_mhz.back()));
+    if (header.summed_mhz) {
+        line("time series", fmt::format("at {:.10g} MHz, summed over {}", high,
+                                        header.summed_mhz > 0 ? fmt::format("{:.10g} MHz", *header.summed_mhz)
+                                                              : "a band that it does not state"));
+    } else {
+        line("channels", fmt::format("{} of {:.10g} MHz, centred from {:.10g} to {:.10g} MHz", header.channels(),
+                                     header.channel_mhz, header.freq_mhz.front(), header.freq_mhz.back()));
+    }
     line(
         "values",
         fmt::format("{}-bit {}{}", packing.bits, kind_name(packing.kind),

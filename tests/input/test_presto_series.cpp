@@ -38,6 +38,7 @@ TEST_CASE("A PRESTO series is one channel at the top of its band, without its pa
     const Header& header = source->header();
     CHECK(reference::unpack(*source) == values);
     CHECK(header.freq_mhz == std::vector{911.25});
+    CHECK(header.summed_mhz == 192);
     CHECK((header.removed_dm == 112.38 && header.tsamp == 0.00016384 && header.source_name == "J1807-0847"));
     CHECK((header.ra_deg == 270 && header.dec_deg == -0.5 && header.start.mjd == 59313));
     CHECK(near(header.start.seconds, 21600 + 1e-8, 1e-10));

@@ -46,7 +46,7 @@ def read_fil(path):
         header = {}
         assert text() == "HEADER_START"
         while (key := text()) != "HEADER_END":
-            header[key] = text() if key == "source_name" else take("i" if key in WHOLE else "d")
+            header[key] = text() if key in ("source_name", "rawdatafile") else take("i" if key in WHOLE else "d")
         kind = {8: np.uint8, 16: np.uint16, 32: np.float32}[header["nbits"]]
         return header, np.frombuffer(file.read(), kind).reshape(-1, header["nchans"])
 

@@ -85,7 +85,7 @@ def test_rotation_leaves_the_search_unbroken_and_makes_ordinary_runs(ingest, com
         assert all(float(row["time_s"]) // 10 == index for row in table(part / "candidates.csv"))
         with sqlite3.connect(part / "run.sqlite") as store:
             pictures = "SELECT time_s - first_s FROM candidates JOIN cutouts USING (event) WHERE reason = ''"
-            leads = [lead - 10 * index for (lead,) in store.execute(pictures)]
+            leads = [lead for (lead,) in store.execute(pictures)]
         assert len(leads) == len(table(part / "candidates.csv"))
         assert all(0 < lead < 1 for lead in leads)
     command("replay", out, "-o", tmp_path / "again")

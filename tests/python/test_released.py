@@ -97,6 +97,17 @@ def test_a_changed_replay_finds_the_pulses(command, change, with_data):
     assert [float(row["time_s"]) for row in table(Path("again/candidates.csv"))] == pytest.approx([2, 5], abs=0.004)
 
 
+def test_a_run_that_began_late_keeps_its_times_in_a_replay(command):
+    (draft,) = Path("ingest/.live").glob("*.sqlite")
+    command("replay", draft, "-o", "again")
+    command("replay", "again", "-o", "twice", "--threshold", 9)
+    for run in (hodr.open_run(path) for path in (draft, "again", "twice")):
+        hits = run.hits()
+        assert hits["time_s"][hits["snr"] > 15].min() == pytest.approx(24, abs=0.1)
+        assert (run[0]["time_s"], run[0]["measured"]) == (pytest.approx(24, abs=0.004), True)
+        assert 23 < run.cutout(run[0]["id"]).first_s < 24
+
+
 def test_ingest_goes_on_in_the_folder_of_one_that_was_killed(command, ingest):
     out = Path("ingest")
     listed = table(out / "candidates.csv")

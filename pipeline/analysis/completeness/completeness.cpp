@@ -95,7 +95,9 @@ private:
         for (std::size_t i = 0; i < groups_.size(); ++i) {
             result_.observations.push_back({.file = groups_[i].front().string(), .folder = {}, .error = {}});
             attempt(i, [&] {
-                const SearchedData searched(open(i)->header(), settings_);
+                const Header header = open(i)->header();
+                if (population.radiometer) std::ignore = population.radiometer->noise_jy(header);  // refuses early
+                const SearchedData searched(header, settings_);
                 total_s += searched.seconds;
                 if (!longest || searched.seconds > longest->seconds) longest = searched;
             });

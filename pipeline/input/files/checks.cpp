@@ -7,6 +7,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "pipeline/base/text/text.hpp"
+
 namespace hd::input {
 namespace {
 
@@ -36,6 +38,13 @@ void check_axes(const Header& header) {
     for (const double freq : header.freq_mhz) check_range(header.file, "frequency of a channel (MHz)", freq, 1e-3, 1e7);
     check_range(header.file, "channel width (MHz)", header.channel_mhz, 1e-9, 1e7);
     check_range(header.file, "start (MJD)", mjd_of(header.start), -1, max_mjd);
+}
+
+std::string summed_note(double mhz) { return fmt::format("{} = {:.10g}", summed_label, mhz); }
+
+double summed_band(std::string_view noted, double channels, double channel_mhz) {
+    const double mhz = to_number(trim(noted)).value_or(channels > 1 ? channels * channel_mhz : 0);
+    return mhz > 0 && mhz <= 1e7 ? mhz : 0;
 }
 
 std::vector<double> even_channels(double first_mhz, double step_mhz, std::int64_t channels) {

@@ -52,4 +52,12 @@ void warn_of_barycentring(std::string_view name);
 /// Logs the spectra that are missing within an observation, and refuses more than a day of them.
 void check_gaps(const Header& header, double missing_samples);
 
+/// No format of time series has a field for the bandwidth that was summed, so hodr puts this note in one for free text.
+inline constexpr std::string_view summed_label = "Bandwidth summed (MHz)";
+std::string summed_note(double mhz);
+
+/// Header::summed_mhz, from the value of that note or else from the channels that a series was made of. One channel
+/// tells nothing: other tools keep the filterbank's width for it.
+double summed_band(std::string_view noted, double channels, double channel_mhz);
+
 }  // namespace hd::input

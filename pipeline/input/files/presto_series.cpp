@@ -83,6 +83,7 @@ Header describe_series(const File& file, const InfFile& inf) {
     header.channel_mhz = std::abs(inf.number("Channel bandwidth"));
     header.freq_mhz = {inf.number("Central freq of low channel") +
                        (inf.number("Number of channels") - 1) * header.channel_mhz};
+    header.summed_mhz = summed_band(inf.text(summed_label), inf.number("Number of channels"), header.channel_mhz);
     // PRESTO gives a barycentred epoch at infinite frequency.
     if (header.barycentric) header.start.seconds += header.removed_dm * delay_per_dm(header.freq_mhz[0], HUGE_VAL);
     header.samples = samples_before_padding(inf, file.size() / 4);

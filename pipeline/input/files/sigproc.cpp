@@ -79,7 +79,7 @@ SigprocFields read_fields(std::string_view name, Cursor& cursor) {
         } else if (key == "source_name") {
             fields.source_name = read_string(name, cursor);
         } else if (key == "rawdatafile") {
-            read_string(name, cursor);
+            fields.rawdatafile = read_string(name, cursor);
         } else if (key == "npuls") {
             refuse_folded(name);
         } else if (key != "HEADER_START" && key != "FREQUENCY_START" && key != "FREQUENCY_END") {
@@ -234,8 +234,13 @@ SigprocHeader interpret_sigproc(std::string_view name, const SigprocFields& fiel
         refuse(name, "nchans is {}, but {} frequencies are listed. Correct the header.", channels,
                fields.fchannel.size());
     }
-    // A time series seldom states a bandwidth. Its dispersion is already removed, as if it were very narrow.
-    if (series && header.channel_mhz == 0) header.channel_mhz = 1e-6;
+    if (series) {
+        const std::string_view note = fields.rawdatafile;
+        header.summed_mhz = summed_band(note.starts_with(summed_label) ? note.substr(note.find('=') + 1) : "",
+                                        fields.integer("nchans", 1), header.channel_mhz);
+        // Its dispersion is already removed, so without a width it is searched as if it were very narrow.
+        if (header.channel_mhz == 0) header.channel_mhz = 1e-6;
+    }
     check_axes(header);
 
     header.barycentric = fields.integer("barycentric", 0) == 1;
@@ -251,7 +256,8 @@ std::optional<SigprocHeader> parse_sigproc(std::string_view name, std::string_vi
     return parsed;
 }
 
-std::string format_sigproc(const Header& header, const Packing& packing, bool series) {
+std::string format_sigproc(const Header& header, const Packing& packing) {
+    const bool series = header.summed_mhz.has_value();
     const bool is_signed = packing.kind == SampleKind::signed_integer;
     if (packing.row_samples != 0 || (packing.big_endian && packing.bits != 8) || (is_signed && packing.bits != 8) ||
         (packing.bits == 32 && packing.kind != SampleKind::floating) || packing.products > 2 ||
@@ -275,6 +281,10 @@ std::string format_sigproc(const Header& header, const Packing& packing, bool se
     text("source_name");
     // Other readers take strings of 1 to 79 characters.
     text(header.source_name.empty() ? "unknown" : header.source_name.substr(0, 79));
+    if (header.summed_mhz > 0) {
+        text("rawdatafile");
+        text(summed_note(*header.summed_mhz));
+    }
     const auto* const telescope = std::ranges::find(telescopes, header.telescope, &Telescope::name);
     field("telescope_id", telescope == telescopes.end() ? 0 : telescope->id);
     field("machine_id", 0);

@@ -24,7 +24,7 @@ struct SigprocHeader {
 /// A header's keys and values.
 struct SigprocFields {
     std::map<std::string_view, double> numbers{};  ///< a double holds every int32
-    std::string source_name{};
+    std::string source_name{}, rawdatafile{};
     std::vector<double> fchannel{};
 
     [[nodiscard]] std::optional<double> find(std::string_view key) const {
@@ -46,9 +46,8 @@ bool is_sigproc(std::string_view bytes);
 /// Parses the header at the start of `bytes`, or gives nothing if they end before it does. Throws InputError.
 std::optional<SigprocHeader> parse_sigproc(std::string_view name, std::string_view bytes);
 
-/// The bytes of a header for such data, or for a dedispersed `series`. Throws OutputError if SIGPROC cannot describe
-/// them.
-std::string format_sigproc(const Header& header, const Packing& packing, bool series = false);
+/// The bytes of a header for such data. Throws OutputError if SIGPROC cannot describe them.
+std::string format_sigproc(const Header& header, const Packing& packing);
 
 std::unique_ptr<Source> open_sigproc(File file, const InputOptions& options);
 

@@ -1,4 +1,5 @@
 #include "pipeline/results/export/presto_info.hpp"
+#include "pipeline/input/files/checks.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -57,7 +58,9 @@ std::string presto_info(const Header& header, const std::string& base, double dm
     line("Number of channels", header.channels());
     line("Channel bandwidth (MHz)", header.channel_mhz);
     line("Data analyzed by", "hodr");
-    return fmt::format("{} Any additional notes:\n    {}\n", text, note);
+    text += fmt::format(" Any additional notes:\n    {}\n", note);
+    if (header.summed_mhz > 0) text += fmt::format("    {}\n", input::summed_note(*header.summed_mhz));
+    return text;
 }
 
 }  // namespace hd

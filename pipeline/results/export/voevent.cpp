@@ -121,8 +121,9 @@ void add_number(Node group, std::string_view name, std::optional<double> value, 
 }
 
 /// The radiometer equation, for a burst in the middle of the beam: the mean over its boxcar and its band, in Jy.
-std::optional<double> flux(const Candidate& c, const VoeventOptions& options) {
-    const double hertz = 1e6 * (c.freq_high_mhz - c.freq_low_mhz) * (1 - c.features.masked_share);
+std::optional<double> flux(const Candidate& c, const Header& header, const VoeventOptions& options) {
+    const double hertz =
+        1e6 * header.summed_mhz.value_or(c.freq_high_mhz - c.freq_low_mhz) * (1 - c.features.masked_share);
     if (!options.gain || !options.tsys || !options.npol || hertz <= 0 || c.width_s <= 0) return {};
     return c.snr_boxcar * *options.tsys / *options.gain / std::sqrt(*options.npol * hertz * c.width_s);
 }
@@ -134,7 +135,8 @@ void add_observatory(Node group, const Header& header, const VoeventOptions& opt
     if (header.tsamp > 0) add_number(group, "sampling_time", header.tsamp * 1e3, "ms", "time.resolution");
     if (header.channels() > 0) {
         const auto [low, high] = std::ranges::minmax(header.freq_mhz);
-        add_number(group, "bandwidth", header.channels() * header.channel_mhz, "MHz", "instr.bandwidth");
+        if (header.value_mhz() > 0)
+            add_number(group, "bandwidth", header.channels() * header.value_mhz(), "MHz", "instr.bandwidth");
         add_number(group, "nchan", header.channels(), "", "meta.number;em.bin", "int");
         add_number(group, "centre_frequency", (low + high) / 2, "MHz", "em.freq;instr");
     }
@@ -153,7 +155,7 @@ void add_event(Node group, const Candidate& candidate, const Header& header, con
     }
     add_number(group, "width", candidate.width_s * 1e3, "ms", "time.duration;src.var.pulse");
     add_number(group, "snr", candidate.snr, "", "stat.snr");
-    add_number(group, "flux", flux(candidate, options), "Jy", "phot.flux");
+    add_number(group, "flux", flux(candidate, header, options), "Jy", "phot.flux");
     if (!pointing_of(header)) return;
     const Galactic place = galactic_of(*header.ra_deg, *header.dec_deg);
     add_number(group, "gl", place.longitude_deg, "deg", "pos.galactic.lon");

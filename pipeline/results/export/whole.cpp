@@ -70,6 +70,7 @@ public:
         const std::int64_t first = data.stretch.first + maker_.lost_at_start();
         Header header = averaged_header(data.header(), {first, first + data.stretch.samples() - maker_.lost()},
                                         job.options.whole.averaging);
+        header.summed_mhz = band.rows() * data.header().value_mhz();
         left_ = presto ? header.samples / 2 * 2 : header.samples;  // PRESTO's FFT takes only even lengths
         if (left_ < 1) {
             input::refuse(header.file, "at DM {} a sweep takes {:.4g} s, which leaves nothing of {:.4g} s. Lower --dm.",
@@ -89,7 +90,7 @@ public:
         // riptide needs a position, and two zeros stand for none.
         header.ra_deg = header.ra_deg.value_or(0);
         header.dec_deg = header.dec_deg.value_or(0);
-        file_->write(input::format_sigproc(header, {.bits = 32, .kind = SampleKind::floating}, true));
+        file_->write(input::format_sigproc(header, {.bits = 32, .kind = SampleKind::floating}));
     }
 
     void add(const CleanedData::Piece& piece) {

@@ -29,7 +29,7 @@ inline std::int64_t label_key(const Candidate& candidate) {
 auto columns(auto& h, const Header& /*type*/) {
     return std::tie(h.file, h.format, h.source_name, h.telescope, h.ra_deg, h.dec_deg, h.beam, h.start.mjd,
                     h.start.seconds, h.tsamp, h.samples, h.channel_mhz, h.freq_mhz, h.removed_dm, h.coherent_dm,
-                    h.barycentric);
+                    h.barycentric, h.summed_mhz);
 }
 
 auto columns(auto& e, const Extent& /*type*/) { return std::tie(e.first_sample, e.samples, e.trigger, e.user_mask); }

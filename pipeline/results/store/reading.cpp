@@ -88,6 +88,10 @@ void Store::read_origin() {
         file.path = path;
     });
     origin_.searched = read_settings(database, "search");
+    if (database.number("PRAGMA user_version") == 1) {
+        zero_s_ = static_cast<double>(extent.first_sample) * header.tsamp;
+        if (header.channels() == 1) origin_.header.summed_mhz = 0;
+    }
 
     const auto positive = [](double value) { return value > 0 && std::isfinite(value); };
     const auto within = [&](const MaskedRegion& region) {
@@ -136,10 +140,10 @@ void Store::each_stretch(bool with_hits, const std::function<void(const Records&
     const std::string hits = with_hits ? "hits" : "NULL";
     database_->each("SELECT complete_until, masks, " + hits + " FROM stretches ORDER BY rowid", [&](Row& row) {
         row.read(records.hits_until, records.masks, packed);
-        records.hits_until += start_s();
+        records.hits_until += zero_s_;
         records.hits.clear();
         for (const PackedHit& h : packed) {
-            records.hits.push_back({h.time + start_s(), h.dm, h.width, h.snr, h.delay_top, h.delay_bottom});
+            records.hits.push_back({h.time + zero_s_, h.dm, h.width, h.snr, h.delay_top, h.delay_bottom});
         }
         visit(records);
     });
@@ -151,7 +155,7 @@ std::vector<Group> Store::groups() const {
         Group& group = groups.emplace_back();
         read(row, group.best, group.members);
         Hit& hit = group.best;
-        hit.time += start_s();
+        hit.time += zero_s_;
         if (!std::isfinite(hit.time + hit.dm + hit.width + hit.snr)) database_->damaged("a group lacks a value");
     });
     return groups;
@@ -163,13 +167,13 @@ std::map<Hit, Measurement, HitOrder> Store::measurements() const {
         std::int64_t id = 0;
         row.read(id);
         read(row, by_id[id].hit, by_id[id].threshold);
-        by_id[id].hit.time += start_s();
+        by_id[id].hit.time += zero_s_;
     });
     database_->each("SELECT * FROM events ORDER BY id", [&](Row& row) {
         Event event;
         std::int64_t id = 0;
         read(row, event.candidate, event.candidate.event, id, event.threshold, event.dispersion_snr, event.extra);
-        event.candidate.time_s += start_s();
+        event.candidate.time_s += zero_s_;
         if (!by_id.contains(id) || !std::isfinite(event.candidate.time_s)) database_->damaged("an event lacks a value");
         by_id[id].events.push_back(std::move(event));
     });
@@ -195,7 +199,7 @@ Cutout Store::cutout(const Candidate& candidate) const {
             float step = 0;
             std::vector<std::uint8_t> levels;
             row.read(picture.bands, picture.bins, picture.first_s, picture.bin_s, zero, step, levels);
-            picture.first_s += start_s();
+            picture.first_s += zero_s_;
             if (std::ssize(levels) != std::int64_t{picture.bands} * picture.bins)
                 database_->damaged("a cut-out is cut short");
             picture.values.resize(levels.size());

@@ -58,7 +58,7 @@ public:
 
     /// Opens a store to read it. Refuses any other file, and a newer format.
     explicit Store(const std::filesystem::path& path);
-    /// Opens a store of the present format to add to it.
+    /// Opens a store to add candidates or labels to it.
     struct Append {};
     Store(const std::filesystem::path& path, Append /*tag*/);
     /// Makes a store without results, which is at once committed.
@@ -129,14 +129,13 @@ private:
     void add(const Measurement& measurement);
     void check_format() const;
     [[nodiscard]] bool has_table(const char* name) const;
-    /// s. All times but those of candidates are stored from here.
-    [[nodiscard]] double start_s() const {
-        return static_cast<double>(origin_.extent.first_sample) * origin_.header.tsamp;
-    }
+    /// Makes the times in a copy of a store of format 1 count from the start of the observation.
+    void take_times_from(const Store& earlier);
     void read_origin();
 
     std::unique_ptr<Database> database_;
     Origin origin_;
+    double zero_s_ = 0;  ///< from which format 1 counts all times but those of candidates
 };
 
 }  // namespace hd

@@ -26,7 +26,7 @@ const std::string picture_columns =
     "BLOB";
 const std::string hit_columns = "time_s REAL, dm REAL, width_s REAL, snr REAL, delay_top REAL, delay_bottom REAL";
 
-/// Each table's name and columns. A later format only adds tables, and columns after the last.
+/// Each table's name and columns. A later format adds columns only after the last.
 std::vector<std::pair<std::string, std::string>> schema() {
     std::string fitted =
         "time_s REAL, snr REAL, snr_boxcar REAL, dm REAL, dm_error REAL, width_s REAL, freq_low_mhz REAL, "
@@ -39,7 +39,7 @@ std::vector<std::pair<std::string, std::string>> schema() {
          "file TEXT, format TEXT, source_name TEXT, telescope TEXT, ra_deg REAL, dec_deg REAL, beam INTEGER, start_mjd "
          "INTEGER, "
          "start_s REAL, tsamp REAL, samples INTEGER, channel_mhz REAL, freq_mhz BLOB, removed_dm REAL, coherent_dm "
-         "REAL, barycentric INTEGER"},
+         "REAL, barycentric INTEGER, summed_mhz REAL DEFAULT NULL"},
         {"files", "path TEXT, bytes INTEGER, modified_ns INTEGER"},
         {"search",
          "version TEXT, first_sample INTEGER, samples INTEGER, trigger_snr REAL, user_mask BLOB, final_until_s REAL"},
@@ -53,7 +53,7 @@ std::vector<std::pair<std::string, std::string>> schema() {
         {"groups", "members INTEGER, " + hit_columns},
         {"measurements", "id INTEGER PRIMARY KEY, threshold REAL, " + hit_columns},
         {"events",
-         "id INTEGER PRIMARY KEY, measurement INTEGER, threshold REAL, dispersion_snr REAL, understudy INTEGER, " +
+         "id INTEGER PRIMARY KEY, measurement INTEGER, threshold REAL, dispersion_snr REAL, extra_fit INTEGER, " +
              fitted},
         {"cutouts", picture_columns + ", footprint BLOB"},
         {"sweeps", picture_columns},
@@ -105,7 +105,7 @@ void write_settings(Database& database, const char* stage, const Settings& setti
 
 /// Rounds a picture to 256 levels between its least and its greatest value. `more` are the table's further columns.
 void write_picture(Database& database, const char* table, std::int64_t event, const DynamicSpectrum& cutout,
-                   double start_s, const auto&... more) {
+                   const auto&... more) {
     float least = 0;
     float greatest = 0;
     for (const float value : cutout.values) {
@@ -118,14 +118,14 @@ void write_picture(Database& database, const char* table, std::int64_t event, co
         const float level = (value - least) / step + 0.5F;
         return static_cast<std::uint8_t>(level < 255 ? level : 255);
     });
-    database.insert(table, event, cutout.bands, cutout.bins, cutout.first_s - start_s, cutout.bin_s, least, step,
-                    levels, more...);
+    database.insert(table, event, cutout.bands, cutout.bins, cutout.first_s, cutout.bin_s, least, step, levels,
+                    more...);
 }
 
-void write_cutout(Database& database, const Event& event, double start_s) {
+void write_cutout(Database& database, const Event& event) {
     const Cutout& cutout = event.candidate.cutout;
-    write_picture(database, "cutouts", event.candidate.event, cutout, start_s, event.footprint);
-    if (cutout.recorded.bands > 0) write_picture(database, "sweeps", event.candidate.event, cutout.recorded, start_s);
+    write_picture(database, "cutouts", event.candidate.event, cutout, event.footprint);
+    if (cutout.recorded.bands > 0) write_picture(database, "sweeps", event.candidate.event, cutout.recorded);
 }
 
 }  // namespace
@@ -168,8 +168,22 @@ Store::Store(const fs::path& path, Store& from, const Settings& settings)
     : database_(std::make_unique<Database>(path, Database::Use::write)), origin_(from.origin_) {
     database_->copy(*from.database_);
     bring_up_to_date(*database_);
+    if (from.database_->number("PRAGMA user_version") == 1) {
+        database_->script("ALTER TABLE events RENAME understudy TO extra_fit");
+        if (origin_.header.summed_mhz) database_->script("UPDATE header SET summed_mhz = 0");
+        take_times_from(from);
+    }
     database_->script("DELETE FROM groups; DELETE FROM candidates; DELETE FROM families; DELETE FROM sources");
     set(settings);
+}
+
+void Store::take_times_from(const Store& earlier) {
+    if (earlier.zero_s_ == 0) return;
+    for (const char* update :
+         {"measurements SET time_s = time_s", "events SET time_s = time_s", "cutouts SET first_s = first_s"})
+        database_->each(fmt::format("UPDATE {} + ?", update), [](Row&) {}, earlier.zero_s_);
+    database_->script("DELETE FROM stretches");
+    earlier.each_stretch(true, [&](const Records& records) { add_stretches(records); });
 }
 
 void Store::add_stretches(const Records& records) {
@@ -177,8 +191,7 @@ void Store::add_stretches(const Records& records) {
     const auto packed = [&](std::span<const Hit> hits) {
         std::vector<PackedHit> out;
         out.reserve(hits.size());
-        for (const Hit& h : hits)
-            out.push_back({h.time - start_s(), h.dm, h.width, h.snr, h.delay_top, h.delay_bottom});
+        for (const Hit& h : hits) out.push_back({h.time, h.dm, h.width, h.snr, h.delay_top, h.delay_bottom});
         return out;
     };
     const std::vector<char> none;
@@ -186,19 +199,16 @@ void Store::add_stretches(const Records& records) {
     for (; hits.size() > most_hits; hits = hits.subspan(most_hits)) {
         database_->insert("stretches", -HUGE_VAL, none, none, packed(hits.first(most_hits)));
     }
-    database_->insert("stretches", records.hits_until - start_s(), none, records.masks, packed(hits));
+    database_->insert("stretches", records.hits_until, none, records.masks, packed(hits));
 }
 
 void Store::add(const Measurement& measurement) {
-    Hit hit = measurement.hit;
-    hit.time -= start_s();
     const std::int64_t id =
-        insert(*database_, "measurements", hit, std::optional<std::int64_t>(), measurement.threshold);
+        insert(*database_, "measurements", measurement.hit, std::optional<std::int64_t>(), measurement.threshold);
     for (const Event& event : measurement.events) {
-        Candidate fit = event.candidate;
-        fit.time_s -= start_s();
+        const Candidate& fit = event.candidate;
         insert(*database_, "events", fit, fit.event, id, event.threshold, event.dispersion_snr, event.extra);
-        if (!event.footprint.empty()) write_cutout(*database_, event, start_s());
+        if (!event.footprint.empty()) write_cutout(*database_, event);
     }
 }
 
@@ -218,10 +228,7 @@ void Store::add(const Records& records) {
     Database& database = *database_;
     add_stretches(records);
     for (const NoiseRecord& record : records.noise) insert(database, "noise", record);
-    for (Group group : records.groups) {
-        group.best.time -= start_s();
-        insert(database, "groups", group.best, group.members);
-    }
+    for (const Group& group : records.groups) insert(database, "groups", group.best, group.members);
     for (const Measurement& measurement : records.measurements) add(measurement);
     for (const Candidate& sent : records.provisional) {
         insert(database, "triggers", sent, sent.trigger, "provisional", std::optional<std::int64_t>(), sent.event,

@@ -214,7 +214,9 @@ class Run(Sequence[dict[str, Any]]):
         return np.frombuffer(bytearray().join(blob for (blob,) in rows), dtype)
 
     def _start_s(self, observation: int) -> float:
-        _, rows = _query(self._stores[observation], "SELECT first_sample * tsamp FROM search JOIN header")
+        """Format 1 counts from the first sample that was searched."""
+        sql = "SELECT (user_version = 1) * first_sample * tsamp FROM search JOIN header JOIN pragma_user_version"
+        _, rows = _query(self._stores[observation], sql)
         return float(rows[0][0])
 
 
