@@ -45,11 +45,10 @@ struct ExportSelection {
     double max_dm = std::numeric_limits<double>::infinity();
     std::size_t top = std::numeric_limits<std::size_t>::max();  ///< the brightest so many of all observations
     std::optional<Candidate> instead{};  ///< an event of the caller's, in each observation, in place of the candidates
-    /// As `ids`, but each in the one observation that has that folder of results, or that data file.
-    std::vector<std::pair<std::string, std::int64_t>> named_ids{};
-    Ranking ranking = Ranking::snr;  ///< by which the `top` are chosen
-    bool hide_known = false;         ///< leave out those that have a name from the catalogue
-    std::string label{};             ///< if set, only those that have this label
+    NamedIds named_ids{};                ///< as `ids`
+    Ranking ranking = Ranking::snr;      ///< by which the `top` are chosen
+    bool hide_known = false;             ///< leave out those that have a name from the catalogue
+    std::string label{};                 ///< if set, only those that have this label
 };
 
 /// How many neighbours are averaged into one value.

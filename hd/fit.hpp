@@ -36,6 +36,7 @@ struct FittedBurst {
     std::vector<FittedComponent> components{};  ///< in time order; none if the data did not bear a fit
     Fitted dm_structure{}, scatter_s{}, drift_mhz_per_ms{}, duration_s{}, fluence_jy_ms{}, peak_jy{};
     double snr = NAN;
+    double saturated_share = NAN;
 };
 
 /// The pictures of data, model and residual. What is 0 or not set is chosen for each burst.
@@ -53,8 +54,9 @@ struct FitOptions {
     std::optional<Radiometer> radiometer{};
     std::string telescope{};              ///< in place of the runs' own setting
     std::vector<std::int64_t> ids{};      ///< if any, only the bursts of these candidates, accepted or not
+    NamedIds named_ids{};                 ///< likewise
     double min_snr = 0;                   ///< only bursts with a candidate as bright
-    std::filesystem::path data_folder{};  ///< where the data files are now, if they were moved or copied
+    std::filesystem::path data_folder{};  ///< where the data files, or a live run's cuts, are now
     bool mask = true;                     ///< leave out what the cleaning masked, as well as what the user did
     std::int64_t threads = 0;
     BurstPictureOptions pictures{};

@@ -24,6 +24,7 @@ struct PlotOptions {
     std::vector<std::int64_t> ids{};  ///< or else just these, in every observation that has them
     Ranking ranking = Ranking::snr;   ///< by which the `best` are chosen
     bool hide_known = false;          ///< leave out those that have a name from the catalogue
+    NamedIds named_ids{};             ///< as `ids`
 };
 
 /// Draws the report's pictures as files, and returns their names within the destination, the overview last.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "hd/input.hpp"
@@ -19,6 +20,9 @@ struct Destination {
     bool overwrite = false;  ///< replace earlier results, once the new ones are complete
     bool report = true;      ///< write report.html
 };
+
+/// Candidates' ids, each in the one observation that has that folder of results, or that data file.
+using NamedIds = std::vector<std::pair<std::string, std::int64_t>>;
 
 /// Follows a run: it is given all that is written, as it is written. An exception that is not an hd::Error ends
 /// the run, and leaves of the observation at hand only what its store has committed. Where several observations are

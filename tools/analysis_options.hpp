@@ -22,16 +22,6 @@ inline Range parse_range(const std::string& flag, std::string_view text) {
     }
 }
 
-/// Those of every --id.
-inline std::vector<std::int64_t> ids_of(const Arguments& arguments) {
-    std::vector<std::int64_t> ids;
-    for (const std::string& list : arguments.list("id")) {
-        for (const std::string_view id : input::words(list, ", ")) ids.push_back(parse_whole("--id", id));
-    }
-    if (arguments.has("id") && ids.empty()) throw ConfigError("--id is empty. Give it numbers of candidates.");
-    return ids;
-}
-
 inline Option sefd_option(std::string_view purpose) {
     return {"sefd", "Jy", fmt::format("the system-equivalent flux density, for {}", purpose)};
 }

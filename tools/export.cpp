@@ -17,28 +17,6 @@
 namespace hd::cli {
 namespace {
 
-/// A name, as in beam02:3,7, holds for the ids that follow it in its list.
-void add_ids(const std::string& list, ExportSelection& selection) {
-    const std::size_t before = selection.ids.size() + selection.named_ids.size();
-    std::string name;
-    for (std::string_view item : input::words(list, ",;\r\n")) {
-        if (const std::size_t colon = item.rfind(':'); colon != std::string_view::npos) {
-            name = input::trim(item.substr(0, colon));
-            item.remove_prefix(colon + 1);
-        }
-        for (const std::string_view word : input::words(item)) {
-            const double id = input::to_number(word).value_or(0);
-            if (id < 1 || !input::is_whole(id)) {
-                throw ConfigError(fmt::format("--id: '{}' is not an id. Give them as in 3,7,12 or beam02:3.", word));
-            }
-            if (name.empty()) selection.ids.push_back(static_cast<std::int64_t>(id));
-            if (!name.empty()) selection.named_ids.emplace_back(name, static_cast<std::int64_t>(id));
-        }
-    }
-    if (selection.ids.size() + selection.named_ids.size() == before)
-        throw ConfigError("--id names no candidate. Give ids as in 3,7,12 or beam02:3.");
-}
-
 Candidate parse_event(const std::string& text) {
     std::vector<double> numbers;
     for (const std::string_view word : input::words(text, ", ")) numbers.push_back(input::to_number(word).value_or(-1));
@@ -56,7 +34,7 @@ Candidate parse_event(const std::string& text) {
 
 ExportSelection selection_of(const Arguments& arguments) {
     ExportSelection selection{.rejected = arguments.has("rejected")};
-    for (const std::string& list : arguments.list("id")) add_ids(list, selection);
+    parse_ids(arguments.list("id"), selection.ids, selection.named_ids);
     selection.min_snr = arguments.number("min-snr", selection.min_snr);
     selection.min_dm = arguments.number("min-dm", selection.min_dm);
     selection.max_dm = arguments.number("max-dm", selection.max_dm);
@@ -67,9 +45,7 @@ ExportSelection selection_of(const Arguments& arguments) {
     }
     selection.ranking = ranking_of(arguments);
     selection.hide_known = arguments.has("hide-known");
-    if (arguments.has("label")) selection.label = input::lower_case(arguments.text("label"));
-    if (arguments.has("label") && selection.label != "real" && selection.label != "interference")
-        throw ConfigError("--label = '" + selection.label + "' is no label. Choose real or interference.");
+    if (arguments.has("label")) selection.label = parse_label(arguments.text("label"));
     if (!arguments.has("at")) return selection;
     for (const std::string other :
          {"rejected", "id", "min-snr", "min-dm", "max-dm", "top", "by", "hide-known", "label"}) {
@@ -150,10 +126,7 @@ Command export_command() {
                     by_option("--top"),
                     hide_known_option(),
                     {"label", "real|interference", "only candidates that `hodr label` has given this label"},
-                    {"id", "[name:]id,...",
-                     "only these candidates, accepted or rejected: of the observation with that folder or file, or of "
-                     "each (may be repeated)",
-                     true},
+                    id_option("only these candidates"),
                     {"rejected", "", "the rejected candidates too"},
                     {"at", "time,dm,width", "an event of your own in place of the candidates; seconds and pc/cm^3"},
                     {"margin", "s",

@@ -7,6 +7,7 @@
 #include "tools/analysis_options.hpp"
 #include "tools/process.hpp"
 #include "tools/progress.hpp"
+#include "tools/ranking.hpp"
 #include "tools/runs.hpp"
 
 namespace hd::cli {
@@ -33,7 +34,6 @@ int fit_runs(const Arguments& arguments) {
     const Destination destination{.folder = output_of(arguments, "fit"), .overwrite = arguments.has("overwrite")};
     std::optional<Progress> bar(std::in_place);
     FitOptions options{.radiometer = radiometer_of(arguments),
-                       .ids = ids_of(arguments),
                        .min_snr = arguments.number("min-snr", 0),
                        .mask = !arguments.has("no-mask"),
                        .threads = arguments.whole("threads", 0),
@@ -42,6 +42,7 @@ int fit_runs(const Arguments& arguments) {
                            stop_if_asked();
                            bar->show(share, "fitting");
                        }};
+    parse_ids(arguments.list("id"), options.ids, options.named_ids);
     if (arguments.has("dm")) options.dm = arguments.number("dm", 0);
     if (arguments.has("telescope")) options.telescope = arguments.text("telescope");
     if (arguments.has("data")) options.data_folder = arguments.text("data");
@@ -74,9 +75,9 @@ Command fit_command() {
                         sefd_option("fluences and peak fluxes"),
                         polarisations_option(),
                         setting_option(find_setting("telescope"), "the run's"),
-                        {"id", "ids", "fit only the bursts of these candidates, as in 3,17 (may be repeated)", true},
+                        id_option("fit only the bursts of these candidates"),
                         {"min-snr", "S/N", "fit only bursts with a candidate as bright"},
-                        {"data", "folder", "where the data files are now, if they were moved or copied"},
+                        {"data", "folder", "where the data files, or a live run's cuts, are now"},
                         {"no-mask", "", "use also the data that the cleaning masked"},
                         {"format", "png|pdf|svg|none", fmt::format("of the pictures (default: {})", usual.format)},
                         {"dpi", "dots", fmt::format("the resolution of a PNG (default: {})", usual.dpi)},

@@ -2,7 +2,6 @@
 
 #include "hd/report.hpp"
 #include "pipeline/base/text/text.hpp"
-#include "tools/analysis_options.hpp"
 #include "tools/command.hpp"
 #include "tools/ranking.hpp"
 #include "tools/runs.hpp"
@@ -18,7 +17,7 @@ int plot(const Arguments& arguments) {
     options.rejected = arguments.has("rejected");
     options.ranking = ranking_of(arguments);
     options.hide_known = arguments.has("hide-known");
-    options.ids = ids_of(arguments);
+    parse_ids(arguments.list("id"), options.ids, options.named_ids);
     if (arguments.has("id") && (options.rejected || options.hide_known || arguments.has("best")))
         throw ConfigError("--id takes numbers of candidates, and does not go with --best, --rejected or --hide-known.");
 
@@ -41,7 +40,7 @@ Command plot_command() {
                         by_option("--best"),
                         hide_known_option(),
                         {"rejected", "", "draw as many of the rejected candidates too"},
-                        {"id", "ids", "draw only these candidates, as in 3,17 (may be repeated)", true},
+                        id_option("draw only these candidates"),
                         {"overwrite", "", "replace earlier pictures, once the new ones are complete"}},
             .run = plot};
 }

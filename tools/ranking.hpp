@@ -3,8 +3,7 @@
 // The options that choose among candidates alike in several commands.
 
 #include "hd/candidate.hpp"
-#include "hd/error.hpp"
-#include "pipeline/base/text/text.hpp"
+#include "pipeline/results/tables/chosen_ids.hpp"
 #include "tools/command.hpp"
 
 namespace hd::cli {
@@ -17,10 +16,14 @@ inline Option hide_known_option(const std::string& where = "") {
     return {"hide-known", "", "leave out the catalogue's sources" + where};
 }
 
+inline Option id_option(const std::string& what) {
+    return {"id", "[name:]id,...",
+            what + ", accepted or rejected: of the observation with that folder or file, or of each (may be repeated)",
+            true};
+}
+
 inline Ranking ranking_of(const Arguments& arguments) {
-    const std::string word = arguments.has("by") ? input::lower_case(arguments.text("by")) : "snr";
-    if (word != "snr" && word != "score") throw ConfigError("--by = '" + word + "' is not a choice. Use snr or score.");
-    return word == "snr" ? Ranking::snr : Ranking::score;
+    return arguments.has("by") ? parse_ranking(arguments.text("by")) : Ranking::snr;
 }
 
 }  // namespace hd::cli

@@ -138,7 +138,7 @@ def test_any_number_of_threads_gives_the_same_fit(run):
     [
         (["--sefd", "0"], 2, "SEFD"),
         (["--npol", "1"], 2, "--sefd"),
-        (["--id", "999"], 2, "no candidate 999"),
+        (["--id", "999"], 2, "No candidate has the id 999"),
         (["--format", "gif"], 2, "gif"),
         (["--plot-band", "1400:1300"], 2, "lower first"),
         (["--data", "elsewhere"], 1, "is not there"),

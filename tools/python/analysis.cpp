@@ -9,6 +9,7 @@
 #include "hd/waterfall.hpp"
 #include "pipeline/analysis/completeness/population.hpp"
 #include "pipeline/results/export/voevent.hpp"
+#include "pipeline/results/tables/chosen_ids.hpp"
 #include "pipeline/results/tables/runs.hpp"
 #include "tools/python/bindings.hpp"
 
@@ -45,6 +46,16 @@ public:
         return get("sefd", radiometer.sefd_jy) ? std::optional(radiometer) : std::nullopt;
     }
 
+    void get_ids(std::vector<std::int64_t>& ids, NamedIds& named) const {
+        if (std::vector<std::string> lists; get("ids", lists)) parse_ids(lists, ids, named);
+    }
+
+    [[nodiscard]] Ranking ranking() const {
+        std::string word = "snr";
+        get("by", word);
+        return parse_ranking(word);
+    }
+
 private:
     nb::dict values_;
 };
@@ -59,7 +70,7 @@ std::size_t fit_runs(const Paths& runs, const fs::path& folder, bool overwrite, 
     FitOptions options{.radiometer = given.radiometer()};
     given.get("dm", options.dm);
     given.get("telescope", options.telescope);
-    given.get("ids", options.ids);
+    given.get_ids(options.ids, options.named_ids);
     given.get("min_snr", options.min_snr);
     given.get("data", options.data_folder);
     given.get("mask", options.mask);
@@ -128,7 +139,10 @@ nb::tuple export_candidates(const Paths& runs, const fs::path& folder, bool over
     given.get("channels", options.whole.averaging.channels);
     ExportSelection& selection = options.selection;
     given.get("rejected", selection.rejected);
-    given.get("ids", selection.ids);
+    given.get_ids(selection.ids, selection.named_ids);
+    given.get("hide_known", selection.hide_known);
+    if (given.get("label", selection.label)) selection.label = parse_label(selection.label);
+    selection.ranking = given.ranking();
     given.get("min_snr", selection.min_snr);
     given.get("min_dm", selection.min_dm);
     given.get("max_dm", selection.max_dm);
@@ -155,7 +169,9 @@ Paths plot_runs(const Paths& runs, const fs::path& folder, bool overwrite, nb::d
     given.get("dpi", options.dpi);
     given.get("best", options.best);
     given.get("rejected", options.rejected);
-    given.get("ids", options.ids);
+    given.get_ids(options.ids, options.named_ids);
+    given.get("hide_known", options.hide_known);
+    options.ranking = given.ranking();
     Paths paths;
     for (const std::string& name :
          without_gil([&] { return write_plots(distinct_stores(runs), {folder, overwrite}, options); }))

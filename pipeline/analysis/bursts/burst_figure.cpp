@@ -157,6 +157,7 @@ std::string caption_of(const FittedBurst& burst) {
     add("DM", burst.dm_structure, 1, "pc cm⁻³");
     add("scattering", burst.scatter_s, 1e3, "ms");
     add("fluence", burst.fluence_jy_ms, 1, "Jy ms");
+    if (burst.saturated_share >= 0.01) text += fmt::format(",  {:.0f} % saturated", 100 * burst.saturated_share);
     return text;
 }
 

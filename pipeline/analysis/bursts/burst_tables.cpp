@@ -71,7 +71,8 @@ void BurstTables::add(std::span<const FittedBurst> bursts, const Header& header,
                                number_cell(burst.snr, 5), times) +
                    value_cells(burst.dm_structure, 9) + value_cells(burst.scatter_s) +
                    value_cells(burst.drift_mhz_per_ms) + value_cells(burst.duration_s) +
-                   value_cells(burst.fluence_jy_ms) + value_cells(burst.peak_jy) + "\n";
+                   value_cells(burst.fluence_jy_ms) + value_cells(burst.peak_jy) + "," +
+                   number_cell(burst.saturated_share, 3) + "\n";
         for (std::size_t i = 0; i < burst.components.size(); ++i) {
             const FittedComponent& c = burst.components[i];
             components_ += fmt::format("{},{},{}", key, i + 1, number_cell(c.snr, 5)) + time_cells(c.time_s) +
@@ -84,15 +85,15 @@ void BurstTables::add(std::span<const FittedBurst> bursts, const Header& header,
 void BurstTables::close() const {
     const auto columns = [](std::string plain, std::string_view fitted) {
         for (const std::string_view name : input::words(fitted)) plain += fmt::format(",{0},{0}_error", name);
-        return plain + "\n";
+        return plain;
     };
-    write_file(
-        folder_.draft(components_name),
-        columns("file,id,component,snr", "time_s mjd_bary fwhm_s centre_mhz band_mhz fluence_jy_ms") + components_);
+    write_file(folder_.draft(components_name),
+               columns("file,id,component,snr", "time_s mjd_bary fwhm_s centre_mhz band_mhz fluence_jy_ms") + "\n" +
+                   components_);
     write_file(folder_.draft(bursts_name),
                columns("file,id,source,components,snr",
                        "time_s mjd mjd_bary dm_structure scatter_s drift_mhz_per_ms duration_s fluence_jy_ms peak_jy") +
-                   bursts_);
+                   ",saturated_share\n" + bursts_);
     if (!arrivals_.empty()) write_file(folder_.draft(arrivals_name), "FORMAT 1\n" + arrivals_);
     if (undated_ > 0) {
         spdlog::info(

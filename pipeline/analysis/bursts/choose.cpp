@@ -253,7 +253,7 @@ private:
         double sigma_s = times_.length_s();
         for (const Component& c : components)
             sigma_s = std::min(sigma_s, std::hypot(model.sigma_s(c, fine_), model.tail_s(c, fine_) / 6));
-        const int factor = static_cast<int>(std::max(sigma_s / bins_in_sigma / fine_.bin_s, 1.0));
+        const int factor = fine_.may_bin ? static_cast<int>(std::max(sigma_s / bins_in_sigma / fine_.bin_s, 1.0)) : 1;
         if (std::exchange(factor_, factor) != factor) grid_ = fine_.binned(factor);
     }
 

@@ -2,9 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include <numeric>
-
 #include "pipeline/analysis/bursts/describe.hpp"
+#include "pipeline/analysis/bursts/digitiser.hpp"
 #include "pipeline/analysis/bursts/residuals.hpp"
 
 namespace hd::bursts {
@@ -20,6 +19,10 @@ constexpr double most_bins = 8192, most_cells = 1 << 24;
 constexpr double rows_in_band = 32, least_rows = 48, most_rows = 512;
 /// The times are widened this often at most, when the model outgrows them.
 constexpr int most_passes = 4;
+/// Another candidate that is wider by more than this, and lies under the burst, is left to the baseline.
+constexpr double widest_neighbour = 4;
+/// A component that much wider is part of the baseline too, unless it has this S/N among so many sums of its own width.
+constexpr double least_wide_snr = 6, baseline_widths = 128;
 /// A component without a candidate is remarked on from this S/N.
 constexpr double least_unlisted_snr = 8;
 
@@ -50,11 +53,20 @@ ClusterFit::ClusterFit(const Data& data, const Cluster& cluster)
         allowed_ = &c == &brightest ? allowed : allowed_.with(allowed);
     }
     for (int pass = 1;; ++pass) {
-        const Grid grid(read(dm_, allowed_), row_channels(brightest, header_));
+        const Window window = read(dm_, allowed_);
+        const Grid grid(window, row_channels(brightest, header_));
         if (std::ranges::all_of(grid.rows, [](const Grid::Row& row) { return row.weight == 0; })) return;
         const auto [low_mhz, high_mhz] = band_of(brightest, grid);
         const double noise = noise_of_sums(grid, low_mhz, high_mhz, width_of(brightest, header_), signal_);
-        chosen_ = choose_model(chosen_ ? chosen_->solution.model : first_model(grid), grid, allowed_, noise);
+        Digitiser digitiser(data.source, data.bits, window, grid);
+        const bool was_cut_off = !shortfall_.empty();
+        if (!was_cut_off)
+            chosen_ = choose_model(chosen_ ? chosen_->solution.model : first_model(grid), grid, allowed_, noise);
+        if (was_cut_off || digitiser.cuts_off(chosen_->solution)) {
+            chosen_ =
+                digitiser.choose(was_cut_off ? chosen_->solution.model : first_model(grid), signal_, allowed_, noise);
+            shortfall_ = digitiser.shortfall(chosen_->solution);
+        }
         for (std::size_t k = 0; k < chosen_->solution.model.components.size(); ++k) {
             if (chosen_->solution.snr(k) > 0 &&
                 is_sound(chosen_->solution, k, grid, allowed_.widened(allowed_.length_s())))
@@ -62,7 +74,12 @@ ClusterFit::ClusterFit(const Data& data, const Cluster& cluster)
             chosen_.reset();
             return;
         }
-        if (pass == most_passes || !widen()) return;
+        pulses_.clear();
+        for (std::size_t k = 0; k < chosen_->solution.model.components.size(); ++k) {
+            if (!is_baseline(k)) pulses_.push_back(k);
+        }
+        if (pulses_.empty()) chosen_.reset();
+        if (!chosen_ || pass == most_passes || !widen()) return;
     }
 }
 
@@ -78,16 +95,44 @@ Model ClusterFit::first_model(const Grid& grid) const {
     return model;
 }
 
+/// Red noise has swells that pass for wide components. They stay in the model, where they level the baseline.
+bool ClusterFit::is_baseline(std::size_t component) const {
+    const auto& [grid, solution, noise] = *chosen_;
+    const double width_s = solution.model.width_s(solution.model.components[component], grid);
+    const auto is_as_wide = [&](const Candidate& c) { return width_s < widest_neighbour * width_of(c, header_); };
+    if (std::ranges::any_of(cluster_.members, is_as_wide)) return false;
+    const Interval own = times_of(std::array{component}, dm_, 1);
+    const Grid around(read(dm_, own.widened(baseline_widths / 2 * width_s)), grid.row_channels);
+    const auto [low_mhz, high_mhz] = band_of(cluster_.members.front(), grid);
+    const double red_noise = noise_of_sums(around, low_mhz, high_mhz, width_s, own);
+    return red_noise > noise && solution.snr(component) * std::sqrt(noise / red_noise) < least_wide_snr;
+}
+
 /// Makes room for a model that reaches beyond the times that were set for it, and returns whether it did.
 bool ClusterFit::widen() {
     const auto& [grid, solution, noise] = *chosen_;
-    std::vector<std::size_t> all(solution.model.components.size());
-    std::iota(all.begin(), all.end(), 0);
     const auto bright = bright_times(grid, render(solution.model, grid, solution.at.rows));
-    if (signal_.holds(bright.value_or(signal_)) && allowed_.holds(times_of(all, dm_, burst_widths))) return false;
-    signal_ = signal_.with(bright.value_or(signal_)).with(times_of(all, dm_, 2));
-    allowed_ = allowed_.with(signal_).with(times_of(all, dm_, allowed_widths));
+    if (signal_.holds(bright.value_or(signal_)) && allowed_.holds(times_of(pulses_, dm_, burst_widths))) return false;
+    signal_ = signal_.with(bright.value_or(signal_)).with(times_of(pulses_, dm_, 2));
+    allowed_ = allowed_.with(signal_).with(times_of(pulses_, dm_, allowed_widths));
     return true;
+}
+
+double ClusterFit::saturated_share(std::span<const std::size_t> components) const {
+    const auto& [grid, solution, noise] = *chosen_;
+    const Interval times = times_of(components, dm_, 2);
+    double lost = 0, whole = 0;
+    for (std::size_t bin = 0; bin < shortfall_.size(); ++bin)
+        lost += times.holds(grid.time_of(static_cast<double>(bin) + 0.5)) ? shortfall_[bin] * grid.bin_s : 0;
+    for (std::size_t r = 0; r < grid.rows.size(); ++r) {
+        for (const std::size_t k : components) {
+            whole += grid.rows[r].weight == 0
+                         ? 0
+                         : grid.rows[r].channels * solution.at.rows[r].gain(solution.model.modulation) *
+                               solution.model.components[k].area(grid.rows[r].freq_mhz);
+        }
+    }
+    return std::clamp(lost / whole, 0.0, 1.0);
 }
 
 Interval ClusterFit::times_of(std::span<const std::size_t> components, double dm, double widths) const {
@@ -118,7 +163,14 @@ Window ClusterFit::read(double dm, Interval times) const {
     times = times.with(allowed.widened(std::max(allowed_.length_s(), least_margin_samples * header_.tsamp)));
     const double bin_samples = times.length_s() / header_.tsamp / std::min(most_bins, most_cells / header_.channels());
     Window window(data_.source, dm, times, static_cast<std::int64_t>(std::ceil(bin_samples)), data_.masks);
-    for (const Candidate& other : cluster_.neighbours) window.blank(other);
+    const Interval around = times.widened(times.length_s());
+    for (const Candidate& other : data_.candidates.crossing(around.first_s, around.end_s, dm)) {
+        if (std::ranges::count(cluster_.members, other.id, &Candidate::id) > 0) continue;
+        const double time_s = time_along(other, dm_, header_);
+        const bool lies_under = signal_.widened(Window::blanked_widths * other.width_s).holds(time_s);
+        if (!lies_under || other.width_s < widest_neighbour * width_of(cluster_.members.front(), header_))
+            window.blank(other);
+    }
     window.normalise(moved(signal_, dm), allowed);
     return window;
 }
@@ -136,11 +188,10 @@ std::vector<ClusterFit::Burst> ClusterFit::bursts() const {
     const auto apart_s = [&](std::size_t k, const Candidate& c) {
         return std::abs(model.time_s(model.components[k], model.components[k].pivot_mhz, grid, c.dm) - c.time_s);
     };
-    std::vector<std::size_t> order(model.components.size());
-    std::iota(order.begin(), order.end(), 0);
+    std::vector<std::size_t> order = pulses_;
     std::ranges::sort(order, {}, time_s);
 
-    std::vector<std::size_t> burst_of(order.size());
+    std::vector<std::size_t> burst_of(model.components.size());
     for (const std::size_t k : order) {
         const auto joins = [&](std::size_t l) {
             const auto holds_both = [&](const Candidate& c) {
@@ -160,6 +211,7 @@ std::vector<ClusterFit::Burst> ClusterFit::bursts() const {
         } else if (Burst& own = out[burst_of[k]]; own.fitted.id < 0) {
             own.fitted = describe(*chosen_, own.components, data_.unit_jy);
             own.fitted.id = c.id;
+            own.fitted.saturated_share = saturated_share(own.components);
         }
     }
     std::erase_if(out, [&](const Burst& burst) {

@@ -10,6 +10,8 @@ namespace hd::bursts {
 struct Data {
     const Source& source;
     std::span<const MaskedRegion> masks;
+    const Timeline& candidates;
+    int bits;                    ///< to which they were digitised
     double coherent_dm;          ///< removed within each channel
     std::optional<double> dm{};  ///< the source's
     double unit_jy = NAN;        ///< the flux that equals the noise of one sample of one channel
@@ -37,7 +39,9 @@ public:
 private:
     [[nodiscard]] Model first_model(const Grid& grid) const;
     [[nodiscard]] Interval moved(Interval times, double dm) const;
+    [[nodiscard]] bool is_baseline(std::size_t component) const;
     bool widen();
+    [[nodiscard]] double saturated_share(std::span<const std::size_t> components) const;
 
     const Data& data_;
     const Cluster& cluster_;
@@ -46,6 +50,8 @@ private:
     Interval signal_;   ///< left out when the noise is measured
     Interval allowed_;  ///< where components may lie
     std::optional<ChosenModel> chosen_;
+    std::vector<std::size_t> pulses_;  ///< the components that are not part of the baseline
+    std::vector<double> shortfall_;    ///< [bin of the chosen grid], if the digitiser cut the model off
 };
 
 }  // namespace hd::bursts

@@ -12,8 +12,8 @@ namespace {
 constexpr double cluster_widths = burst_widths + 2;
 /// A pulsar of long duty would else be one cluster.
 constexpr std::size_t most_members = 12;
-/// The data around a cluster are read this far. What is much wider than it is left to the baseline.
-constexpr double neighbour_widths = 40, widest_neighbour = 4;
+/// Members lie within this many widths of the brightest.
+constexpr double member_widths = 40;
 
 }  // namespace
 
@@ -29,18 +29,27 @@ double time_along(const Candidate& candidate, double dm, const Header& header) {
 
 double width_of(const Candidate& candidate, const Header& header) { return std::fmax(candidate.width_s, header.tsamp); }
 
-std::vector<Cluster> find_clusters(std::vector<Candidate> candidates, const Header& header) {
-    std::ranges::stable_sort(candidates, {}, &Candidate::time_s);
-    const auto [low_mhz, top_mhz] = std::ranges::minmax(header.freq_mhz);
-    const double sweep = delay_per_dm(low_mhz, top_mhz), span = span_mhz(header);
-    double least_dm = HUGE_VAL, most_dm = -HUGE_VAL;
-    for (const Candidate& c : candidates)
-        std::tie(least_dm, most_dm) = std::pair(std::min(least_dm, c.dm), std::max(most_dm, c.dm));
-    const auto place = [&](double time_s) {
-        return static_cast<std::size_t>(std::ranges::lower_bound(candidates, time_s, {}, &Candidate::time_s) -
-                                        candidates.begin());
-    };
+Timeline::Timeline(std::vector<Candidate> candidates, const Header& header)
+    : candidates_(std::move(candidates)),
+      sweep_(delay_per_dm(std::ranges::min(header.freq_mhz), std::ranges::max(header.freq_mhz))) {
+    std::ranges::stable_sort(candidates_, {}, &Candidate::time_s);
+    for (const Candidate& c : candidates_) {
+        least_dm_ = std::min(least_dm_, c.dm);
+        most_dm_ = std::max(most_dm_, c.dm);
+    }
+}
 
+std::span<const Candidate> Timeline::crossing(double first_s, double end_s, double dm) const {
+    const auto place = [&](double time_s) {
+        return std::ranges::lower_bound(candidates_, time_s, {}, &Candidate::time_s);
+    };
+    return {place(first_s - std::max(most_dm_ - dm, 0.0) * sweep_),
+            place(end_s + std::max(dm - least_dm_, 0.0) * sweep_)};
+}
+
+std::vector<Cluster> find_clusters(const Timeline& timeline, const Header& header) {
+    const std::span<const Candidate> candidates = timeline.all();
+    const double span = span_mhz(header);
     std::vector<std::size_t> by_snr(candidates.size());
     std::iota(by_snr.begin(), by_snr.end(), 0);
     std::ranges::stable_sort(by_snr, std::greater(), [&](std::size_t i) { return candidates[i].snr; });
@@ -49,9 +58,9 @@ std::vector<Cluster> find_clusters(std::vector<Candidate> candidates, const Head
     for (const std::size_t brightest : by_snr) {
         if (taken[brightest]) continue;
         const Candidate& lead = candidates[brightest];
-        const double reach_s = neighbour_widths * width_of(lead, header) + 256 * header.tsamp;
-        const std::size_t first = place(lead.time_s - reach_s - (most_dm - lead.dm) * sweep);
-        const std::size_t end = place(lead.time_s + reach_s + (lead.dm - least_dm) * sweep);
+        const double reach_s = member_widths * width_of(lead, header) + 256 * header.tsamp;
+        const auto near = timeline.crossing(lead.time_s - reach_s, lead.time_s + reach_s, lead.dm);
+        const std::size_t first = near.data() - candidates.data(), end = first + near.size();
         std::vector members = {brightest};
         taken[brightest] = true;
         for (std::size_t m = 0; m < members.size(); ++m) {
@@ -68,11 +77,8 @@ std::vector<Cluster> find_clusters(std::vector<Candidate> candidates, const Head
             }
         }
         Cluster& cluster = clusters.emplace_back();
-        for (std::size_t i = first; i < end; ++i) {
-            const bool is_member = std::ranges::count(members, i) > 0;
-            if (is_member || candidates[i].width_s < widest_neighbour * width_of(lead, header))
-                (is_member ? cluster.members : cluster.neighbours).push_back(candidates[i]);
-        }
+        std::ranges::sort(members);
+        for (const std::size_t i : members) cluster.members.push_back(candidates[i]);
         std::ranges::stable_sort(cluster.members, std::greater(), &Candidate::snr);
     }
     std::ranges::stable_sort(clusters, {}, [](const Cluster& cluster) { return cluster.members.front().time_s; });

@@ -15,8 +15,7 @@ namespace hd::bursts {
 inline constexpr double burst_widths = 5;
 
 struct Cluster {
-    std::vector<Candidate> members;     ///< the brightest first
-    std::vector<Candidate> neighbours;  ///< others, whose sweeps may cross theirs
+    std::vector<Candidate> members;  ///< the brightest first
 };
 
 /// The frequency at which a candidate's time depends least on its DM.
@@ -28,7 +27,22 @@ double time_along(const Candidate& candidate, double dm, const Header& header);
 /// At least a sample.
 double width_of(const Candidate& candidate, const Header& header);
 
+/// An observation's candidates, which can be looked up by time.
+class Timeline {
+public:
+    Timeline(std::vector<Candidate> candidates, const Header& header);
+
+    /// In time order: at least those whose sweeps cross the times from `first_s` to `end_s` along `dm`.
+    [[nodiscard]] std::span<const Candidate> crossing(double first_s, double end_s, double dm) const;
+    [[nodiscard]] std::span<const Candidate> all() const { return candidates_; }
+
+private:
+    std::vector<Candidate> candidates_;
+    double sweep_;  ///< s for each unit of DM
+    double least_dm_ = HUGE_VAL, most_dm_ = -HUGE_VAL;
+};
+
 /// Sorts candidates into clusters of those that are close in time and agree in DM, in time order.
-std::vector<Cluster> find_clusters(std::vector<Candidate> candidates, const Header& header);
+std::vector<Cluster> find_clusters(const Timeline& timeline, const Header& header);
 
 }  // namespace hd::bursts

@@ -4,14 +4,15 @@
 #include <tbb/parallel_for.h>
 
 #include <mutex>
-#include <set>
 
 #include "pipeline/analysis/bursts/burst_figure.hpp"
 #include "pipeline/analysis/bursts/burst_tables.hpp"
+#include "pipeline/analysis/bursts/digitiser.hpp"
+#include "pipeline/analysis/bursts/run_data.hpp"
 #include "pipeline/results/plot/figure.hpp"
 #include "pipeline/results/plot/labels.hpp"
 #include "pipeline/results/sources/dm_match.hpp"
-#include "pipeline/results/store/searched_data.hpp"
+#include "pipeline/results/tables/chosen_ids.hpp"
 #include "pipeline/results/tables/runs.hpp"
 #include "pipeline/results/tables/summary.hpp"
 #include "pipeline/search/device/choice.hpp"
@@ -21,26 +22,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The share of a faint pulse's S/N that is left after digitising with the best thresholds.
-double digitising_efficiency(int bits) { return bits == 1 ? 0.798 : bits == 2 ? 0.939 : bits == 4 ? 0.994 : 1; }
-
 /// An observation, with the clusters that are to be fitted.
 struct Task {
     fs::path store;
     Header header;
     Settings settings;
+    std::optional<Timeline> candidates{};  ///< if there are clusters
     std::vector<Cluster> clusters{};
 };
 
 class RunFitter {
 public:
     RunFitter(std::span<const fs::path> runs, const FitOptions& options)
-        : options_(options), ids_(options.ids.begin(), options.ids.end()), unseen_ids_(ids_) {
+        : options_(options), stores_(distinct_stores(runs)), ids_(options.ids, options.named_ids, stores_) {
         SourceLinker linker;
-        for (const fs::path& path : distinct_stores(runs)) plan(path, linker);
-        if (!unseen_ids_.empty())
-            throw ConfigError(
-                fmt::format("There is no candidate {}. See the id column of candidates.csv.", *unseen_ids_.begin()));
+        for (const fs::path& path : stores_) plan(path, linker);
+        ids_.check_taken();
         if (elsewhere_ > 0) spdlog::info("Leaving out {} candidates that are far from DM {}.", elsewhere_, *options.dm);
         identities_ = linker.identify();
         if (drawing_ && !plot::can_draw()) {
@@ -70,6 +67,9 @@ public:
                 record_failure(out_.observations[i], error);
             }
         }
+        if (uncut_ > 0 && uncut_ == cluster_count_)
+            throw InputError("None of the bursts has a cut. If the cuts were moved, name their folder with --data.");
+        if (uncut_ > 0) spdlog::info("Leaving out {} bursts that have no cut.", uncut_);
         if (out_.bursts.empty() && cluster_count_ > 0)
             throw InputError("None of the observations with bursts could be read.");
         tables.close();
@@ -80,21 +80,22 @@ public:
 private:
     void plan(const fs::path& path, SourceLinker& linker) {
         const Store store(path);
+        const std::size_t index = tasks_.size();
         Task& task = tasks_.emplace_back(path, store.origin().header, store.settings());
         out_.observations.push_back({.file = task.header.file, .folder = {}, .error = {}});
         if (!options_.telescope.empty()) task.settings.telescope = options_.telescope;
         std::vector<Candidate> candidates = store.candidates();
         linker.add(store, candidates);
-        for (const Candidate& c : candidates) unseen_ids_.erase(c.id);
-        std::erase_if(candidates, [&](const Candidate& c) { return !c.reason.empty() && !ids_.contains(c.id); });
+        std::erase_if(candidates, [&](const Candidate& c) { return !ids_.take(index, c.id) && !c.reason.empty(); });
         if (task.header.channels() == 0) {
             throw InputError(path.string() +
                              " was made of another tool's table, and has no data to fit. Search the data with hodr.");
         }
         const auto is_wanted = [&](const Candidate& c) {
-            return c.snr >= options_.min_snr && (ids_.empty() || ids_.contains(c.id));
+            return c.snr >= options_.min_snr && (ids_.empty() || ids_.holds(index, c.id));
         };
-        for (Cluster& cluster : find_clusters(std::move(candidates), task.header)) {
+        for (Cluster& cluster :
+             find_clusters(task.candidates.emplace(std::move(candidates), task.header), task.header)) {
             if (std::ranges::none_of(cluster.members, is_wanted)) continue;
             const double dm = options_.dm.value_or(cluster.members.front().dm),
                          excess = cluster.members.front().dm - dm;
@@ -104,6 +105,7 @@ private:
                 task.clusters.push_back(std::move(cluster));
             }
         }
+        if (task.clusters.empty()) task.candidates.reset();
         cluster_count_ += task.clusters.size();
     }
 
@@ -112,26 +114,26 @@ private:
         return tasks_.size() == 1 ? own : plot::name_among(observation, tasks_[observation].header.file, own);
     }
 
-    [[nodiscard]] std::unique_ptr<Source> data_of(const Store& store, const fs::path& path) const {
-        try {
-            return open_data(store.origin(), options_.data_folder);
-        } catch (const InputError& error) {
-            throw InputError(
-                fmt::format("{}: fitting needs the data that were searched: {}. If they were moved or copied, name "
-                            "their folder with --data.",
-                            path.string(), error.what()));
-        }
-    }
-
     std::vector<FittedBurst> fit_observation(std::size_t index, const ResultFolder& folder) {
-        const Task& task = tasks_[index];
+        Task& task = tasks_[index];
         if (task.clusters.empty()) return {};
         const Store store(task.store);
-        const auto source = data_of(store, task.store);
-        const std::vector<MaskedRegion> masks = options_.mask ? masks_of(store) : store.origin().extent.user_mask;
-        Data data{*source, masks, coherent_dm_of(task.header, task.settings), options_.dm};
+        const RunData raw = open_run_data(task.store, store.origin(), options_.data_folder);
+        const auto uncut = std::erase_if(task.clusters, [&](const Cluster& cluster) {
+            return !raw.has(time_along(cluster.members.front(), task.header.removed_dm, task.header));
+        });
+        uncut_ += uncut;
+        done_ += uncut;
+        std::vector<MaskedRegion> masks = options_.mask ? masks_of(store) : store.origin().extent.user_mask;
+        std::ranges::copy(raw.gaps, std::back_inserter(masks));
+        Data data{*raw.source,
+                  masks,
+                  *task.candidates,
+                  digitised_bits(*raw.source),
+                  coherent_dm_of(task.header, task.settings),
+                  options_.dm};
         if (options_.radiometer)
-            data.unit_jy = options_.radiometer->noise_jy(task.header) / digitising_efficiency(source->packing().bits);
+            data.unit_jy = options_.radiometer->noise_jy(raw.source->header()) / digitising_efficiency(data.bits);
 
         std::vector<std::vector<FittedBurst>> by_cluster(task.clusters.size());
         tbb::parallel_for(std::size_t{0}, task.clusters.size(), [&](std::size_t i) {
@@ -150,11 +152,12 @@ private:
     }
 
     const FitOptions& options_;
-    std::set<std::int64_t> ids_, unseen_ids_;
+    std::vector<fs::path> stores_;
+    ChosenIds ids_;
     bool drawing_ = options_.pictures.format != "none";
     std::vector<Task> tasks_;
     std::vector<std::vector<Identity>> identities_;  ///< [observation]
-    std::size_t cluster_count_ = 0, elsewhere_ = 0;
+    std::size_t cluster_count_ = 0, elsewhere_ = 0, uncut_ = 0;
     std::mutex mutex_;  ///< guards the progress
     std::size_t done_ = 0;
     FittedRuns out_;

@@ -12,6 +12,7 @@ Grid::Grid(const Window& window, std::int64_t row_channels, bool centred)
       dm(window.dm),
       first_s(window.first_s),
       bin_s(window.bin_s),
+      row_channels(row_channels),
       bins(window.bins),
       top_mhz_(window.channels.front().freq_mhz) {
     const auto& channels = window.channels;
@@ -59,13 +60,21 @@ void Grid::add_row(const Window& window, std::size_t first, std::size_t end, boo
         row.offset_variance += square(channel.offset_s - row.offset_s) / size;
     }
     const double count = std::reduce(counts.begin(), counts.end(), 0.0);
-    const auto mean = static_cast<float>(centred && count > 0 ? std::reduce(sums.begin(), sums.end(), 0.0) / count : 0);
     for (int i = 0; i < bins; ++i) {
-        sums[i] = counts[i] > 0 ? sums[i] / counts[i] - mean : 0;
+        sums[i] = counts[i] > 0 ? sums[i] / counts[i] : 0;
         counts[i] *= static_cast<float>(window.bin_samples);
     }
     row.weight = count * static_cast<double>(window.bin_samples);
     rows.push_back(row);
+    if (centred) centre(rows.size() - 1);
+}
+
+void Grid::centre(std::size_t row) {
+    const std::span own = std::span(values).subspan(row * bins, bins);
+    const auto own_weights = weights_of(row);
+    rows[row].weight = std::reduce(own_weights.begin(), own_weights.end(), 0.0);
+    const double sum = std::transform_reduce(own.begin(), own.end(), own_weights.begin(), 0.0);
+    for (int i = 0; i < bins; ++i) own[i] -= own_weights[i] > 0 ? static_cast<float>(sum / rows[row].weight) : 0;
 }
 
 Grid Grid::binned(int factor) const {
@@ -75,6 +84,7 @@ Grid Grid::binned(int factor) const {
     out.first_s = first_s;
     out.bin_s = bin_s * factor;
     out.bins = (bins + factor - 1) / factor;
+    out.row_channels = row_channels;
     out.rows = rows;
     out.top_mhz_ = top_mhz_;
     for (std::size_t row = 0; row < rows.size(); ++row) {

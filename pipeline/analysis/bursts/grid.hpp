@@ -24,6 +24,8 @@ struct Grid {
 
     /// With `centred`, each row's mean is taken off.
     Grid(const Window& window, std::int64_t row_channels, bool centred = true);
+    /// Takes a row's mean off, and sums its weight.
+    void centre(std::size_t row);
     /// Averages `factor` bins at a time.
     [[nodiscard]] Grid binned(int factor) const;
 
@@ -40,7 +42,9 @@ struct Grid {
 
     const Header* header = nullptr;
     double dm = 0, first_s = 0, bin_s = 0;
+    std::int64_t row_channels = 0;  ///< the most that a row may have
     int bins = 0;
+    bool may_bin = true;         ///< false if the weights change too steeply for a model to follow an average of bins
     std::vector<Row> rows;       ///< from the highest frequency down
     std::vector<float> values;   ///< [row][bin], in the window's units; 0 without data
     std::vector<float> weights;  ///< [row][bin]: the samples averaged, which is the inverse of the value's variance

@@ -6,7 +6,7 @@
 
 #include "hd/error.hpp"
 #include "pipeline/analysis/bursts/grid.hpp"
-#include "pipeline/results/store/searched_data.hpp"
+#include "pipeline/analysis/bursts/run_data.hpp"
 
 namespace hd {
 namespace {
@@ -63,8 +63,9 @@ Waterfall read_waterfall(const Source& source, const WaterfallOptions& options, 
 Waterfall read_waterfall(const std::filesystem::path& store, const WaterfallOptions& options, bool masked,
                          const std::filesystem::path& data_folder) {
     const Store run(store);
-    return read_waterfall(*open_data(run.origin(), data_folder), options,
-                          masked ? bursts::masks_of(run) : std::vector<MaskedRegion>());
+    auto [source, masks] = bursts::open_run_data(store, run.origin(), data_folder);
+    if (masked) std::ranges::copy(bursts::masks_of(run), std::back_inserter(masks));
+    return read_waterfall(*source, options, masks);
 }
 
 }  // namespace hd

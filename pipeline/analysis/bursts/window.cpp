@@ -3,13 +3,11 @@
 #include <cmath>
 
 #include "pipeline/results/export/cut.hpp"
-#include "pipeline/results/export/spectra.hpp"
 #include "pipeline/results/store/store.hpp"
 
 namespace hd::bursts {
 namespace {
 
-constexpr std::int64_t spectra_per_read = 256;
 /// Fewer values than this tell too little of a channel's noise.
 constexpr int least_noise_bins = 16;
 /// Noise, even that of few degrees of freedom, seldom strays by this many deviations.
@@ -77,28 +75,12 @@ Window::Window(const Source& source, double dm, Interval times, std::int64_t bin
 }
 
 void Window::read(const Source& source) {
-    const std::int64_t length = bins * bin_samples;
-    const auto [earliest, latest] = std::minmax(channels.front().first_sample, channels.back().first_sample);
-    const std::int64_t end = std::min(latest + length, header->samples);
     const float share = 1 / static_cast<float>(bin_samples);
-    SpectraBuffer buffer;
-    for (std::int64_t first = std::max<std::int64_t>(earliest, 0) / 8 * 8; first < end; first += spectra_per_read) {
-        const auto count = static_cast<int>(std::min(spectra_per_read, end - first));
-        const kernels::Spectra spectra = buffer.read(source, first, count);
-        for (std::size_t c = 0; c < channels.size(); ++c) {
-            const std::int64_t begin = channels[c].first_sample - first;
-            if (begin >= count || begin + length <= 0) continue;
-            const auto stop = static_cast<int>(std::min<std::int64_t>(count, begin + length));
-            auto t = static_cast<int>(std::max<std::int64_t>(begin, 0));
-            float* bin = &values_[c * bins + (t - begin) / bin_samples];
-            for (std::int64_t left = bin_samples - (t - begin) % bin_samples; t < stop; ++t) {
-                *bin += share * kernels::intensity(spectra, t, channels[c].number);
-                if (--left > 0) continue;
-                left = bin_samples;
-                ++bin;
-            }
-        }
-    }
+    each_sample(
+        source, [&](std::size_t /*channel*/) { return std::pair(0, bins); },
+        [&](const kernels::Spectra& spectra, int t, std::size_t c, int bin) {
+            values_[c * bins + bin] += share * kernels::intensity(spectra, t, channels[c].number);
+        });
     for (std::size_t c = 0; c < channels.size(); ++c) {
         blank(c, -endless, 0);
         blank(c, header->samples, endless);
@@ -116,7 +98,7 @@ void Window::blank(std::size_t channel, std::int64_t first_sample, std::int64_t 
 }
 
 void Window::blank(const Candidate& other) {
-    const double reach_s = 2.5 * other.width_s;
+    const double reach_s = blanked_widths * other.width_s;
     for (std::size_t c = 0; c < channels.size(); ++c) {
         const double time_s = other.time_s + header->dm_left(other.dm) * channels[c].delay;
         blank(c, std::llround((time_s - reach_s) / header->tsamp),

@@ -9,6 +9,7 @@
 #include "hd/candidate.hpp"
 #include "hd/mask.hpp"
 #include "hd/source.hpp"
+#include "pipeline/results/export/spectra.hpp"
 
 namespace hd {
 class Store;
@@ -47,12 +48,18 @@ public:
     Window(const Source& source, double dm, Interval times, std::int64_t bin_samples,
            std::span<const MaskedRegion> masks);
 
-    /// Makes the sweep of another candidate missing.
+    /// Makes the sweep of another candidate missing, with `blanked_widths` on either side.
+    static constexpr double blanked_widths = 2.5;
     void blank(const Candidate& other);
     /// Scales each channel to the noise of one sample, as measured outside `signal`. A channel without noise becomes
     /// missing, and so do wild values outside `kept`.
     void normalise(Interval signal, Interval kept);
 
+    /// Calls `visit(spectra, t, channel, bin)` for each sample of each channel's bins [first, end), as `bins_of` gives
+    /// them.
+    void each_sample(const Source& source, const auto& bins_of, const auto& visit) const;
+
+    [[nodiscard]] int bin_at(double time_s) const;
     [[nodiscard]] std::span<const float> values(std::size_t channel) const {
         return std::span(values_).subspan(channel * bins, bins);
     }
@@ -67,9 +74,41 @@ public:
 private:
     void read(const Source& source);
     void blank(std::size_t channel, std::int64_t first_sample, std::int64_t end_sample);
-    [[nodiscard]] int bin_at(double time_s) const;
 
     std::vector<float> values_;  ///< [channel][bin]; NaN where missing
 };
+
+void Window::each_sample(const Source& source, const auto& bins_of, const auto& visit) const {
+    constexpr std::int64_t spectra_per_read = 256;
+    std::vector<std::pair<std::int64_t, std::int64_t>> ranges;
+    std::int64_t earliest = endless, latest = 0;
+    for (std::size_t c = 0; c < channels.size(); ++c) {
+        const auto [first, end] = bins_of(c);
+        ranges.emplace_back(channels[c].first_sample + first * bin_samples,
+                            channels[c].first_sample + end * bin_samples);
+        if (first == end) continue;
+        earliest = std::min(earliest, ranges.back().first);
+        latest = std::max(latest, ranges.back().second);
+    }
+    const std::int64_t end = std::min(latest, header->samples);
+    SpectraBuffer buffer;
+    for (std::int64_t first = std::max<std::int64_t>(earliest, 0) / 8 * 8; first < end; first += spectra_per_read) {
+        const auto count = static_cast<int>(std::min(spectra_per_read, end - first));
+        const kernels::Spectra spectra = buffer.read(source, first, count);
+        for (std::size_t c = 0; c < channels.size(); ++c) {
+            const std::int64_t from = std::max(ranges[c].first, first), to = std::min(ranges[c].second, first + count);
+            if (from >= to) continue;
+            const std::int64_t past = from - channels[c].first_sample;
+            auto bin = static_cast<int>(past / bin_samples);
+            std::int64_t left = bin_samples - past % bin_samples;
+            for (auto t = static_cast<int>(from - first); t < to - first; ++t) {
+                visit(spectra, t, c, bin);
+                if (--left > 0) continue;
+                left = bin_samples;
+                ++bin;
+            }
+        }
+    }
+}
 
 }  // namespace hd::bursts

@@ -159,8 +159,7 @@ std::vector<Example> injected_examples(std::span<const std::filesystem::path> st
         try {
             add_injected(store, options.count * (i + 1) / total - options.count * i / total, i + 1, own, examples);
         } catch (const InputError& error) {
-            throw InputError(stores[i].string() + ": its data cannot be searched again: " + error.what() +
-                             ". If they were moved or copied, name their folder with --data.");
+            throw InputError(stores[i].string() + ": its data cannot be searched again: " + error.what() + ".");
         }
     }
     return examples;

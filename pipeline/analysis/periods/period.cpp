@@ -10,6 +10,7 @@
 #include "pipeline/analysis/bursts/burst_tables.hpp"
 #include "pipeline/analysis/periods/arrivals.hpp"
 #include "pipeline/analysis/periods/period_search.hpp"
+#include "pipeline/input/files/formats.hpp"
 #include "pipeline/results/store/store.hpp"
 #include "pipeline/search/device/choice.hpp"
 
@@ -33,11 +34,26 @@ void check_period_options(const PeriodOptions& options) {
                                       options.max_period_s, options.min_period_s));
 }
 
+bool holds_spectra(const fs::path& path) try {
+    std::error_code unknown;
+    if (!fs::is_regular_file(path, unknown)) return false;
+    std::ignore = input::piece_of(path);
+    return true;
+} catch (const InputError&) {
+    return false;
+}
+
 std::vector<SourceArrivals> read_sources(std::span<const fs::path> inputs, const PeriodOptions& options) {
     if (inputs.empty()) throw ConfigError("There are no times to search. Name a run or a table.");
     std::vector<fs::path> runs, tables;
     for (const fs::path& input : inputs) {
         std::error_code unknown;
+        if (holds_spectra(input)) {
+            throw InputError(
+                fmt::format("{0} holds data, not times of pulses. Search it first, with `hodr search {0} -o results`, "
+                            "and name that folder.",
+                            input.string()));
+        }
         if (!fs::is_directory(input, unknown)) {
             (Store::recognises(input) ? runs : tables).push_back(input);
         } else if (fs::exists(input / bursts::bursts_name, unknown) && !has_results(input)) {

@@ -160,7 +160,7 @@ private:
         } catch (const InputError& error) {
             return spdlog::warn(
                 "{}: {} groups cannot be measured: {}. Those above the threshold keep their best hits' values, with "
-                "measured = 0. If the data were moved or copied, name their folder with --data.",
+                "measured = 0.",
                 name_, missing.size(), error.what());
         }
         spdlog::info("{}: measuring {} groups in {}.", name_, missing.size(), source->header().file);

@@ -133,9 +133,7 @@ std::unique_ptr<Source> data_of(const ExportJob& job) {
     try {
         return open_data(job.observation.origin, job.options.data_folder);
     } catch (const InputError& error) {
-        input::refuse(job.observation.store.string(),
-                      "this format needs the data that were searched: {}. If they were moved or copied, name their "
-                      "folder with --data.",
+        input::refuse(job.observation.store.string(), "this format needs the data that were searched: {}.",
                       error.what());
     }
 }

@@ -1,6 +1,6 @@
 #include "pipeline/results/export/selection.hpp"
 
-#include <oneapi/tbb/parallel_for_each.h>
+#include <oneapi/tbb/parallel_for.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -12,6 +12,7 @@
 #include "pipeline/base/io/file.hpp"
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/results/sources/linker.hpp"
+#include "pipeline/results/tables/chosen_ids.hpp"
 #include "pipeline/results/tables/folder.hpp"
 
 namespace hd {
@@ -22,7 +23,7 @@ namespace fs = std::filesystem;
 /// Leaves room in a file's name for what follows the stem.
 constexpr std::size_t max_stem = 200;
 
-void load(Selected& observation, const ExportSelection& selection, const std::set<std::int64_t>& ids) {
+void load(Selected& observation, const ExportSelection& selection, const ChosenIds& ids, std::size_t index) {
     const Store store(observation.store);
     if (!store.complete()) {
         spdlog::warn("{}: the search has not finished. Exporting what it has found so far.",
@@ -44,54 +45,9 @@ void load(Selected& observation, const ExportSelection& selection, const std::se
         const bool hidden =
             !identity_of(identities, c.id).known.empty() || (!selection.label.empty() && c.label != selection.label);
         if (hidden && ids.empty()) continue;
-        const bool wanted = ids.empty() ? selection.rejected || c.reason.empty() : ids.contains(c.id);
+        const bool wanted = ids.empty() ? selection.rejected || c.reason.empty() : ids.holds(index, c.id);
         if (wanted) observation.candidates.push_back(std::move(c));
     }
-}
-
-/// The observation that a user's name stands for: by its folder, or else by its data file.
-const Selected& find_observation(const std::string& name, const std::vector<Selected>& observations) {
-    std::vector<const Selected*> found;
-    for (const Selected& observation : observations) {
-        if (stem_of_store(observation.store) == name) found.push_back(&observation);
-    }
-    const bool by_folder = !found.empty();
-    for (const Selected& observation : observations) {
-        const fs::path file = observation.origin.header.file;
-        std::error_code unknown;
-        if (!by_folder && (file.lexically_normal() == fs::path(name).lexically_normal() || file.filename() == name ||
-                           file.stem() == name || fs::equivalent(observation.store.parent_path(), name, unknown))) {
-            found.push_back(&observation);
-        }
-    }
-    if (found.size() == 1) return *found.front();
-    if (found.empty()) {
-        throw ConfigError(
-            fmt::format("No observation is named '{}'. Take its folder or file from candidates.csv.", name));
-    }
-    throw ConfigError(fmt::format("'{}' may be {} or {}. Give the path of its folder of results.", name,
-                                  found[0]->store.parent_path().string(), found[1]->store.parent_path().string()));
-}
-
-/// Keeps the candidates that the selection names, and refuses an id that names none.
-void keep_named(const ExportSelection& selection, std::vector<Selected>& observations) {
-    using Key = std::pair<const Selected*, std::int64_t>;  // with no observation for an id in any
-    std::set<Key> wanted;
-    for (const std::int64_t id : selection.ids) wanted.emplace(nullptr, id);
-    for (const auto& [name, id] : selection.named_ids) wanted.emplace(&find_observation(name, observations), id);
-    if (wanted.empty()) return;
-    std::set<Key> missing = wanted;
-    for (Selected& observation : observations) {
-        std::erase_if(observation.candidates, [&](const Candidate& c) {
-            missing.erase({nullptr, c.id});
-            missing.erase({&observation, c.id});
-            return !wanted.contains({nullptr, c.id}) && !wanted.contains({&observation, c.id});
-        });
-    }
-    if (missing.empty()) return;
-    const auto [observation, id] = *missing.begin();
-    throw ConfigError(fmt::format("No candidate {}has the id {}. Take ids from candidates.csv or rejected.csv.",
-                                  observation != nullptr ? "of " + observation->origin.header.file + " " : "", id));
 }
 
 /// Of equal candidates, the earlier stay.
@@ -130,14 +86,18 @@ void name_stems(std::vector<Selected>& observations) {
 }  // namespace
 
 std::vector<Selected> select_candidates(std::span<const fs::path> runs, const ExportSelection& selection) {
-    std::vector<Selected> observations;
-    for (const fs::path& run : runs) {
-        for (fs::path& store : find_stores(run)) observations.emplace_back().store = std::move(store);
+    std::vector<fs::path> stores;
+    for (const fs::path& run : runs) std::ranges::move(find_stores(run), std::back_inserter(stores));
+    ChosenIds ids(selection.ids, selection.named_ids, stores);
+    std::vector<Selected> observations(stores.size());
+    tbb::parallel_for(std::size_t{0}, stores.size(), [&](std::size_t i) {
+        observations[i].store = stores[i];
+        load(observations[i], selection, ids, i);
+    });
+    for (std::size_t i = 0; i < stores.size(); ++i) {
+        for (const Candidate& c : observations[i].candidates) ids.take(i, c.id);
     }
-    std::set ids(selection.ids.begin(), selection.ids.end());
-    for (const auto& [name, id] : selection.named_ids) ids.insert(id);
-    tbb::parallel_for_each(observations, [&](Selected& observation) { load(observation, selection, ids); });
-    keep_named(selection, observations);
+    ids.check_taken();
     for (Selected& observation : observations) {
         std::erase_if(observation.candidates, [&](const Candidate& c) {
             return c.snr < static_cast<float>(selection.min_snr) || c.dm < selection.min_dm || c.dm > selection.max_dm;

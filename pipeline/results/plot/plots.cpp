@@ -3,12 +3,12 @@
 
 #include <algorithm>
 #include <limits>
-#include <set>
 
 #include "hd/error.hpp"
 #include "hd/report.hpp"
 #include "pipeline/results/plot/labels.hpp"
 #include "pipeline/results/plot/run_figures.hpp"
+#include "pipeline/results/tables/chosen_ids.hpp"
 #include "pipeline/results/tables/folder.hpp"
 
 namespace hd {
@@ -24,9 +24,9 @@ void check(const PlotOptions& options) {
     if (options.best < 0) throw ConfigError(fmt::format("Cannot draw the best {}. Give 0 or more.", options.best));
 }
 
-std::vector<std::size_t> choose_rows(const ShownRuns& runs, const PlotOptions& options) {
+std::vector<std::size_t> choose_rows(const ShownRuns& runs, const PlotOptions& options, ChosenIds& ids) {
     std::vector<std::size_t> rows;
-    if (options.ids.empty()) {
+    if (ids.empty()) {
         const auto most = static_cast<std::size_t>(options.best);
         rows = runs.best(true, most);
         if (options.rejected) std::ranges::copy(runs.best(false, most), std::back_inserter(rows));
@@ -34,15 +34,11 @@ std::vector<std::size_t> choose_rows(const ShownRuns& runs, const PlotOptions& o
             spdlog::info("Drawing the best {} of the accepted candidates; --best draws more.", most);
         return rows;
     }
-    const std::set<std::int64_t> wanted(options.ids.begin(), options.ids.end());
-    std::set<std::int64_t> missing = wanted;
     for (std::size_t i = 0; i < runs.rows.size(); ++i) {
-        if (!wanted.contains(runs.rows[i].candidate.id)) continue;
-        missing.erase(runs.rows[i].candidate.id);
-        rows.push_back(i);
+        if (ids.take(runs.rows[i].observation, runs.rows[i].candidate.id)) rows.push_back(i);
     }
-    if (missing.empty()) return rows;
-    throw ConfigError(fmt::format("There is no candidate {}. See the id column of candidates.csv.", *missing.begin()));
+    ids.check_taken();
+    return rows;
 }
 
 std::string name_of(const ShownRuns& runs, const report::Row& row, const std::string& format) {
@@ -56,11 +52,11 @@ std::string name_of(const ShownRuns& runs, const report::Row& row, const std::st
 std::vector<std::string> write_plots(std::span<const std::filesystem::path> stores, const Destination& destination,
                                      const PlotOptions& options) {
     check(options);
-    const bool needs_all =
-        !options.ids.empty() || options.rejected || std::cmp_greater(options.best, ShownRuns::usual_rows);
+    ChosenIds ids(options.ids, options.named_ids, stores);
+    const bool needs_all = !ids.empty() || options.rejected || std::cmp_greater(options.best, ShownRuns::usual_rows);
     const ShownRuns runs(stores, needs_all ? std::numeric_limits<std::size_t>::max() : ShownRuns::usual_rows,
                          options.ranking, options.hide_known);
-    std::vector<std::size_t> rows = choose_rows(runs, options);
+    std::vector<std::size_t> rows = choose_rows(runs, options, ids);
     const std::size_t unmeasured =
         std::erase_if(rows, [&](std::size_t i) { return runs.rows[i].candidate.event == 0; });
     if (unmeasured > 0) spdlog::info("{} of the candidates were not measured, and have no pictures.", unmeasured);
@@ -68,7 +64,7 @@ std::vector<std::string> write_plots(std::span<const std::filesystem::path> stor
     std::vector<std::string> names(rows.size());
     std::ranges::transform(rows, names.begin(),
                            [&](std::size_t i) { return name_of(runs, runs.rows[i], options.format); });
-    const bool with_overview = options.ids.empty();
+    const bool with_overview = ids.empty();
     if (with_overview) names.push_back("overview." + options.format);
     if (names.empty()) throw InputError("There is nothing to draw. `hodr report` lists such candidates.");
 

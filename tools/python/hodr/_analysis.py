@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
@@ -19,6 +19,7 @@ from hodr._run import AnyPath, Run, Table, Waterfall
 from hodr._search import Value, _changes
 
 Runs: TypeAlias = Run | AnyPath | Sequence[Run | AnyPath]
+Ids: TypeAlias = int | str | Sequence[int | str] | NDArray[Any] | None
 Range: TypeAlias = float | tuple[float, float] | None
 
 _WHOLE = ("id", "components", "component", "pulses", "pass", "injected", "found")
@@ -32,6 +33,7 @@ class Fit:
     bursts: Table
     components: Table
     failed: int  #: observations whose data could not be read; the log says why
+    _text: bytes = field(repr=False)  # bursts.csv, whose times have more digits than a float
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,10 @@ def _list(values: Any) -> list[Any] | None:
     return None if values is None else np.atleast_1d(values).tolist()
 
 
-def _ids(ids: Any) -> list[int] | None:
+def _ids(ids: Any) -> list[str] | None:
     if ids is not None and np.size(ids) == 0:
         raise ConfigError("ids is empty. Give the ids of some candidates, or None for all.")
-    return _list(ids)
+    return None if ids is None else [str(one) for one in np.ravel(ids).tolist()]
 
 
 @contextmanager
@@ -106,7 +108,7 @@ def fit(
     sefd: float | None = None,
     npol: int = 2,
     telescope: str | None = None,
-    ids: int | Sequence[int] | None = None,
+    ids: Ids = None,
     min_snr: float | None = None,
     data: AnyPath | None = None,
     mask: bool = True,
@@ -123,11 +125,12 @@ def fit(
     options = locals() | {"ids": _ids(ids), "format": "none" if output is None else format}
     with _folder(output) as folder:
         failed = _core.fit(_paths(runs), folder, overwrite, options)
-        return Fit(_read(folder / "bursts.csv"), _read(folder / "components.csv"), failed)
+        bursts = folder / "bursts.csv"
+        return Fit(_read(bursts), _read(folder / "components.csv"), failed, bursts.read_bytes())
 
 
 def period(
-    inputs: Runs | None = None,
+    inputs: Runs | Fit | Sequence[Fit | AnyPath] | None = None,
     output: AnyPath | None = None,
     *,
     time_s: Sequence[float] | NDArray[Any] | None = None,
@@ -139,7 +142,7 @@ def period(
     column: str | None = None,
     threads: int | None = None,
 ) -> Periods:
-    """Looks for each source's period: in runs, folders of fits or tables, or else in one array, `time_s` or `mjd`."""
+    """Looks for each source's period: in runs, fits or tables, or else in one array, `time_s` or `mjd`."""
     options = locals().copy()
     if sum(given is not None for given in (inputs, time_s, mjd)) != 1:
         raise ConfigError("Give one of inputs, time_s and mjd.")
@@ -148,7 +151,15 @@ def period(
             inputs = scratch / "times.csv"
             times = np.ravel(np.asarray(mjd if time_s is None else time_s, float))
             np.savetxt(inputs, times, "%.13f", header="mjd" if time_s is None else "time_s", comments="")
-        _core.period(_paths(inputs), folder, overwrite, options)
+        given = list(inputs) if isinstance(inputs, Sequence) and not isinstance(inputs, Run | str) else [inputs]
+        paths: list[AnyPath] = []
+        for number, item in enumerate(given):
+            if isinstance(item, Fit):
+                paths.append(table := scratch / f"bursts-{number}.csv")
+                table.write_bytes(item._text)
+            else:
+                paths += _paths(item)
+        _core.period(paths, folder, overwrite, options)
         return Periods(*(_read(folder / f"{name}.csv") for name in ("periods", "rates", "waiting_times")))
 
 
@@ -197,12 +208,15 @@ def export(
     to: str,
     overwrite: bool = False,
     data: AnyPath | None = None,
-    ids: int | Sequence[int] | None = None,
+    ids: Ids = None,
     rejected: bool = False,
     min_snr: float | None = None,
     min_dm: float | None = None,
     max_dm: float | None = None,
     top: int | None = None,
+    by: str = "snr",
+    hide_known: bool = False,
+    label: str | None = None,
     at: tuple[float, float, float] | None = None,
     margin: float | None = None,
     cuts: bool = False,
@@ -234,8 +248,10 @@ def plot(
     format: str = "png",
     dpi: float | None = None,
     best: int | None = None,
+    by: str = "snr",
+    hide_known: bool = False,
     rejected: bool = False,
-    ids: int | Sequence[int] | None = None,
+    ids: Ids = None,
 ) -> list[Path]:
     """Draws the candidates and the overview, and returns their files."""
     return _core.plot(_paths(runs), output, overwrite, locals() | {"ids": _ids(ids)})
