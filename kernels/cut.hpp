@@ -24,7 +24,7 @@ struct Cut {
     int per = 1;                             ///< coarse channels in a row of the picture
     int first = 0, bins = 0, valid = 0;
     std::int64_t out = 0;  ///< where its sums begin, which are [row][bin]
-    int projects = 1;      ///< 0 leaves `lasting` out
+    int projects = 1;      ///< 0 leaves out `lasting`, and the baselines that were found after it
 
     [[nodiscard]] constexpr int rows() const { return divide_up(end_channel - first_channel, per); }
     [[nodiscard]] constexpr std::int64_t end() const { return out + std::int64_t{rows()} * bins; }

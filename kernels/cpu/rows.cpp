@@ -190,8 +190,8 @@ void cut_row(const Cut& cut, const double* delay, int row, CutSums* out) {
             const std::ptrdiff_t bins = cut.bins;
 #pragma GCC ivdep
             for (int j = 0; j < count; ++j) {
-                add_to_cut(counts[j], projects * lasting[j], baselines[j], weights[j], sums[j], sums[bins + j],
-                           sums[2 * bins + j], sums[3 * bins + j]);
+                add_to_cut(counts[j], projects * lasting[j], projects * baselines[j], weights[j], sums[j],
+                           sums[bins + j], sums[2 * bins + j], sums[3 * bins + j]);
             }
         }
     }

@@ -113,8 +113,8 @@ struct CutPicture : EachItem<CutPicture, 128> {
                 const int at = cut.weights.place(i);
                 const int count = cut.in.at(r, i);
                 add_to_cut(wanted >= 0 && wanted < cut.valid ? count : 0, cut.projects * cut.lasting.row(channel)[at],
-                           cut.baselines.row(slice)[at], cut.weights.row(channel)[at], sums.plain, sums.count,
-                           sums.clean, sums.weight);
+                           cut.projects * cut.baselines.row(slice)[at], cut.weights.row(channel)[at], sums.plain,
+                           sums.count, sums.clean, sums.weight);
             }
         }
         job.out[cut.out + std::int64_t{row} * cut.bins + bin] = sums;

@@ -149,6 +149,13 @@ SEARCH_TEST("each pulse of a bright pulsar is found, and they do not raise the n
     check_all_found(simulation, to_dm(500), 0.85);
 }
 
+SEARCH_TEST("a bright pulsar whose sweep lasts few widths keeps its S/N, although the cleaning learns it") {
+    std::vector<Pulse> pulses;
+    for (int i = 1; i < 60; ++i)
+        pulses.push_back({.time_s = 0.4 * i, .dm = 400, .fwhm_s = 0.03, .snr = 20 * std::pow(8, uniform(i, 6))});
+    check_all_found(l_band(25, pulses), to_dm(600), 0.7);
+}
+
 SEARCH_TEST("sub-bursts, and pulses at one time with different DMs, are separate candidates") {
     const int count = GENERATE(2, 4);
     std::vector<Pulse> pulses{{.time_s = 4, .dm = 300, .snr = 20}, {.time_s = 4, .dm = 330, .snr = 40}};

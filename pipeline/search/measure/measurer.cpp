@@ -40,7 +40,7 @@ float surprise(float found, float usual, float places) {
 
 /// One fit on its way: looks until the boxcar has settled, rough fits until the picture suits, and a final fit.
 struct Measurer::Job {
-    enum class Stage : std::uint8_t { look, fit, final, done };
+    enum class Stage : std::uint8_t { look, compare, fit, final, done };
     struct Ordered {
         Frame frame;
         int number;  ///< in the cutter; negative if it is to be cut from the source
@@ -54,9 +54,8 @@ struct Measurer::Job {
     bool extra = false;
     bool may_restore = true;  ///< what the cleaning weighed down may be the pulse itself
     bool restores = false;    ///< and some of it has been
-
-    /// If not 0, the final fit is being repeated with the loud spectra left in, and must have less noise than this.
-    float projected_noise = 0;
+    bool projects = true;     ///< the loud spectra are taken out
+    bool compared = false;    ///< and it has been tried whether that helps
 
     Stage stage = Stage::look;
     int moves = 0;
@@ -71,6 +70,8 @@ struct Measurer::Job {
     [[nodiscard]] Job again(const Guess& from, bool restoring) const {
         Job job{index, group, level, sweep_end, from, from, extra || event.has_value(), restoring};
         job.brighter = brighter;
+        job.projects = projects;
+        job.compared = compared;
         return job;
     }
 
@@ -82,7 +83,7 @@ struct Measurer::Job {
         const int end = kernels::divide_up(guess.end_channel, frame.per);
         pulse = Bins::around(frame.bin_of(guess.time), 1.5F * width, frame.bins);
         const float around = pictures.clipped_around(first, end, pulse);
-        pictures.clean.subtract_baseline(pulse, around > 4 * quiet_share);
+        pictures.clean.subtract_baseline(pulse, around > quiet_share);
         if (frame.per == 1) pictures.plain.subtract_baseline(pulse, false);
         if (may_restore && !restores) {
             // Interference alone would have about as much of the sweep weighed down as of the data around it.
@@ -169,7 +170,7 @@ void Measurer::order(Job& job, const Data& data) {
                 .valid_first = std::clamp(sample(job.sweep_end) - kept, first, end),
                 .valid_end = end,
                 .end_channel = plan_.band.coarse_count(),
-                .projects = job.projected_noise == 0};
+                .projects = job.projects};
     const auto add = [&](int bins, std::int64_t before) {
         frame.first = sample(guess.time) - before;
         frame.bins = bins;
@@ -181,15 +182,18 @@ void Measurer::order(Job& job, const Data& data) {
         frame.per = kernels::divide_up(frame.end_channel, look_rows);
         return add(picture_bins * 3 / 4, picture_bins / 2);
     }
-    add(picture_bins, picture_bins / 2);
-    if (job.stage != Job::Stage::final) return;
+    if (job.stage != Job::Stage::compare) add(picture_bins, picture_bins / 2);
+    if (job.stage == Job::Stage::look || job.stage == Job::Stage::fit) return;
 
     frame.first_channel = guess.first_channel;
     frame.end_channel = guess.end_channel;
     frame.per = kernels::divide_up(guess.end_channel - guess.first_channel, noise_rows);
     // Mostly the past; at the start of the data, what there is of the future.
     const std::int64_t past = sample(guess.time + guess.dm * plan_.band.coarse[guess.end_channel - 1].delay) - first;
-    add(noise_bins, std::clamp<std::int64_t>(past, 0, noise_bins - picture_bins / 4));
+    const std::int64_t before = std::clamp<std::int64_t>(past, 0, noise_bins - picture_bins / 4);
+    add(noise_bins, before);
+    frame.projects = false;
+    if (job.stage == Job::Stage::compare) add(noise_bins, before);
 }
 
 float Measurer::noise_left(const Job& job, const Frame& frame, const Data& data) {
@@ -222,11 +226,29 @@ void Measurer::take_look(Job& job, const Data& data) const {
     const bool settled = look(picture, limits, guess);
     const bool stalled = job.moves > 0 && guess.snr <= before;
     const float needed = boxcar_share * limits.threshold * (settled || job.moves > 0 ? 1 : std::sqrt(boxcar_share));
-    if (guess.snr < needed) {
+    const float left = job.compared ? 1 : noise_left(job, picture.frame, data);
+    if (left < boxcar_share && guess.snr >= needed * square(left)) {
+        job.stage = Job::Stage::compare;
+    } else if (guess.snr < needed) {
         job.stage = Job::Stage::done;
     } else if (++job.moves >= most_moves || settled || stalled) {
         job.stage = Job::Stage::fit;
     }
+}
+
+/// Spectra that were learnt from a bright pulsar take much of each of its pulses, and spread it over the sweeps of the
+/// others. So they are taken out only if that lowers the noise along this sweep by more than it lowers the pulse.
+void Measurer::take_comparison(Job& job, const Data& data) const {
+    const Picture projected = pictures(job, 0, data).clean;
+    const Frame& frame = projected.frame;
+    const auto width = static_cast<float>(job.guess.width / frame.bin_s);
+    const Bins pulse = Bins::around(frame.bin_of(job.guess.time), 1.5F * width, frame.bins);
+    const int box = std::max(static_cast<int>(std::lround(width)), 1);
+    const float unprojected = usual_noise(pictures(job, 1, data).clean, pulse, box);
+    job.projects = usual_noise(projected, pulse, box) <= unprojected * noise_left(job, frame, data);
+    job.compared = true;
+    job.stage = job.fit.spectrum.empty() ? Job::Stage::look : job.projects ? Job::Stage::done : Job::Stage::fit;
+    if (!job.projects) job.event.reset();
 }
 
 void Measurer::take_fit(Job& job, const Data& data) const {
@@ -289,7 +311,7 @@ void Measurer::take_final(Job& job, const Data& data) const {
                           std::min(in_series.end + kernels::tile_samples, noise_bins)};
     const float around = series.clipped_around(0, series.clean.rows, with_tiles);
     const int box = std::max(static_cast<int>(std::lround(width)), 1);
-    const float noise = measure_noise(both.plain, pulse, series.clean, in_series, box, white);
+    const float noise = measure_noise(both.plain, pulse, series, in_series, box, white);
     // A slow pulse spans much interference, which gives its noise far heavier tails than white noise has. Amid much of
     // it, the excess counts twice.
     const float amid = boxcar.width > Limits::usual_width ? ramp_between(around, quiet_share, 10 * quiet_share) : 0;
@@ -302,12 +324,8 @@ void Measurer::take_final(Job& job, const Data& data) const {
         if (white < least_snr(rough)) Fitter(both.clean, plan_.band, limits).respond(unrestored);
         if (unrestored.snr < least_snr(noise)) return;
     }
-    if (!frame.projects && noise >= job.projected_noise) return;
-    // Spectra that were learnt from a bright pulsar spread each of its pulses over the sweeps of the others.
-    if (frame.projects && noise > 1 && noise_left(job, frame, data) < 1) {
-        job.projected_noise = noise;
-        job.stage = Job::Stage::final;
-    }
+    if (!job.compared && (noise > 1 || white > certain_snr) && noise_left(job, frame, data) < 1)
+        job.stage = Job::Stage::compare;
     if (white < least_snr(noise)) return;
 
     const Fitted fitted{plan_.band, limits, both, picture, fitter, fit, boxcar};
@@ -325,6 +343,9 @@ void Measurer::take_final(Job& job, const Data& data) const {
     }
     if (out.snr < needed || out.time_s < job.sweep_end - reach(plan_, plan_.scale_of(job.level))) return;
     out.features.clipped_share = around;
+    // Interference distorts an impulse by about the share of the data that it fills, however bright the impulse is.
+    if (const float flat = out.features.zero_dm_ratio; around * flat > 0 && flat < 1)
+        event.dispersion_snr = std::min(event.dispersion_snr, std::sqrt(1 - square(flat)) / (around * flat));
     const Bins core = Bins::around(frame.bin_of(boxcar.time), width / 2, frame.bins);
     if (job.restores) out.features.restored_share = both.clipped(fit.band.first, fit.band.end, core);
     out.members = job.group.members;
@@ -352,6 +373,7 @@ void Measurer::run(std::vector<Job>& jobs, const Data& data) {
         tbb::parallel_for(std::size_t{0}, busy.size(), [&](std::size_t i) {
             Job& job = jobs[busy[i]];
             if (job.stage == Job::Stage::look) return take_look(job, data);
+            if (job.stage == Job::Stage::compare) return take_comparison(job, data);
             if (job.stage == Job::Stage::fit) return take_fit(job, data);
             take_final(job, data);
         });

@@ -53,6 +53,7 @@ private:
     [[nodiscard]] static float noise_left(const Job& job, const Frame& frame, const Data& data);
     [[nodiscard]] Pictures pictures(const Job& job, int which, const Data& data) const;
     void take_look(Job& job, const Data& data) const;
+    void take_comparison(Job& job, const Data& data) const;
     void take_fit(Job& job, const Data& data) const;
     void take_final(Job& job, const Data& data) const;
     [[nodiscard]] bool holds(const Job& job, int level, double dm) const;

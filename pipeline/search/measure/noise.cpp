@@ -102,13 +102,21 @@ Boxcars boxcars_of(const Picture& series, int first_row, int end_row, Bins in_se
 
 }  // namespace
 
-float measure_noise(const Picture& picture, Bins pulse, const Picture& series, Bins in_series, int width,
+float measure_noise(const Picture& picture, Bins pulse, const Pictures& series, Bins in_series, int width,
                     float white_snr) {
-    const auto [boxcars, changes] = boxcars_of(series, 0, series.rows, in_series, width);
+    const auto [boxcars, changes] = boxcars_of(series.clean, 0, series.clean.rows, in_series, width);
     const float white = white_noise(picture, pulse);
     const float all = trusted_sigma(boxcars, width, white);
     const float certain = ramp_between(white_snr / all, certain_snr, 2 * certain_snr);
-    return certain > 0 ? std::lerp(all, std::min(trusted_sigma(changes, width, white), all), certain) : all;
+    if (certain == 0 || all == white) return all;
+    // Other pulses are plainer to see, and so to leave out, where cleaning has not weighed them down.
+    const Boxcars plain = boxcars_of(series.plain, 0, series.plain.rows, in_series, width);
+    const float least = std::min(trusted_sigma(changes, width, white), trusted_sigma(plain.changes, width, white));
+    return std::lerp(all, std::min(least, all), certain);
+}
+
+float usual_noise(const Picture& series, Bins in_series, int width) {
+    return trusted_sigma(boxcars_of(series, 0, series.rows, in_series, width).values, width, 1);
 }
 
 float usual_row_noise(const Picture& series, Bins in_series, int width) {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
+#include "kernels/condition.hpp"
 #include "pipeline/base/statistics.hpp"
 #include "pipeline/search/measure/constants.hpp"
 
@@ -11,6 +13,8 @@ namespace {
 
 /// The error that is common to all that is lent, as a share of it.
 constexpr float common_doubt = model_doubt / 2;
+/// s. About as long as a pulse stays in the channels' running means.
+constexpr float baseline_s = kernels::baseline_chunks * 0.05F;
 
 }  // namespace
 
@@ -23,6 +27,15 @@ void Shadow::add(const Band& band, const Event& lender, std::span<const float> o
     const auto reach = [](const Footprint& lowest) {
         return 2 * loud_sigmas * lowest.sigma_s + std::abs(lowest.late_s);
     };
+    if (theirs.reason.empty() && std::max(top_gap, bottom_gap) > 0 && std::min(top_gap, bottom_gap) < baseline_s) {
+        for (std::size_t g = 0; g < own.size(); ++g) {
+            const double gap = top_gap + dm_gap * band.coarse[g].delay;
+            if (gap <= 0 || gap >= baseline_s) continue;
+            const float overlap_s =
+                2 * std::sqrt(std::numbers::pi_v<float> * event_->footprint[g].sigma_s * lender.footprint[g].sigma_s);
+            raised_ += event_->footprint[g].weight * std::min(own[g], loud_sigmas) * overlap_s / baseline_s;
+        }
+    }
     if (top_gap * bottom_gap > 0 && std::min(std::abs(top_gap), std::abs(bottom_gap)) >
                                         reach(event_->footprint.back()) + reach(lender.footprint.back())) {
         return;
@@ -51,7 +64,7 @@ std::vector<float> Shadow::own() const {
     return left;
 }
 
-float Shadow::lent() const {
+float Shadow::crossing() const {
     float total = 0;
     for (std::size_t g = 0; g < lent_.size(); ++g) total += event_->footprint[g].weight * lent_[g];
     return std::max(total, 0.0F);
@@ -72,9 +85,10 @@ float Shadow::sure_snr() const {
         variance += trust * channel.weight;
     }
     // Where nearly all its channels are in doubt, the rest may only be those that were masked for the lender.
-    if (variance < common_doubt && measured < (1 + common_doubt) * this->lent()) return 0;
+    if (variance < common_doubt && measured < (1 + common_doubt) * crossing()) return 0;
     // The candidate's S/N may be a boxcar's, a little above that of the footprint.
     const float scale = measured > 0 ? event_->candidate.snr / measured : 1;
+    signal += std::min(raised_, crossing()) * variance;
     return std::min(scale * signal / std::sqrt(variance + square(common_doubt * lent)), event_->candidate.snr);
 }
 

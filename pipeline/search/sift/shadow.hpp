@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -23,12 +24,17 @@ public:
     /// The S/N that is left in each coarse channel.
     [[nodiscard]] std::vector<float> own() const;
     /// The S/N that was lent in all.
-    [[nodiscard]] float lent() const;
+    [[nodiscard]] float lent() const { return std::max(crossing() - raised_, 0.0F); }
     /// The S/N that is left for sure, allowing for errors in the lenders' shapes, which matter when they are bright.
     [[nodiscard]] float sure_snr() const;
 
 private:
+    [[nodiscard]] float crossing() const;
+
     const Event* event_;
+    /// The S/N that the event lost because earlier pulses raised the baseline. What a pulsar lends on average is thus
+    /// already gone.
+    float raised_ = 0;
     std::vector<float> lent_, doubt_;  ///< [coarse channel]; empty until a lender touches it. doubt_ is a variance
 };
 
