@@ -30,7 +30,7 @@ constexpr double least_patchy_modulation = 0.2;
 constexpr double least_component_snr = 3;
 /// Two components gain too little over one unless it has this S/N.
 constexpr double least_split_snr = 10;
-constexpr std::size_t most_components = 24, most_splits = 4;
+constexpr std::size_t most_splits = 4;
 /// An addition is worth building on if it gains this much chi-squared, and falls no further short of its penalty.
 constexpr double least_promise = 2, most_shortfall = 18;
 constexpr std::size_t most_first_steps = 2;
@@ -207,8 +207,8 @@ Model without_component(const Solution& solution, Model model, std::size_t k, co
 
 class Chooser {
 public:
-    Chooser(const Grid& grid, Interval times, double least_noise)
-        : fine_(grid), grid_(grid), times_(times), least_noise_(least_noise), noise_(least_noise) {}
+    Chooser(const Grid& grid, Interval times, double least_noise, std::size_t most)
+        : fine_(grid), grid_(grid), times_(times), least_noise_(least_noise), noise_(least_noise), most_(most) {}
 
     /// Improves a model by one change at a time.
     void improve(Model model) {
@@ -298,7 +298,7 @@ private:
             for (std::size_t l = 0; l < k; ++l) patchy |= are_simultaneous(with_left, k, l, grid_);
         }
         if (patchy) trials.push_back(with_patchy_spectra(best_, model, grid_));
-        if (count >= most_components) return trials;
+        if (count >= most_) return trials;
         if (left) trials.push_back(with_left);
         // A component that is really two has more of its S/N to show it with, and is wider.
         std::vector<std::size_t> order(count);
@@ -366,6 +366,7 @@ private:
     int factor_ = 1;
     Interval times_;
     double least_noise_, noise_;
+    std::size_t most_;
     Solution best_;
     double cost_ = 0;
     std::multimap<double, Solution> nearly_;  ///< by cost: the latest trials that fell a little short
@@ -383,8 +384,8 @@ bool is_sound(const Solution& solution, std::size_t component, const Grid& grid,
            times.holds(model.time_s(c, solution.at.mean_mhz[component], grid, grid.dm));
 }
 
-ChosenModel choose_model(Model start, const Grid& grid, Interval times, double least_noise) {
-    Chooser chooser(grid, times, least_noise);
+ChosenModel choose_model(Model start, const Grid& grid, Interval times, double least_noise, std::size_t most) {
+    Chooser chooser(grid, times, least_noise, std::min(most, most_components));
     chooser.improve(std::move(start));
     chooser.try_sharper_dm();
     return chooser.finish();

@@ -59,12 +59,16 @@ ClusterFit::ClusterFit(const Data& data, const Cluster& cluster)
         const auto [low_mhz, high_mhz] = band_of(brightest, grid);
         const double noise = noise_of_sums(grid, low_mhz, high_mhz, width_of(brightest, header_), signal_);
         Digitiser digitiser(data.source, data.bits, window, grid);
-        const bool was_cut_off = !shortfall_.empty();
-        if (!was_cut_off)
-            chosen_ = choose_model(chosen_ ? chosen_->solution.model : first_model(grid), grid, allowed_, noise);
-        if (was_cut_off || digitiser.cuts_off(chosen_->solution)) {
+        Model start = chosen_ ? chosen_->solution.model : first_model(grid);
+        // Least squares would take long to fill a flat top with components, so one rough solution is looked at first.
+        bool cut_off = !shortfall_.empty() || digitiser.cuts_off(start, noise);
+        if (!cut_off) {
+            chosen_ = choose_model(start, grid, allowed_, noise);
+            cut_off = digitiser.cuts_off(chosen_->solution);
+        }
+        if (cut_off) {
             chosen_ =
-                digitiser.choose(was_cut_off ? chosen_->solution.model : first_model(grid), signal_, allowed_, noise);
+                digitiser.choose(shortfall_.empty() ? first_model(grid) : std::move(start), signal_, allowed_, noise);
             shortfall_ = digitiser.shortfall(chosen_->solution);
         }
         for (std::size_t k = 0; k < chosen_->solution.model.components.size(); ++k) {

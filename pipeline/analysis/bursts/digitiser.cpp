@@ -13,7 +13,9 @@ namespace {
 constexpr float least_bent = 0.25F;
 /// Two fits are alike if they differ by less chi-squared.
 constexpr double settled_cost = 0.5;
-constexpr int most_newton_steps = 50, most_choices = 5;
+/// A solution within this much of the best shows well enough where a burst is bright.
+constexpr double rough_cost = 20;
+constexpr int most_newton_steps = 50, most_choices = 7;
 
 /// The first derivative of a sample's log likelihood by the model, and minus the second.
 struct Pull {
@@ -98,6 +100,10 @@ bool Digitiser::cuts_off(const Solution& solution) const {
     each_level([&](std::size_t c) { return bright[row_of[c]]; },
                [&](std::size_t, std::size_t, int, std::uint32_t level, float) { reached |= level == top(); });
     return reached;
+}
+
+bool Digitiser::cuts_off(const Model& start, double noise) const {
+    return bits_ < 32 && cuts_off(solve(start, grid_, noise, rough_cost));
 }
 
 void Digitiser::measure_levels(Interval signal) {
@@ -198,7 +204,9 @@ ChosenModel Digitiser::choose(Model start, Interval signal, Interval times, doub
     for (int round = 1;; ++round) {
         solution = settle(std::move(solution), least_noise);
         const Grid grid = linearised(solution);
-        ChosenModel chosen = choose_model(solution.model, grid, times, least_noise);
+        // The grid holds only near this solution. Many more components would be fitted to its errors.
+        ChosenModel chosen =
+            choose_model(solution.model, grid, times, least_noise, 2 * solution.model.components.size() + 1);
         const double gained = evaluate(solution.model, grid, chosen.noise).cost -
                               evaluate(chosen.solution.model, grid, chosen.noise).cost;
         if (round == most_choices || std::abs(gained) < 2 * settled_cost) return chosen;

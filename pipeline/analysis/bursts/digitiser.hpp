@@ -21,6 +21,8 @@ public:
 
     /// Whether least squares would make such a burst too faint.
     [[nodiscard]] bool cuts_off(const Solution& solution) const;
+    /// The same, for a model that is yet to be solved.
+    [[nodiscard]] bool cuts_off(const Model& start, double noise) const;
     /// As choose_model(), for the burst as it was before it was digitised. The levels are measured outside `signal`.
     ChosenModel choose(Model start, Interval signal, Interval times, double least_noise);
     /// For each bin, the sum over the channels of what the data lack of a model that choose() gave.
