@@ -212,13 +212,19 @@ public:
 
     /// Improves a model by one change at a time.
     void improve(Model model) {
+        std::vector<std::pair<double, double>> passed;  // the penalty and the cost after each round
         for (std::size_t round = 0; round < 2 * most_components; ++round) {
             const std::optional<Component> left = settle(model);
             const bool added = take_best(additions(left)) || take_two_steps();
             bool removed = false;
             while ((added || round == 0 || cost_ > 0) && take_best(removals())) removed = true;
             model = centred(best_, grid_);
-            if (!added && !removed) break;
+            // Solutions are not exact, so changes can lead in a circle.
+            const auto is_the_same = [&](const auto& earlier) {
+                return earlier.first == penalty(model) && std::abs(earlier.second - cost_) < choosing_tolerance;
+            };
+            if ((!added && !removed) || std::ranges::any_of(passed, is_the_same)) break;
+            passed.emplace_back(penalty(model), cost_);
         }
     }
 
