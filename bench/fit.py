@@ -24,20 +24,23 @@ def accuracy(folder: Path, count: int = 500) -> None:
         print(f"  {name:25} {np.mean(abs(own) < 1):.1%} of {len(own)}")
 
 
-def speed(folder: Path, components: int, count: int = 40) -> None:
+def speed(folder: Path, components: int, saturated: bool, count: int = 40) -> None:
     rng, band = np.random.default_rng(2), bursts.Band(1024, 800, 0.390625, 983.04e-6)
-    drawn = [bursts.draw(rng, i + 1, band, dm=30, count=components, snr=60, scattered=0) for i in range(count)]
-    bursts.observe(folder / "timed.fil", drawn, band, count + 2)
+    snr, stored = (600, bursts.digitiser(8)) if saturated else (60, {})
+    drawn = [bursts.draw(rng, i + 1, band, dm=30, count=components, snr=snr, scattered=0) for i in range(count)]
+    bursts.observe(folder / "timed.fil", drawn, band, count + 2, **stored)
     run = hodr.search(folder / "timed.fil", dm_max=100, width_max=0.05)
     for pictures in ("none", "png"):
         start = time.process_time()
-        hodr.fit(run, folder / "fit", overwrite=True, sefd=bursts.SEFD, threads=1, format=pictures)
+        fit = hodr.fit(run, folder / "fit", overwrite=True, sefd=bursts.SEFD, threads=1, format=pictures)
         each_ms = 1e3 * (time.process_time() - start) / count
-        print(f"1024 channels, {components} components, pictures {pictures}: {each_ms:.0f} ms a burst on one core.")
+        kind = f"{components} components, {np.nanmean(fit.bursts['saturated_share']):.0%} saturated"
+        print(f"1024 channels, {kind}, pictures {pictures}: {each_ms:.0f} ms a burst on one core.")
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         accuracy(Path(scratch))
-        for number in (1, 3):
-            speed(Path(scratch), number)
+        for is_saturated in (False, True):
+            for number in (1, 3):
+                speed(Path(scratch), number, is_saturated)

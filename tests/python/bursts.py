@@ -125,6 +125,19 @@ def observe(path, bursts, band, seconds, seed=0, self_noise=0, alter=None, **mor
     write(path, alter(data) if alter else data, band, **more)
 
 
+def digitiser(bits, packed=True):
+    """The keywords with which `observe` writes so many bits, packed or one value to a byte."""
+
+    def digitise(data):
+        per_sigma = {1: 1, 2: 1.004, 4: 2.983, 8: 16}[bits]
+        levels = np.clip(data * per_sigma + 2 ** (bits - 1), 0, 2**bits - 1).astype(np.uint8)
+        if not packed:
+            return levels
+        return (levels.reshape(-1, 8 // bits) << np.arange(0, 8, bits)).sum(axis=1).astype(np.uint8)
+
+    return {"alter": digitise, "bits": bits if packed else 8}
+
+
 def score(bursts, fit):
     """Which bursts got their number of components; and for those, each column's misses in errors and ratios to the truth."""
     right, pulls, ratios, claimed = [], {}, {}, []

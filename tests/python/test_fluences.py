@@ -78,17 +78,6 @@ def test_the_pulses_of_a_real_pulsar_have_the_fluence_of_a_direct_sum(recording)
     assert np.median(shares) == pytest.approx(1, abs=0.1)
 
 
-def digitiser(bits, packed=True):
-    def digitise(data):
-        per_sigma = {1: 1, 2: 1.004, 4: 2.983, 8: 16}[bits]
-        levels = np.clip(data * per_sigma + 2 ** (bits - 1), 0, 2**bits - 1).astype(np.uint8)
-        if not packed:
-            return levels
-        return (levels.reshape(-1, 8 // bits) << np.arange(0, 8, bits)).sum(axis=1).astype(np.uint8)
-
-    return {"alter": digitise, "bits": bits if packed else 8}
-
-
 @pytest.mark.parametrize(
     ("bits", "packed", "snr", "band_mhz", "least_share"),
     [
@@ -102,7 +91,7 @@ def digitiser(bits, packed=True):
 )
 def test_what_the_digitiser_cut_off_is_restored(bits, packed, snr, band_mhz, least_share):
     drawn = [burst(snr, 0.7 * i, band_mhz=band_mhz) for i in range(1, 13)]
-    bursts.observe("a.fil", drawn, BAND, 9.3, **digitiser(bits, packed))
+    bursts.observe("a.fil", drawn, BAND, 9.3, **bursts.digitiser(bits, packed))
     rows = fitted("a.fil")
     assert list(rows["components"]) == [1] * 12
     assert not rows["scatter_s"].any()
@@ -112,7 +101,7 @@ def test_what_the_digitiser_cut_off_is_restored(bits, packed, snr, band_mhz, lea
 
 def test_a_saturated_pair_stays_a_pair_and_a_faint_burst_is_not_saturated():
     drawn = [burst(1000, 0.7, 0.712), burst(30, 1.6)]
-    bursts.observe("a.fil", drawn, BAND, 2.4, **digitiser(8))
+    bursts.observe("a.fil", drawn, BAND, 2.4, **bursts.digitiser(8))
     rows = fitted("a.fil")
     assert list(rows["components"]) == [2, 1]
     assert ratios(rows, drawn)[0] == pytest.approx(1, abs=0.05)
