@@ -72,6 +72,9 @@ struct Records {
     /// number comes once more, in an accepted candidate or among those that are withdrawn.
     std::vector<Candidate> provisional{};
     std::vector<Candidate> withdrawn{};
+    /// Bright pulses whose long sweeps are still going, as far as they have come. Each has the number that it will have
+    /// among the provisional ones, unless it is withdrawn first.
+    std::vector<Candidate> early{};
 
     std::vector<Candidate> candidates{};  ///< final, accepted or rejected, in time order
     double final_until = -HUGE_VAL;       ///< every candidate before this has been given; infinite at the end

@@ -5,7 +5,9 @@
 #include <span>
 #include <vector>
 
+#include "pipeline/search/dedisperse/dedisperser.hpp"
 #include "pipeline/search/group/triage.hpp"
+#include "pipeline/search/group/upper_band.hpp"
 #include "pipeline/search/score/model.hpp"
 #include "pipeline/search/sift/provisional.hpp"
 
@@ -17,6 +19,8 @@ class CandidateFinder {
 public:
     /// Returns the events of some groups, each with a number in Candidate::event if it was measured.
     using Measure = std::function<std::vector<Event>(std::span<const Group>, Records&)>;
+    /// Measures groups as if the data ended at some time.
+    using MeasureUntil = std::function<std::vector<Measurement>(std::span<const Group>, double)>;
 
     /// `plan` must outlive it. With `live` it also gives provisional candidates.
     CandidateFinder(const Plan& plan, bool live, Measure measure);
@@ -25,12 +29,16 @@ public:
     /// `due` have now been given, and can be measured.
     void take(std::span<const double> due, Records& records);
 
+    /// Follows take(). In a stream, it takes records.hits and fills records.early. Nothing else depends on it.
+    void take_early(std::span<const Dedisperser::Progress> progress, const MeasureUntil& measure, Records& records);
+
     double measure_s = 0, sift_s = 0;  ///< spent so far
 
 private:
     const Plan& plan_;
     Measure measure_;
     Triage triage_;
+    UpperBandGroups upper_band_;
     Sifter sifter_;
     ScoreModel model_;
     std::optional<ProvisionalCandidates> provisional_;

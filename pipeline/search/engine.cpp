@@ -132,6 +132,7 @@ public:
         for (LearntNoise& learnt : block.learnt) noise_.add(std::move(learnt), noise_kept_s_);
         if (given_ != nullptr) return measure_given(block.due, records);
         finder_.take(block.due, records);
+        if (!block.last) finder_.take_early(block.progress, std::bind_front(&Search::measure_until, this), records);
         totals_->add(records);
         sink_.take(records);
     }
@@ -160,6 +161,13 @@ private:
             }
         }
         return events;
+    }
+
+    std::vector<Measurement> measure_until(std::span<const Group> groups, double until_s) {
+        Stretch so_far = measured_stretch_;
+        so_far.end = std::min(so_far.end, static_cast<std::int64_t>(until_s / plan_.tsamp));
+        return engine_.measurer_.measure(groups,
+                                         {*engine_.queues_.measuring, engine_.pyramid_, noise_, so_far, skewness_});
     }
 
     void measure_given(std::span<const double> due, const Records& read) {

@@ -53,7 +53,7 @@ struct Traffic {
             const Header header = some_header(random);
             if (random() % 2 == 0) {
                 const Candidate c = some_candidate(random);
-                bytes += trigger_json(header, c, false) + "\n";
+                bytes += trigger_json(header, c, {}) + "\n";
                 contents.push_back(describe(header, c));
                 continue;
             }
@@ -173,7 +173,7 @@ TEST_CASE("Damaged messages give complaints, or detections that can be judged an
 
 TEST_CASE("A sender cannot make the decoder hold more than its limits") {
     Random random(3);
-    const std::string trigger = trigger_json(some_header(random), some_candidate(random), false) + "\n";
+    const std::string trigger = trigger_json(some_header(random), some_candidate(random), {}) + "\n";
     for (const std::string& start :
          {std::string(Decoder::max_line_bytes + 1, '{') + "\n",
           std::string("2024-01-01-00:00:00 2024-01-01-00:00:00 0 01 999999999\n"),

@@ -9,6 +9,7 @@
 #include "hd/candidate.hpp"
 #include "hd/header.hpp"
 #include "pipeline/live/coincide/pointing.hpp"
+#include "pipeline/live/triggers/json.hpp"
 #include "pipeline/results/export/heimdall.hpp"
 
 namespace hd::beams {
@@ -21,7 +22,7 @@ struct Beam {
     std::uint64_t key = 0;  ///< differs between beams, even if their numbers do not
     int from_one = 1;       ///< its number for Heimdall
     bool has_mjd = true;
-    bool rehearsal = false;
+    TriggerMarks marks{};  ///< if it came with a trigger
     std::optional<Direction> position{};
     std::shared_ptr<const Pointing> pointing{};
 

@@ -51,6 +51,7 @@ public:
           folder_(std::move(folder)),
           dispatcher_(dispatcher),
           matcher_(options.rules),
+          early_matcher_(options.rules),
           clock_(options.band_mhz),
           listed_(std::make_shared<Pointing>()) {
         listed_->beams = expected_;
@@ -70,7 +71,8 @@ public:
             std::max<std::int64_t>(detection.row.sample, 0) / heimdall_gulp * heimdall_gulp;
         Batch batch{.file = all_file(heimdall_stamp(header), heimdall_stamp(header, first_sample)),
                     .fingerprint = trigger.fingerprint,
-                    .text_weight = (header.file.size() + header.source_name.size()) / bytes_of_weight};
+                    .text_weight = (header.file.size() + header.source_name.size() + detection.beam->marks.id.size()) /
+                                   bytes_of_weight};
         held_ += batch.text_weight;
         fingerprints_.insert(trigger.fingerprint);
         hold(open_.emplace(after(options_.wait_s.value_or(trigger_wait_s)), std::move(batch))->second,
@@ -106,15 +108,21 @@ public:
         while (!closed_.empty() && (closed_.front().first <= until || held_ > most_held)) forget_first();
         std::list<std::pair<Deadline, Batch>> due;
         std::vector<Detection*> detections;
+        std::vector<Detection*> early;
         for (std::size_t left = held_; !open_.empty() && (open_.begin()->first <= until || left > most_held);) {
             Batch& batch = due.emplace_back(after(memory_s), std::move(open_.extract(open_.begin()).mapped())).second;
             if (!batch.fingerprint) blocks_.erase(batch.file);
             left -= batch.weight();
-            for (Detection& detection : batch.detections) detections.push_back(&detection);
+            for (Detection& detection : batch.detections)
+                (is_early(detection) ? early : detections).push_back(&detection);
+        }
+        for (const Coincidence& event : early_matcher_.close(std::move(early))) {
+            if (event.reason.empty()) send(*event.leader);
         }
         publish(matcher_.close(std::move(detections)));
         std::map<fs::path, std::string> files;
         for (const auto& [expiry, batch] : due) {
+            if (std::ranges::any_of(batch.detections, is_early)) continue;
             std::string& text = files[batch.file];
             for (const Detection& detection : batch.detections) text += all_line(detection);
         }
@@ -179,15 +187,20 @@ private:
         return std::make_shared<const Beam>(std::move(beam));
     }
 
+    static bool is_early(const Detection& detection) { return detection.beam->marks.early; }
+
+    Matcher& matcher_of(const Detection& detection) { return is_early(detection) ? early_matcher_ : matcher_; }
+
     void hold(Batch& batch, Detection detection) {
-        matcher_.add(batch.detections.emplace_back(std::move(detection)));
+        if (!is_early(detection)) ++totals_.detections;
+        Detection& held = batch.detections.emplace_back(std::move(detection));
+        matcher_of(held).add(held);
         ++held_;
-        ++totals_.detections;
     }
 
     void forget_first() {
         const Batch& batch = closed_.front().second;
-        for (const Detection& detection : batch.detections) matcher_.remove(detection);
+        for (const Detection& detection : batch.detections) matcher_of(detection).remove(detection);
         if (batch.fingerprint) fingerprints_.erase(*batch.fingerprint);
         held_ -= batch.weight();
         closed_.pop_front();
@@ -208,7 +221,7 @@ private:
             sender = {observation, std::make_unique<Dispatcher::Beam>(dispatcher_, beam.whole_header())};
             sender_channels_ += static_cast<std::size_t>(beam.channels);
         }
-        sender.beam->send(leader.candidate, beam.rehearsal);
+        sender.beam->send(leader.candidate, beam.marks);
     }
 
     void publish(const std::vector<Coincidence>& events) {
@@ -239,7 +252,8 @@ private:
     int expected_;
     fs::path folder_;
     Dispatcher& dispatcher_;
-    Matcher matcher_;
+    /// Early triggers have seen only a part of their sweeps. They are compared among themselves, and only sent on.
+    Matcher matcher_, early_matcher_;
     RowClock clock_;
     Totals totals_;
     std::vector<GrowingTable> tables_;  ///< of the events that are kept, and of the rejected

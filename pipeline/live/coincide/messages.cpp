@@ -90,7 +90,7 @@ Trigger parse_trigger(std::string_view place, std::string_view line) {
     beam.channels = static_cast<int>(fields.find("channels", 0, input::max_channels).value_or(0));
     if (beam.top_mhz == 0 || header.channel_mhz == 0) beam.channels = 0;
     beam.key = std::hash<std::string>{}(fmt::format("{} {}", header.beam, header.file));
-    beam.rehearsal = fields.is_true("rehearsal");
+    beam.marks = {fields.is_true("rehearsal"), fields.is_true("early"), fields.text("trigger_id")};
     trigger.follows_gap = fields.find("withheld", 0, 1e15).value_or(0) > 0;
     return trigger;
 }

@@ -64,7 +64,7 @@ public:
         input::for_each_line(input::File(path), [&](std::string_view line, std::int64_t number) {
             if (input::trim(line).empty() || is_verdict(line)) return;
             Trigger trigger = parse_trigger(fmt::format("{}:{}", path.string(), number), input::trim(line));
-            if (!fingerprints_.insert(trigger.fingerprint).second) return;
+            if (trigger.beam.marks.early || !fingerprints_.insert(trigger.fingerprint).second) return;
             if (trigger.follows_gap && !std::exchange(warned_, true)) spdlog::warn("{}", rate_complaint(trigger));
             const auto [place, is_new] =
                 places_.try_emplace({trigger.beam.key, on_clock(trigger.beam, 0)}, beams_.size());

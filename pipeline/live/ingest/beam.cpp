@@ -95,6 +95,7 @@ public:
         Records records = given;
         filter_.apply(records);
         splitter_->take(records);
+        for (const Candidate& candidate : records.early) triggers_.send(candidate, {.early = true});
         for (const Candidate& candidate : records.provisional) {
             if (triggers_.send(candidate) && services_.cuts.wanted()) await_cut(candidate);
         }

@@ -65,23 +65,25 @@ void ResumeNotes::complete(const std::string& fingerprint, ResumePoint& point) c
 }
 
 ResumeFilter::ResumeFilter(const Header& header, ResumePoint point)
-    : point_(std::move(point)),
-      sweep_per_dm_(delay_per_dm(std::ranges::min(header.freq_mhz), std::ranges::max(header.freq_mhz))) {}
+    : point_(std::move(point)), top_mhz_(std::ranges::max(header.freq_mhz)) {}
 
-/// Two fits are of one pulse if their sweeps stay within two widths of each other.
+/// Two fits are of one pulse if their sweeps stay within two widths of each other, in the band of the second.
 bool ResumeFilter::was_recovered(const Candidate& c) const {
     return std::ranges::any_of(point_.recovered, [&](const ResumePoint::Pulse& pulse) {
-        const double top_s = c.time_s - pulse.time_s;
-        const double bottom_s = top_s + (c.dm - pulse.dm) * sweep_per_dm_;
-        return std::max(std::abs(top_s), std::abs(bottom_s)) < 2 * std::max<double>(c.width_s, pulse.width_s);
+        const auto gap_s = [&](double mhz) {
+            return std::abs(c.time_s - pulse.time_s + (c.dm - pulse.dm) * delay_per_dm(mhz, top_mhz_));
+        };
+        return std::max(gap_s(c.freq_high_mhz), gap_s(c.freq_low_mhz)) < 2 * std::max<double>(c.width_s, pulse.width_s);
     });
 }
 
 void ResumeFilter::apply(Records& records) {
-    std::erase_if(records.provisional, [&](const Candidate& c) {
+    const auto was_sent = [&](const Candidate& c) {
         if (was_recovered(c)) repeats_.insert(c.trigger);
         return c.time_s < point_.final_until_s || repeats_.contains(c.trigger);
-    });
+    };
+    std::erase_if(records.early, was_sent);
+    std::erase_if(records.provisional, was_sent);
     std::erase_if(records.candidates, [&](const Candidate& c) {
         const bool stored = c.time_s < point_.final_until_s || repeats_.contains(c.trigger);
         if (stored && c.trigger > 0) records.withdrawn.push_back(c);  // in case its first fit lay later

@@ -69,7 +69,7 @@ private:
     [[nodiscard]] bool was_recovered(const Candidate& candidate) const;
 
     ResumePoint point_;
-    double sweep_per_dm_;
+    double top_mhz_;
     std::set<std::int64_t> repeats_;  ///< this search's numbers for the recovered triggers
 };
 

@@ -97,6 +97,7 @@ void RunSplitter::share_out(Records records) {
 void RunSplitter::take(Records& records) {
     count_exposure(records);
     limit_.apply(records, observation_->seconds(records.end_sample));
+    for (Candidate& candidate : records.early) candidate.cutout = {};
     for (Candidate& candidate : records.provisional) candidate.cutout = {};
     for (Candidate& candidate : records.candidates) {
         candidate.id = ++last_id_;
@@ -104,6 +105,7 @@ void RunSplitter::take(Records& records) {
     }
     open_masks_ = std::move(records.open_masks);
     final_until_s_ = std::max(final_until_s_, records.final_until);
+    append(unsent_.early, records.early);
     append(unsent_.provisional, records.provisional);
     append(unsent_.withdrawn, records.withdrawn);
     unsent_.hits_until = records.hits_until;
@@ -114,7 +116,8 @@ void RunSplitter::take(Records& records) {
                .measurements = std::move(records.measurements),
                .candidates = records.candidates});
     while (exposures_.size() > 1 && observation_->seconds(joint_after(first_)) <= final_until_s_) rotate();
-    const bool urgent = !unsent_.provisional.empty() || !unsent_.candidates.empty() || !unsent_.withdrawn.empty();
+    const bool urgent = !unsent_.early.empty() || !unsent_.provisional.empty() || !unsent_.candidates.empty() ||
+                        !unsent_.withdrawn.empty();
     if (read_ > first_ && (urgent || observation_->seconds(read_ - sent_) >= update_s)) {
         send(state_of(first_, exposure_from(0)), false);
     }

@@ -7,7 +7,6 @@
 
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/live/triggers/delivery_queue.hpp"
-#include "pipeline/live/triggers/json.hpp"
 #include "pipeline/live/triggers/reserve.hpp"
 #include "pipeline/results/export/voevent.hpp"
 #include "pipeline/results/sources/dm_match.hpp"
@@ -183,33 +182,50 @@ Dispatcher::Beam::~Beam() {
     if (blocks_) blocks_->end();
 }
 
-bool Dispatcher::Beam::within_rate(const Candidate& candidate) {
-    const std::int64_t limit = dispatcher_.options_.rules.per_minute;
+bool Dispatcher::Beam::Rate::admits(const Candidate& candidate, std::int64_t limit) {
     if (limit == 0) return true;
-    latest_s_ = std::max(latest_s_, candidate.time_s);
-    while (!recent_.empty() && recent_.front().time_s <= latest_s_ - 60) recent_.pop_front();
+    latest_s = std::max(latest_s, candidate.time_s);
+    while (!recent.empty() && recent.front().time_s <= latest_s - 60) recent.pop_front();
     const auto is_fainter = [&](const Sent& sent) { return sent.snr < candidate.snr; };
     const auto has_its_dm = [&](const Sent& sent) {
         return std::abs(sent.dm - candidate.dm) <= dm_tolerance(candidate.dm, candidate.dm_error);
     };
-    const bool passes = has_room(static_cast<double>(recent_.size()), static_cast<double>(limit),
-                                 std::ranges::none_of(recent_, has_its_dm), std::ranges::all_of(recent_, is_fainter));
-    if (passes) recent_.push_back({.time_s = latest_s_, .dm = candidate.dm, .snr = candidate.snr});
+    const bool passes = has_room(static_cast<double>(recent.size()), static_cast<double>(limit),
+                                 std::ranges::none_of(recent, has_its_dm), std::ranges::all_of(recent, is_fainter));
+    if (passes) recent.push_back({.time_s = latest_s, .dm = candidate.dm, .snr = candidate.snr});
     return passes;
 }
 
-bool Dispatcher::Beam::send(const Candidate& candidate, bool rehearsal) {
+/// One that is left out is not counted or recorded, since the whole sweep gets its turn.
+bool Dispatcher::Beam::send_early(const Candidate& candidate, const TriggerMarks& marks) {
+    const TriggerOptions& options = dispatcher_.options_;
+    if (!obeys(options.rules, candidate)) return false;
+    if (options.rate_limits_all && !early_rate_.admits(candidate, options.rules.per_minute)) return false;
+    const std::string json = trigger_json(header_, candidate, marks);
+    for (const auto& route : dispatcher_.routes_) {
+        if (!route->takes_triggers || route->form != Form::json) continue;
+        ++route->posted;
+        route->queue->post({.body = json + "\n", .triggers = {json}});
+    }
+    if (candidate.trigger > 0) unsettled_[candidate.trigger] = marks.id;
+    return true;
+}
+
+bool Dispatcher::Beam::send(const Candidate& candidate, TriggerMarks marks) {
     const TriggerOptions& options = dispatcher_.options_;
     if (!candidate.reason.empty()) return false;
+    if (const auto early = unsettled_.find(candidate.trigger); early != unsettled_.end()) marks.id = early->second;
+    if (marks.id.empty()) marks.id = trigger_id(header_, candidate);
+    if (marks.early) return send_early(candidate, marks);
     if (!obeys(options.rules, candidate)) {
         ++dispatcher_.filtered_;
         return false;
     }
-    const bool within = within_rate(candidate);
+    const bool within = rate_.admits(candidate, options.rules.per_minute);
     const auto is_limited = [&](const auto& route) {
         return !within && (options.rate_limits_all || route->form == Form::voevent);
     };
-    const std::string json = trigger_json(header_, candidate, rehearsal, withheld_);
+    const std::string json = trigger_json(header_, candidate, marks, withheld_);
     const bool withheld = !within && options.rate_limits_all;
     const bool recorded = std::ranges::any_of(dispatcher_.routes_, is_limited);
     ++(withheld || recorded ? dispatcher_.limited_ : dispatcher_.passed_);
@@ -223,14 +239,14 @@ bool Dispatcher::Beam::send(const Candidate& candidate, bool rehearsal) {
         ++route->posted;
         if (route->form == Form::coincidencer) continue;
         if (route->form == Form::voevent && voevent.empty())
-            voevent = voevent_of(candidate, header_, options.voevent, rehearsal);
+            voevent = voevent_of(candidate, header_, options.voevent, marks.rehearsal);
         route->queue->post({.body = route->form == Form::json ? json + "\n" : voevent, .triggers = {json}});
     }
     if (blocks_) {
         blocks_->add(candidate);
         in_block_.push_back(json);
     }
-    if (!options.verdict_receivers.empty()) unsettled_[candidate.trigger] = trigger_id(header_, candidate);
+    if (!options.verdict_receivers.empty()) unsettled_[candidate.trigger] = marks.id;
     return within;
 }
 

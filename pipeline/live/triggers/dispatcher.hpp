@@ -15,6 +15,7 @@
 #include "hd/export.hpp"
 #include "hd/header.hpp"
 #include "pipeline/live/triggers/blocks.hpp"
+#include "pipeline/live/triggers/json.hpp"
 
 namespace hd {
 
@@ -103,8 +104,9 @@ public:
     ~Beam();
 
     /// Returns whether the candidate passed the rules and is within the rate, even if there is no receiver.
-    /// A rejected candidate never does. `rehearsal` marks this one trigger as no news.
-    bool send(const Candidate& candidate, bool rehearsal = false);
+    /// A rejected candidate never does. An early trigger goes only to the receivers of JSON, and gives its id to the
+    /// next with its trigger number.
+    bool send(const Candidate& candidate, TriggerMarks marks = {});
 
     /// Tells what became of the provisional candidate with this one's trigger number, if that was sent.
     void confirm(const Candidate& candidate) { send_verdict(candidate, true); }
@@ -119,15 +121,21 @@ private:
         double time_s, dm;  ///< the time is the data's
         float snr;
     };
+    /// The last minute's triggers.
+    struct Rate {
+        std::deque<Sent> recent;
+        double latest_s = -HUGE_VAL;
 
-    bool within_rate(const Candidate& candidate);
+        bool admits(const Candidate& candidate, std::int64_t limit);
+    };
+
+    bool send_early(const Candidate& candidate, const TriggerMarks& marks);
     void post(const HeimdallBlock& block);
     void send_verdict(const Candidate& candidate, bool confirmed);
 
     Dispatcher& dispatcher_;
     Header header_;
-    std::deque<Sent> recent_;  ///< the last minute's triggers
-    double latest_s_ = -HUGE_VAL;
+    Rate rate_, early_rate_;
     std::int64_t withheld_ = 0;                      ///< by the rate limit, since the last that was sent
     std::map<std::int64_t, std::string> unsettled_;  ///< the ids of the triggers that await a verdict, by their numbers
     std::optional<HeimdallBlocks> blocks_;

@@ -55,7 +55,8 @@ std::string trigger_id(const Header& header, const Candidate& c) {
                                                                        format_mjd(header.start, c.time_s), c.dm)));
 }
 
-std::string trigger_json(const Header& header, const Candidate& candidate, bool rehearsal, std::int64_t withheld) {
+std::string trigger_json(const Header& header, const Candidate& candidate, const TriggerMarks& marks,
+                         std::int64_t withheld) {
     const bool has_position = pointing_of(header).has_value();
     Json json = pulse_json(header, candidate);
     json.update(Json{{"top_mhz", header.freq_mhz.empty() ? Json() : Json(std::ranges::max(header.freq_mhz))},
@@ -67,8 +68,9 @@ std::string trigger_json(const Header& header, const Candidate& candidate, bool 
                      {"dec_deg", has_position ? Json(*header.dec_deg) : Json()},
                      {"source_name", header.source_name},
                      {"file", header.file},
-                     {"rehearsal", rehearsal},
-                     {"trigger_id", trigger_id(header, candidate)},
+                     {"rehearsal", marks.rehearsal},
+                     {"early", marks.early},
+                     {"trigger_id", marks.id.empty() ? trigger_id(header, candidate) : marks.id},
                      {"withheld", withheld},
                      {"unix_s", unix_seconds()}});
     return with_mjd(header, json);

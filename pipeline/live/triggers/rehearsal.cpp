@@ -47,7 +47,7 @@ public:
         const Header& header = observation_.header;
         if (!beam_) beam_ = std::make_unique<Dispatcher::Beam>(dispatcher, header);
         if (candidate_s() <= second_) {
-            beam_->send(observation_.candidates[sent_++], true);
+            beam_->send(observation_.candidates[sent_++], {.rehearsal = true});
             return true;
         }
         const double reached_s = std::min(second_, length_s_);

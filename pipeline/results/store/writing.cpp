@@ -230,9 +230,13 @@ void Store::add(const Records& records) {
     for (const NoiseRecord& record : records.noise) insert(database, "noise", record);
     for (const Group& group : records.groups) insert(database, "groups", group.best, group.members);
     for (const Measurement& measurement : records.measurements) add(measurement);
-    for (const Candidate& sent : records.provisional) {
-        insert(database, "triggers", sent, sent.trigger, "provisional", std::optional<std::int64_t>(), sent.event,
-               sent.members);
+    for (const std::vector<Candidate>* triggers : {&records.early, &records.provisional}) {
+        for (const Candidate& sent : *triggers) {
+            database.each(
+                "UPDATE triggers SET state = 'early', number = -number WHERE number = ?", [](Row&) {}, sent.trigger);
+            insert(database, "triggers", sent, sent.trigger, "provisional", std::optional<std::int64_t>(), sent.event,
+                   sent.members);
+        }
     }
     for (const Candidate& candidate : records.candidates) add(candidate);
     for (const Candidate& gone : records.withdrawn) {

@@ -3,28 +3,34 @@
 #include <algorithm>
 
 #include "kernels/group/coincide.hpp"
+#include "pipeline/search/group/upper_band.hpp"
 #include "pipeline/search/measure/measurer.hpp"
 
 namespace hd {
+namespace {
+
+/// Nothing is asked of the widths, since a first look at a wide pulse may take in only its peak.
+constexpr Tolerances same_pulse{.time = 1, .width = 1e9};
+
+}  // namespace
 
 ProvisionalCandidates::ProvisionalCandidates(const Plan& plan) : plan_(plan), sifter_(plan.band, rules_of(plan)) {}
 
-/// Nothing is asked of the widths, since a first look at a wide pulse may take in only its peak. A fit in a small part
-/// of the band hardly fixes its DM, and must not stand for a far brighter sweep that crosses it.
-bool ProvisionalCandidates::is_same_pulse(const Candidate& earlier, const Candidate& later) const {
-    constexpr Tolerances same_pulse{.time = 1, .width = 1e9};
-    const auto as_hit = [&](const Candidate& c) {
-        const auto delay = [&](double mhz) {
-            return static_cast<float>(plan_.band.delay.front() + delay_per_dm(mhz, plan_.band.freq_mhz.front()));
-        };
-        const double dm = c.features.dm_outside != 0 ? c.features.dm_outside : c.dm;
-        return Hit{c.time_s,
-                   static_cast<float>(dm - plan_.removed_dm),
-                   c.width_s,
-                   0,
-                   delay(c.freq_high_mhz),
-                   delay(c.freq_low_mhz)};
+Hit ProvisionalCandidates::as_hit(const Candidate& c) const {
+    const auto delay = [&](double mhz) {
+        return static_cast<float>(plan_.band.delay.front() + delay_per_dm(mhz, plan_.band.freq_mhz.front()));
     };
+    const double dm = c.features.dm_outside != 0 ? c.features.dm_outside : c.dm;
+    return {c.time_s,
+            static_cast<float>(dm - plan_.removed_dm),
+            c.width_s,
+            0,
+            delay(c.freq_high_mhz),
+            delay(c.freq_low_mhz)};
+}
+
+/// A fit in a small part of the band hardly fixes its DM, and must not stand for a far brighter sweep that crosses it.
+bool ProvisionalCandidates::is_same_pulse(const Candidate& earlier, const Candidate& later) const {
     const Hit first = as_hit(earlier);
     const Hit second = as_hit(later);
     const double apart_s = std::abs(second.dm - first.dm) * (second.delay_bottom - second.delay_top);
@@ -32,9 +38,27 @@ bool ProvisionalCandidates::is_same_pulse(const Candidate& earlier, const Candid
            (later.snr < 1.5F * earlier.snr || apart_s < same_pulse.dm * second.width);
 }
 
+/// Two fits of one pulse pass their band at one time, but may reach the top of the whole band far apart.
+bool ProvisionalCandidates::has_passed(const Candidate& c, double time_s) const {
+    return plan_.sweep_end(c.time_s, std::max(c.dm - plan_.removed_dm, 0.0)) + 2 * c.width_s < time_s;
+}
+
+bool ProvisionalCandidates::is_announced(const Hit& hit) const {
+    const auto covers = [&](const Candidate& c) {
+        // Its band is where it had been seen, and its sweep goes on below.
+        Hit sweep = as_hit(c);
+        sweep.delay_bottom = std::max(sweep.delay_bottom, hit.delay_bottom);
+        return coincide(sweep, hit, same_pulse);
+    };
+    return std::ranges::any_of(early_, covers) || std::ranges::any_of(open_, covers);
+}
+
 void ProvisionalCandidates::announce(Candidate candidate, Records& records) {
+    const auto early = std::ranges::find_if(
+        early_, [&](const Candidate& c) { return coincide(as_hit(c), as_hit(candidate), same_pulse); });
     candidate.id = 0;
-    candidate.trigger = ++count_;
+    candidate.trigger = early != early_.end() ? early->trigger : ++count_;
+    if (early != early_.end()) early_.erase(early);
     records.provisional.push_back(candidate);
     candidate.cutout = {};
     open_.push_back(std::move(candidate));
@@ -74,12 +98,59 @@ void ProvisionalCandidates::add(std::vector<Event> events, double now, Records& 
         candidate.trigger = match->trigger;
         open_.erase(match);
     }
-    // Two fits of one pulse pass their band at one time, but may reach the top of the whole band far apart.
-    const auto gone = std::ranges::stable_partition(open_, [&](const Candidate& c) {
-        return plan_.sweep_end(c.time_s, std::max(c.dm - plan_.removed_dm, 0.0)) + 2 * c.width_s >= records.final_until;
+    for (std::vector<Candidate>* sent : {&open_, &early_}) {
+        const auto gone = std::ranges::stable_partition(
+            *sent, [&](const Candidate& c) { return !has_passed(c, records.final_until); });
+        records.withdrawn.insert(records.withdrawn.end(), gone.begin(), gone.end());
+        sent->erase(gone.begin(), gone.end());
+    }
+}
+
+void ProvisionalCandidates::add_early(std::vector<Event> events, double now, Records& records) {
+    const Band& band = plan_.band;
+    std::erase_if(upper_, [&](const Event& e) { return plan_.sweep_end(e.candidate.time_s, e.candidate.dm) < now; });
+    const auto bright_snr = static_cast<float>(UpperBandGroups::bright_snr(plan_));
+    std::vector<Event> bright;
+    for (Event& event : events) {
+        Candidate& fit = event.candidate;
+        const auto is_seen = [&](const Span& rows) { return fit.time_s + fit.dm * rows.delay < now; };
+        const auto seen = static_cast<int>(std::ranges::find_if_not(band.coarse, is_seen) - band.coarse.begin());
+        if (seen == 0) continue;
+        fit.freq_low_mhz = std::max(fit.freq_low_mhz, band.edges_mhz(0, seen).first);
+        // A fit may have moved to a sweep that is short, or has only begun.
+        const bool is_early = plan_.sweep(fit.dm) > UpperBandGroups::long_sweep_s && seen < band.coarse_count() &&
+                              band.coarse[seen].end >= band.parts.front().end && fit.freq_low_mhz < fit.freq_high_mhz;
+        const bool counts = is_early && fit.snr >= bright_snr && own_fault(event, rules_of(plan_)).empty();
+        fit.event = 1;
+        (counts ? bright : upper_).push_back(std::move(event));
+        if (!counts) upper_.back().candidate.cutout = {};
+    }
+    if (bright.empty()) return;
+
+    // Only sweeps that come near a bright one cast shadows on it.
+    std::vector<Event> near;
+    std::ranges::copy_if(upper_, std::back_inserter(near), [&](const Event& other) {
+        return std::ranges::any_of(bright, [&](const Event& event) {
+            const Candidate& a = event.candidate;
+            const Candidate& b = other.candidate;
+            const double top_gap = a.time_s - b.time_s;
+            const auto [least, most] = std::minmax({top_gap, top_gap + (a.dm - b.dm) * (now - a.time_s) / a.dm});
+            const double reach = loud_sigmas * (a.width_s + b.width_s);
+            return least < reach && most > -reach;
+        });
     });
-    records.withdrawn.assign(gone.begin(), gone.end());
-    open_.erase(gone.begin(), gone.end());
+    std::vector<Candidate> judged = Sifter(sifter_).judge(bright, near, records.final_until);
+    for (Event& event : bright) upper_.emplace_back(std::move(event)).candidate.cutout = {};
+
+    std::ranges::stable_sort(judged, std::greater(), &Candidate::snr);
+    for (Candidate& candidate : judged) {
+        if (!candidate.reason.empty() || candidate.snr < bright_snr || is_announced(as_hit(candidate))) continue;
+        candidate.event = 0;
+        candidate.trigger = ++count_;
+        records.early.push_back(candidate);
+        candidate.cutout = {};
+        early_.push_back(std::move(candidate));
+    }
 }
 
 }  // namespace hd

@@ -16,14 +16,25 @@ public:
     /// the final candidates of `records` their triggers, announcing any that had none, and withdraws those left over.
     void add(std::vector<Event> events, double now, Records& records);
 
+    /// Takes events that were measured on the upper band, with data up to `now`, and adds the bright ones to
+    /// records.early. They bear on no verdict of add(), which gives the same pulse the same trigger number.
+    void add_early(std::vector<Event> events, double now, Records& records);
+
+    /// Whether the hit lies on the sweep of a pulse that is still to be confirmed.
+    [[nodiscard]] bool is_announced(const Hit& hit) const;
+
 private:
+    [[nodiscard]] Hit as_hit(const Candidate& candidate) const;
     [[nodiscard]] bool is_same_pulse(const Candidate& earlier, const Candidate& later) const;
+    [[nodiscard]] bool has_passed(const Candidate& candidate, double time_s) const;
     void announce(Candidate candidate, Records& records);
 
     const Plan& plan_;
     Sifter sifter_;
     std::vector<Event> unfinished_;  ///< fits that have moved to a sweep that had not ended
     std::vector<Candidate> open_;    ///< announced, and neither confirmed nor withdrawn
+    std::vector<Event> upper_;       ///< of add_early(), while their sweeps last
+    std::vector<Candidate> early_;   ///< announced only by add_early() so far
     std::int64_t count_ = 0;
 };
 
