@@ -293,6 +293,21 @@ def test_late_beams_repeats_noise_and_restarts_make_no_second_burst(program, tmp
     assert table(out / "events.csv")[0]["file"] == './=a,"b"'
 
 
+def test_early_triggers_are_compared_among_themselves_and_make_no_events(program, command, tmp_path):
+    early = {"early": True, "freq_low_mhz": 1400}
+    text = "".join(trigger(beam, 1, **early) for beam in range(1, 7))
+    text += trigger(1, 2, 12, trigger_id="a", **early) + trigger(2, 2, 10, trigger_id="b", **early)
+    text += "".join(trigger(beam, 2, 40 - 10 * beam, trigger_id=name) for beam, name in enumerate("abc", 1))
+    with listening(program, tmp_path / "out", "--wait", 3600, "--trigger", tmp_path / "bursts.jsonl") as port:
+        send(port, text)
+    sent = [(t["early"], t["snr"], t["trigger_id"]) for t in lines(tmp_path / "bursts.jsonl")]
+    assert sent == [(True, 12, "a"), (False, 30, "a")]
+    (tmp_path / "t.jsonl").write_text(text)
+    command("coincide", tmp_path / "t.jsonl", "-o", tmp_path / "stored")
+    for folder in (tmp_path / "out", tmp_path / "stored"):
+        assert (events(folder), rejected(folder), len(all_rows(folder))) == ([(2, "1 2 3")], [], 3)
+
+
 def test_a_burst_is_sent_on_with_its_beams_place_on_the_sky(program, tmp_path):
     (tmp_path / "beams.csv").write_text("beam,ra,dec\n1,01:00:00,-00:30:00\n2,01:02:00,-00:30:00\n")
     words = ["--positions", tmp_path / "beams.csv", "--trigger", tmp_path / "bursts.jsonl"]

@@ -53,6 +53,44 @@ def test_each_candidate_had_its_trigger_and_each_trigger_gets_its_verdict(ingest
     assert len(triggers_in(out)) == len(sent)
 
 
+@pytest.fixture
+def long_sweep(command, tmp_path):
+    """30 s of 400-800 MHz, with a burst whose sweep lasts from 8 s to 14.8 s."""
+    set_up = ["--channels", 256, "--fch1", 799.21875, "--foff", -1.5625, "--tsamp", 0.004, "--seconds", 30]
+    command("simulate", "-o", tmp_path / "long.fil", *set_up, "--pulse=time=8,dm=350,width=0.02,snr=60")
+    return (tmp_path / "long.fil").read_bytes()
+
+
+@pytest.mark.parametrize(("least_snr", "kinds"), [(0, [True, False]), (50, [False])])
+def test_a_long_sweep_triggers_early_and_again_when_it_ends(ingest, long_sweep, tmp_path, least_snr, kinds):
+    out, sent = tmp_path / "out", tmp_path / "sent"
+    receivers = ["--trigger", sent, "--verdicts", sent, "--trigger", f"voevent:{tmp_path / 'events'}"]
+    running = ingest("-", "-o", out, "--trigger-snr", least_snr, *receivers)
+    running.write(long_sweep)
+    running.ends()
+    *triggers, verdict = lines(sent)
+    assert [trigger["early"] for trigger in triggers] == kinds
+    assert {trigger["trigger_id"] for trigger in triggers} == {verdict["trigger_id"]}
+    assert verdict["candidate"]["snr"] == triggers[-1]["snr"]
+    assert [state for state, _, _ in triggers_in(out)] == ["early", "final"]
+    assert len(list((tmp_path / "events").iterdir())) == 1
+    (cut,) = (out / "cuts").iterdir()
+    assert cut.stat().st_size > 6.8 / 0.004 * 256
+
+
+def test_an_early_trigger_outlives_a_kill_and_is_not_sent_again(ingest, long_sweep, tmp_path):
+    out, sent = tmp_path / "out", tmp_path / "sent"
+    running = ingest("-", "-o", out, "--trigger", sent)
+    running.write(long_sweep[: len(long_sweep) * 12 // 30])
+    wait_for(lambda: lines(sent) and stored_until(out) > 10.5)
+    running.kill()
+    running = ingest("-", "-o", out, "--trigger", sent)
+    running.write(long_sweep)
+    running.ends()
+    assert [trigger["early"] for trigger in lines(sent)] == [True]
+    assert times(table(out / "candidates.csv")) == pytest.approx([8], abs=0.02)
+
+
 def test_the_real_burst_comes_from_a_pipe_as_from_its_file(command, recording, tmp_path, device):
     path = recording("your/28.fil")
     command("search", path, "-o", tmp_path / "file", "--device", device)

@@ -52,6 +52,8 @@ struct Collector : Sink {
     void take(const Records& records) override {
         Sink::take(records);
         found.withdrawn.insert(found.withdrawn.end(), records.withdrawn.begin(), records.withdrawn.end());
+        found.early.insert(found.early.end(), records.early.begin(), records.early.end());
+        found.early_s.resize(found.early.size(), awaited_s);
     }
     void alert(const Candidate& one) override {
         found.alerts.push_back(one);

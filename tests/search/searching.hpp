@@ -28,8 +28,9 @@ inline bool compares_gpu = false;
 /// What a search gave.
 struct Found {
     std::vector<Candidate> accepted, rejected;
-    std::vector<Candidate> alerts, withdrawn;
+    std::vector<Candidate> alerts, withdrawn, early;
     std::vector<double> alerted_s;  ///< [alert]: how much of the stream its thread had awaited by then
+    std::vector<double> early_s;    ///< [early]: likewise
     std::vector<MaskedRegion> masks;
     Summary summary;
     double top_mhz = 0;

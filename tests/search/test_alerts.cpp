@@ -28,6 +28,20 @@ double latency(const Found& found, const Pulse& pulse, const Header& header) {
     return found.alerted_s[index] - pulse.time_s - pulse.dm * delay_per_dm(low, high);
 }
 
+/// 400-800 MHz, which DM 257 sweeps in 5 s.
+Simulation low_band(double seconds, std::vector<Pulse> pulses) {
+    return {.channels = 256,
+            .fch1 = 799.21875,
+            .foff = -1.5625,
+            .tsamp = 0.004,
+            .seconds = seconds,
+            .pulses = std::move(pulses)};
+}
+
+Found search_stream(const Source& source, const Settings& settings) {
+    return search_on(compares_gpu ? "cuda" : "cpu", *as_stream(source), settings);
+}
+
 }  // namespace
 
 TEST_ON_EACH_DEVICE("a stream gives exactly the candidates of the file, and one alert for each") {
@@ -102,6 +116,48 @@ TEST_CASE("pulses of any width are told of within 0.5 s and three widths, also w
         CAPTURE(pulse.time_s, pulse.fwhm_s);
         CHECK(latency(live, pulse, source->header()) < 0.5 + 3 * live.the(pulse).width_s);
     }
+}
+
+SEARCH_TEST("a bright pulse with a long sweep is told of from the upper band, once") {
+    const std::vector<Pulse> bright{{.time_s = 5, .dm = 600, .fwhm_s = 0.01, .snr = 100},
+                                    {.time_s = 8, .dm = 400, .fwhm_s = 0.03, .snr = 30},
+                                    {.time_s = 14, .dm = 750, .fwhm_s = 0.008, .snr = 400},
+                                    {.time_s = 20, .dm = 500, .fwhm_s = 0.1, .snr = 18}};
+    Simulation sky = low_band(44, bright);
+    sky.pulses.push_back({.time_s = 11, .dm = 200, .fwhm_s = 0.01, .snr = 100});
+    sky.pulses.push_back({.time_s = 25, .dm = 450, .fwhm_s = 0.03, .snr = 9.5});
+    sky.pulses.push_back(
+        {.time_s = 30, .dm = 550, .fwhm_s = 0.03, .snr = 50, .band_centre_mhz = 450, .band_fwhm_mhz = 60});
+    const auto source = simulate(sky);
+    const Found live = search_stream(*source, to_dm(800));
+    CHECK(live.fingerprint() == search_on("cpu", *source, to_dm(800)).fingerprint());
+    CHECK(live.alerts.size() == sky.pulses.size());
+    CHECK(live.withdrawn.empty());
+    REQUIRE(live.early.size() == bright.size());
+    for (const Pulse& pulse : bright) {
+        CAPTURE(pulse.time_s);
+        const Candidate whole = live.the(pulse);
+        CHECK(alerts_of(live).the(pulse).trigger == whole.trigger);
+        const auto early = std::ranges::find(live.early, whole.trigger, &Candidate::trigger);
+        REQUIRE(early != live.early.end());
+        const double sweep_per_dm = delay_per_dm(400, sky.fch1);
+        const double sent_s = live.early_s[early - live.early.begin()];
+        CHECK(sent_s < pulse.time_s + pulse.dm * sweep_per_dm / 2);
+        CHECK(pulse.time_s + pulse.dm * delay_per_dm(early->freq_low_mhz - sky.foff, sky.fch1) < sent_s);
+        // It foretells when the sweep will end.
+        CHECK(std::abs(early->time_s - pulse.time_s + (early->dm - pulse.dm) * sweep_per_dm) < 0.25);
+    }
+}
+
+SEARCH_TEST("interference in the upper band is not taken for the start of a sweep") {
+    Simulation sky = low_band(40, {});
+    alter(sky, [](std::int64_t sample, int channel, float& value) {
+        if (sample % 311 == 0) value += 3;
+        if (sample % 487 < 2 && channel < 60) value += 4;
+        const std::int64_t burst = sample / 40;
+        if (std::abs(channel - 120 * uniform(burst, 1)) < 2 && uniform(burst, 2) < 0.5) value += 3;
+    });
+    CHECK(search_stream(*simulate(sky), to_dm(800)).early.empty());
 }
 
 TEST_CASE("a failure of the sink ends the search of a stream, and is thrown") {
