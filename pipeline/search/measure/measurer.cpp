@@ -248,7 +248,9 @@ void Measurer::take_comparison(Job& job, const Data& data) const {
     job.projects = usual_noise(projected, pulse, box) <= unprojected * noise_left(job, frame, data);
     job.compared = true;
     job.stage = job.fit.spectrum.empty() ? Job::Stage::look : job.projects ? Job::Stage::done : Job::Stage::fit;
-    if (!job.projects) job.event.reset();
+    if (job.projects) return;
+    job.event.reset();
+    job.neighbours.clear();
 }
 
 void Measurer::take_fit(Job& job, const Data& data) const {
