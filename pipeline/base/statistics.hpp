@@ -3,15 +3,11 @@
 #include <algorithm>
 #include <span>
 
+#include "kernels/cpu/series.hpp"
+
 namespace hd {
 
-/// Reorders `values`. The median of none is 0.
-inline float median(std::span<float> values) {
-    if (values.empty()) return 0;
-    const auto middle = values.begin() + std::ssize(values) / 2;
-    std::ranges::nth_element(values, middle);
-    return values.size() % 2 == 1 ? *middle : (*middle + *std::max_element(values.begin(), middle)) / 2;
-}
+using kernels::cpu::median;
 
 /// 0 up to `low`, 1 from `high`, and a straight line between.
 inline float ramp_between(float value, float low, float high) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstddef>
 
 namespace hd {
 namespace {
@@ -15,6 +16,11 @@ using kernels::Probing;
 constexpr double window_s = 1;
 /// A record covers this many windows.
 constexpr int recorded_windows = 64;
+
+/// Most of a model is room for spectra that it seldom has.
+std::size_t used_bytes(const kernels::NoiseModel& model) {
+    return offsetof(kernels::NoiseModel, loud) + model.spectra * sizeof model.loud[0];
+}
 
 }  // namespace
 
@@ -89,7 +95,7 @@ std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end
         int level;
         std::int64_t end, windows;
         int first_probe;
-        std::vector<kernels::NoiseModel> models{};
+        std::vector<std::shared_ptr<const kernels::NoiseModel>> models{};  ///< [window]
         std::vector<LearntNoise> learnt{};
         std::vector<NoiseRecord> records{};
     };
@@ -112,8 +118,9 @@ std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end
         probes += count;
     }
     const std::size_t channels = plan_.band.coarse.size();
-    std::vector<Probing::Value> values(probes * channels);
-    if (probes > 0) backend_->probe(jobs, values);
+    values_.clear();
+    values_.resize(probes * channels);
+    if (probes > 0) backend_->probe(jobs, values_);
 
     tbb::parallel_for(std::size_t{0}, tasks.size(), [&](std::size_t i) {
         Task& task = tasks[i];
@@ -122,17 +129,16 @@ std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end
         for (; level.modelled < task.windows; ++level.modelled) {
             for (const std::int64_t until = probes_for(level, level.modelled, task.end); level.probed < until;
                  ++level.probed) {
-                level.learner->add(std::span(values).subspan(next++ * channels, channels));
+                level.learner->add(std::span(values_).subspan(next++ * channels, channels));
             }
             const std::int64_t start = std::min(level.modelled << level.window_bits, task.end);
             if (level.modelled % recorded_windows == 0) record(task.level, start, task.records);
             if (level.learner->update(level.probed)) {
-                task.learnt.push_back(
-                    {task.level,
-                     static_cast<double>(level.modelled << level.window_bits) * plan_.levels[task.level].sample_s,
-                     std::make_shared<kernels::NoiseModel>(level.learner->model())});
+                level.model = std::make_shared<kernels::NoiseModel>(level.learner->model());
+                const auto first = static_cast<double>(level.modelled << level.window_bits);
+                task.learnt.push_back({task.level, first * plan_.levels[task.level].sample_s, level.model});
             }
-            task.models.push_back(level.learner->model());
+            task.models.push_back(level.model);
             level.learner->add_to(level.sums);
             ++level.summed;
         }
@@ -142,11 +148,8 @@ std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end
     for (const Task& task : tasks) {
         learnt.insert(learnt.end(), task.learnt.begin(), task.learnt.end());
         const Level& level = levels_[task.level];
-        for (std::int64_t done = 0, count = 0; done < std::ssize(task.models); done += count) {
-            const std::int64_t slot = (task.windows - std::ssize(task.models) + done + level.slots) % level.slots;
-            count = std::min(std::ssize(task.models) - done, level.slots - slot);
-            backend_->upload(level.models + slot, &task.models[done], count * sizeof(kernels::NoiseModel));
-        }
+        for (std::int64_t window = task.windows - std::ssize(task.models); const auto& model : task.models)
+            backend_->upload(level.models + (window++ + level.slots) % level.slots, model.get(), used_bytes(*model));
         records.insert(records.end(), task.records.begin(), task.records.end());
     }
     return learnt;

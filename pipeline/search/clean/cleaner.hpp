@@ -50,7 +50,8 @@ private:
         kernels::NoiseModel* models = nullptr;  ///< on the device
 
         std::optional<NoiseLearner> learner;
-        std::int64_t first = 0;  ///< sample
+        std::shared_ptr<const kernels::NoiseModel> model;  ///< its latest
+        std::int64_t first = 0;                            ///< sample
         std::int64_t ready = 0;
         std::int64_t probed = 0, modelled = 0;  ///< the next probe, and the next window
         NoiseRecord sums;
@@ -64,6 +65,7 @@ private:
     const Plan& plan_;
     kernels::Backend* backend_;
     std::vector<Level> levels_;
+    Aligned<kernels::Probing::Value> values_;  ///< [probe][coarse channel], of the latest block
 };
 
 }  // namespace hd

@@ -10,8 +10,8 @@ namespace hd {
 namespace {
 
 using kernels::tile_samples;
+using kernels::cpu::Spectrum;
 constexpr int length = kernels::most_coarse_channels;
-using Spectrum = kernels::NoiseModel::Spectrum;
 
 /// The median of |x| for unit noise, and the variance of a variance that is judged by it, times the number of values.
 constexpr float median_size = 0.6745F;
@@ -21,12 +21,9 @@ constexpr float median_inefficiency = 5.44F;
 constexpr float edge_margin = 1.3F;
 
 float dot(const Spectrum& a, const Spectrum& b) {
-    std::array<float, 16> sums{};
-    for (std::size_t first = 0; first < length; first += sums.size()) {
-        for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += a[first + i] * b[first + i];
-    }
-    for (std::size_t i = 0; i < 4; ++i) sums[i] += sums[i + 4] + (sums[i + 8] + sums[i + 12]);
-    return sums[0] + sums[1] + (sums[2] + sums[3]);
+    float product = 0;
+    kernels::cpu::project_probes({&a, 1}, b, &product);
+    return product;
 }
 
 float total(const Spectrum& spectrum) { return std::reduce(spectrum.begin(), spectrum.end()); }
@@ -45,32 +42,34 @@ bool orthonormalise(Spectrum& spectrum, std::span<const Spectrum> others) {
     return true;
 }
 
-/// Reorders `sizes`, which are absolute values.
-float variance_by_median(std::vector<float>& sizes) { return square(median(sizes) / median_size); }
+/// `sizes` are absolute values.
+float variance_by_median(std::span<const float> sizes) { return square(median(sizes) / median_size); }
 
 /// The least variance, over the expected one, that so many values show to be real.
 float real_excess(std::size_t values) {
     return 1 + kernels::real_sigmas * std::sqrt(median_inefficiency / static_cast<float>(values));
 }
 
-/// Turns `direction` towards the spectrum along which the probes vary most. No probe counts for more than most do.
-bool approach_loudest(std::span<const Spectrum> probes, std::span<const Spectrum> found, Spectrum& direction) {
-    std::vector<float> norms(probes.size());
-    std::ranges::transform(probes, norms.begin(), [](const Spectrum& probe) { return dot(probe, probe); });
-    std::vector<float> sorted = norms;
-    const float usual = median(sorted);
-    for (int round = 0; round < 2; ++round) {
-        Spectrum next{};
-        for (std::size_t i = 0; i < probes.size(); ++i) {
-            add_times(next, probes[i], dot(probes[i], direction) / std::max({norms[i], usual, 1.0F}));
-        }
-        if (!orthonormalise(next, found)) return false;
-        direction = next;
-    }
-    return true;
-}
-
 }  // namespace
+
+/// What is left of the probes, as the loud spectra are taken out of them.
+struct NoiseLearner::Probes {
+    std::span<Spectrum> left;
+    std::array<float, memory> norms{};  ///< the sums of their squares
+
+    /// Turns `direction` towards the spectrum along which they vary most. No probe counts for more than most do.
+    bool approach_loudest(std::span<const Spectrum> found, Spectrum& direction) const {
+        const float usual = std::max(median(std::span(norms).first(left.size())), 1.0F);
+        std::array<float, memory> weights{};
+        std::ranges::transform(norms, weights.begin(), [&](float norm) { return 1 / std::max(norm, usual); });
+        for (int round = 0; round < 2; ++round) {
+            Spectrum next = kernels::cpu::correlate_probes(left, weights.data(), direction);
+            if (!orthonormalise(next, found)) return false;
+            direction = next;
+        }
+        return true;
+    }
+};
 
 NoiseLearner::NoiseLearner(const kernels::CoarseLayout& layout, bool cleans)
     : layout_(layout), cleans_(cleans), model_{} {
@@ -82,49 +81,23 @@ void NoiseLearner::add(std::span<const kernels::Probing::Value> probe) {
     if (std::ranges::none_of(probe, [](const auto& value) { return value.live > 0; })) return;
     const std::size_t slot = added_++ % memory;
     ++fresh_;
-    for (auto* table : {&levels_, &excesses_, &roots_}) table->resize(std::max(table->size(), slot + 1));
-
-    std::array<std::array<float, kernels::most_slices>, 9> near_levels{}, near_live{};
-    for (int slice = 0; layout_.tells_narrow() && slice < kernels::most_slices; ++slice) {
-        const auto near = probe.subspan(kernels::first_neighbour(layout_, slice));
-        for (int j = 0; j < 9; ++j)
-            std::tie(near_levels[j][slice], near_live[j][slice]) = std::pair(near[j].level, near[j].live);
+    if (slot == levels_.size()) {
+        for (auto* table : {&levels_, &excesses_, &roots_}) table->push_back({});
     }
-    std::array<float, kernels::most_slices> medians{};
-    for (int slice = 0; slice < kernels::most_slices; ++slice) {
-        medians[slice] = kernels::median_of_live<float>([&](int j) { return near_levels[j][slice]; },
-                                                        [&](int j) { return near_live[j][slice]; });
-    }
-    Spectrum around{};
-    for (int slice = 0; slice < layout_.slices(); ++slice) {
-        std::fill(around.begin() + layout_.first_of(slice), around.begin() + layout_.first_of(slice + 1),
-                  medians[slice]);
-    }
-    Spectrum levels{};
-    Spectrum roots{};
-    for (std::size_t c = 0; c < probe.size(); ++c)
-        std::tie(levels[c], roots[c]) = std::pair(probe[c].level, std::sqrt(probe[c].live));
-    Spectrum excesses{};
-    for (int c = 0; c < length; ++c) {
-        excesses[c] = roots[c] * (levels[c] - around[c]);
-        levels[c] *= roots[c];
-    }
-    const Spectrum forgotten = std::exchange(roots_[slot], roots);
-    for (int c = 0; c < length; ++c) live_[c] += (roots[c] > 0 ? 1.0F : 0.0F) - (forgotten[c] > 0 ? 1.0F : 0.0F);
-    levels_[slot] = levels;
-    excesses_[slot] = excesses;
+    const auto count_live = [&](float step) {
+        const Spectrum roots = roots_[slot];
+        for (int c = 0; c < length; ++c) live_[c] += roots[c] > 0 ? step : 0;
+    };
+    count_live(-1);
+    kernels::cpu::unpack_probe(layout_, probe.data(), levels_[slot], excesses_[slot], roots_[slot]);
+    count_live(1);
 }
 
 /// Returns the typical variance, which is 1 unless it is really more. A channel has that too, unless its own is really
 /// more.
 float NoiseLearner::find_variances(std::span<const Spectrum> probes, Spectrum& variances) const {
     const auto count_above = [&](float variance) {
-        const float limit = median_size * std::sqrt(variance);
-        Spectrum counts{};
-        for (const Spectrum& probe : probes) {
-            for (int c = 0; c < length; ++c) counts[c] += std::abs(probe[c]) > limit ? 1.0F : 0.0F;
-        }
-        return counts;
+        return kernels::cpu::count_above(probes, median_size * std::sqrt(variance));
     };
     // Counting is far quicker than a median, and mostly shows that none is needed.
     const auto is_over_half = [](float count, float of) {
@@ -135,10 +108,11 @@ float NoiseLearner::find_variances(std::span<const Spectrum> probes, Spectrum& v
     float typical = 1;
     if (is_over_half(total(counts), total(live_))) {
         const std::size_t step = probes.size() * layout_.channels() / (std::size_t{16} * memory) | 1;
-        for (std::size_t i = 0; i < probes.size() * layout_.channels(); i += step) {
-            const std::size_t p = i / layout_.channels();
-            const auto c = static_cast<int>(i % layout_.channels());
-            if (roots_[p][c] > 0) sizes.push_back(std::abs(probes[p][c]));
+        const auto channels = static_cast<std::size_t>(layout_.channels());
+        for (std::size_t p = 0, c = 0; p < probes.size(); ++p, c -= channels) {
+            for (; c < channels; c += step) {
+                if (roots_[p][c] > 0) sizes.push_back(std::abs(probes[p][c]));
+            }
         }
         // What is loud will be limited, and is no part of the noise.
         for (int round = 0; round < 2; ++round) {
@@ -162,15 +136,15 @@ float NoiseLearner::find_variances(std::span<const Spectrum> probes, Spectrum& v
 
 /// If the probes vary along `direction` by more than `least` times the noise, takes it out of them and adds it to the
 /// model. `whitening` is what the levels of the coarse channels were multiplied by.
-bool NoiseLearner::take_out(std::vector<Spectrum>& probes, const Spectrum& direction, const Spectrum& whitening,
-                            float noise, float least) {
-    std::vector<float> amplitudes(probes.size());
-    std::ranges::transform(probes, amplitudes.begin(), [&](const Spectrum& probe) { return dot(probe, direction); });
-    std::vector<float> sizes(probes.size());
+bool NoiseLearner::take_out(Probes& probes, const Spectrum& direction, const Spectrum& whitening, float noise,
+                            float least) {
+    std::array<float, memory> amplitudes{};
+    kernels::cpu::project_probes(probes.left, direction, amplitudes.data());
+    std::array<float, memory> sizes{};
     std::ranges::transform(amplitudes, sizes.begin(), [](float amplitude) { return std::abs(amplitude); });
-    const float loudness = variance_by_median(sizes) / noise;
+    const float loudness = variance_by_median(std::span(sizes).first(probes.left.size())) / noise;
     if (loudness <= least) return false;
-    for (std::size_t i = 0; i < probes.size(); ++i) add_times(probes[i], direction, -amplitudes[i]);
+    kernels::cpu::subtract_direction(probes.left, direction, amplitudes.data(), probes.norms.data());
     auto& [probe, shape] = model_.loud[model_.spectra++];
     for (int c = 0; c < layout_.channels(); ++c) {
         const float factor = whitening[c];
@@ -198,20 +172,13 @@ void NoiseLearner::learn() {
         limits[c] = layout_.tells_narrow() ? kernels::loud_sigmas / model_.scale[c] : kernels::missing_value;
         weighing[c] = std::sqrt(model_.weight[c]);
     }
-    thread_local std::vector<Spectrum> probes;
-    probes.resize(count);
-    Spectrum whitening{};
-    Spectrum clipped{};
-    for (std::size_t p = 0; p < count; ++p) {
-        for (int c = 0; c < length; ++c) {
-            const float beyond = std::abs(excesses_[p][c]) > limits[c] ? excesses_[p][c] : 0;
-            clipped[c] += beyond != 0 ? 1.0F : 0.0F;
-            probes[p][c] = (levels_[p][c] - beyond) * weighing[c];
-            whitening[c] += roots_[p][c];
-        }
-    }
+    thread_local Aligned<Spectrum> scratch(memory);
+    Probes probes{std::span(scratch).first(count)};
+    const int clipped =
+        kernels::cpu::clip_probes(levels_, excesses_.data(), limits, weighing, scratch.data(), probes.norms.data());
+    Spectrum whitening = kernels::cpu::sum_probes(roots_);
     for (int c = 0; c < length; ++c) whitening[c] *= weighing[c] / static_cast<float>(count);
-    clipped_share_ = total(clipped) / static_cast<float>(count * channels);
+    clipped_share_ = static_cast<float>(clipped) / static_cast<float>(count * channels);
 
     // One place is kept for the flat spectrum, which is known beforehand, and so shows while it is far fainter.
     const float noise = layout_.tells_narrow() ? std::min(roughness, model_.variance * real_excess(count)) : 1;
@@ -220,8 +187,8 @@ void NoiseLearner::learn() {
     removed_ = 0;
     std::size_t found = 0;
     for (; channels >= kernels::most_slices && found + 1 < kernels::most_spectra && 4 * found < count; ++found) {
-        if (directions_.size() == found) directions_.push_back(probes[added_ % count]);
-        if (!approach_loudest(probes, std::span(directions_).first(found), directions_[found]) ||
+        if (directions_.size() == found) directions_.push_back(probes.left[added_ % count]);
+        if (!probes.approach_loudest(std::span(directions_).first(found), directions_[found]) ||
             !take_out(probes, directions_[found], whitening, noise, edge_margin * edge)) {
             break;
         }
@@ -233,9 +200,9 @@ void NoiseLearner::learn() {
 
     if (model_.spectra > 0) {
         for (float& factor : weighing) factor = factor > 0 ? 1 / factor : 0;
-        for (Spectrum& probe : probes) std::ranges::transform(probe, weighing, probe.begin(), std::multiplies());
+        kernels::cpu::scale_probes(probes.left, weighing);
     }
-    model_.variance = find_variances(model_.spectra > 0 ? probes : levels_, variances);
+    model_.variance = find_variances(model_.spectra > 0 ? probes.left : std::span(levels_), variances);
     for (int c = 0; c < channels; ++c) model_.weight[c] = std::min(model_.variance / variances[c], 1.0F);
 }
 

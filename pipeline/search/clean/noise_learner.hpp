@@ -4,7 +4,8 @@
 #include <vector>
 
 #include "hd/records.hpp"
-#include "kernels/clean.hpp"
+#include "kernels/cpu/probes.hpp"
+#include "pipeline/base/aligned.hpp"
 
 namespace hd {
 
@@ -33,19 +34,18 @@ public:
     void add_to(NoiseRecord& sums) const;
 
 private:
-    /// A value for each coarse channel, and zeros after them.
-    using Spectrum = kernels::NoiseModel::Spectrum;
+    using Spectrum = kernels::cpu::Spectrum;
+    struct Probes;
 
     [[nodiscard]] float find_variances(std::span<const Spectrum> probes, Spectrum& variances) const;
     void learn();
-    bool take_out(std::vector<Spectrum>& probes, const Spectrum& direction, const Spectrum& whitening, float noise,
-                  float least);
+    bool take_out(Probes& probes, const Spectrum& direction, const Spectrum& whitening, float noise, float least);
 
     kernels::CoarseLayout layout_;
     bool cleans_;
     /// Each is [probe]: in units of white noise; that less the median of its neighbours; and the root of its live
     /// share.
-    std::vector<Spectrum> levels_, excesses_, roots_;
+    Aligned<Spectrum> levels_, excesses_, roots_;
     Spectrum live_{};  ///< the probes in which a channel had data
     std::size_t added_ = 0, fresh_ = 0;
     std::int64_t quarter_ = 0;

@@ -1,6 +1,7 @@
 #include "pipeline/search/measure/evidence.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numbers>
 
 namespace hd {
@@ -28,29 +29,30 @@ float gap_share(const Fitted& f) {
     constexpr int moments = 32;
     if (f.freedom.bands == 1) return 0;  // a burst in a part of the band would seem broken
     const Picture& picture = f.picture;
-    const auto moment_of = [&](int row, float bin) {
-        return bin + static_cast<float>(picture.frame.dm / picture.frame.bin_s) * picture.delay[row];
-    };
-    const Bell top(f, f.fit.band.first);
-    const Bell bottom(f, f.fit.band.end - 1);
+    const auto slope = static_cast<float>(picture.frame.dm / picture.frame.bin_s);
+    const auto moment_of = [&](int row, float bin) { return bin + slope * picture.delay[row]; };
+    const Bell top = f.bells[f.fit.band.first];
+    const Bell bottom = f.bells[f.fit.band.end - 1];
     const auto [early, late] =
         std::minmax({moment_of(f.fit.band.first, top.centre), moment_of(f.fit.band.end - 1, bottom.centre)});
     const float first = early - top.sigma;
     const float length = std::max((late + bottom.sigma - first) / moments, 1.0F);
     std::vector<Picture::Sum> sums(moments);
-    Picture::Sum all;
+    std::array<float, picture_bins> heights{};
     for (int row = f.fit.band.first; row < f.fit.band.end; ++row) {
-        const Bell bell(f, row);
+        const Bell bell = f.bells[row];
         const Bins span = bell.within(2, picture.bins);
+        bell.draw(span, 1, heights.data());
         for (int i = span.first; i < span.end; ++i) {
-            const float shape = f.fit.spectrum[row] * bell.at(i);
+            const float shape = f.fit.spectrum[row] * heights[i];
             const float place = (moment_of(row, static_cast<float>(i) + 0.5F) - first) / length;
-            for (Picture::Sum* sum : {&all, &sums[static_cast<int>(std::clamp(place, 0.0F, moments - 1.0F))]}) {
-                sum->value += shape * picture.values[picture.offset(row) + i];
-                sum->weight += square(shape) * picture.weights[picture.offset(row) + i];
-            }
+            Picture::Sum& sum = sums[static_cast<int>(std::clamp(place, 0.0F, moments - 1.0F))];
+            sum.value += shape * picture.values[picture.offset(row) + i];
+            sum.weight += square(shape) * picture.weights[picture.offset(row) + i];
         }
     }
+    Picture::Sum all;
+    for (const Picture::Sum& sum : sums) all = {all.value + sum.value, all.weight + sum.weight};
     std::erase_if(sums, [](const Picture::Sum& sum) { return sum.weight <= 0; });
     std::ranges::sort(sums, {}, [](const Picture::Sum& sum) { return sum.value / sum.weight; });
     float below = 0;
@@ -66,7 +68,7 @@ float gap_share(const Fitted& f) {
 /// much less.
 float misfit(const Fitted& f) {
     const Picture left = residual(f, f.picture, false);
-    const Bell bell(f, f.fit.middle());
+    const Bell bell = f.bells[f.fit.middle()];
     const Bins span = bell.within(loud_sigmas, left.bins);
     const int box = std::max(static_cast<int>(bell.sigma), 1);
     const int parts = std::min(f.fit.band.size(), 4);
@@ -120,15 +122,17 @@ float line_ratio(const Fitted& f) {
 
     const Fitter fitter(f.pictures.plain, f.band, f.freedom);
     const float most = loud_sigmas + 2 * fit.snr / std::sqrt(static_cast<float>(fit.band.size()));
-    const auto best_along = [&](double bent) {
+    std::vector<float> bends(rows), tilts(rows), late(rows), snrs(rows);
+    for (int row = 0; row < rows; ++row) {
+        bends[row] = static_cast<float>(bend(row) / f.picture.frame.bin_s);
+        tilts[row] = static_cast<float>(sigma * (along(row) - 0.5) / f.picture.frame.bin_s);
+    }
+    Fit trial = fit;
+    const auto best_along = [&](float bent) {
         float best = 0;
-        Fit trial = fit;
-        std::vector<float> late_s(rows);
-        std::vector<float> snrs(rows);
-        for (const double tilt : {-0.5, -0.25, 0.0, 0.25, 0.5}) {
-            for (int row = 0; row < rows; ++row)
-                late_s[row] = static_cast<float>(bent * bend(row) + tilt * sigma * (along(row) - 0.5));
-            fitter.respond(trial, true, late_s);
+        for (const float tilt : {-0.5F, -0.25F, 0.0F, 0.25F, 0.5F}) {
+            for (int row = 0; row < rows; ++row) late[row] = bent * bends[row] + tilt * tilts[row];
+            fitter.respond(trial, true, late);
             for (int row = 0; row < rows; ++row) snrs[row] = std::clamp(trial.snr_of(row), -most, most);
             best = std::max(best, best_interval(snrs, {}, fit.band.size(), rows).snr);
         }
@@ -145,21 +149,19 @@ Cutout cut_out(const Picture& picture, const Fit& fit) {
     Cutout cutout{
         {kernels::divide_up(picture.rows, per), picture.bins, picture.frame.time_of(0), picture.frame.bin_s, {}}};
     cutout.values.resize(picture.offset(cutout.bands));
-    std::vector<float> weights(cutout.values.size());
-    for (int row = 0; row < picture.rows; ++row) {
-        for (int i = 0; i < picture.bins; ++i) {
-            cutout.values[picture.offset(row / per) + i] += picture.values[picture.offset(row) + i];
-            weights[picture.offset(row / per) + i] += picture.weights[picture.offset(row) + i];
-        }
+    std::array<float, picture_bins> weights{};
+    for (int band = 0; band < cutout.bands; ++band) {
+        float* values = &cutout.values[picture.offset(band)];
+        add_rows(picture.cells(band * per, std::min((band + 1) * per, picture.rows)), values, weights.data());
+        for (int i = 0; i < picture.bins; ++i) values[i] /= std::sqrt(std::max(weights[i], 1.0F));
     }
-    for (std::size_t i = 0; i < weights.size(); ++i) cutout.values[i] /= std::sqrt(std::max(weights[i], 1.0F));
     return cutout;
 }
 
 float masked_share(const Fitted& f) {
     const Fit& fit = f.fit;
     const int bin = std::clamp(static_cast<int>(f.picture.frame.bin_of(fit.shape.time)), 0, f.picture.bins - 1);
-    const float present = f.picture.sum(fit.band.first, fit.band.end, {bin, bin + 1}).weight;
+    const float present = f.picture.weight(fit.band.first, fit.band.end, {bin, bin + 1});
     const int rows = f.band.coarse[fit.band.end - 1].end - f.band.coarse[fit.band.first].first;
     return std::clamp(1 - present / static_cast<float>(rows), 0.0F, 1.0F);
 }
@@ -171,11 +173,12 @@ std::vector<Footprint> footprint_of(const Fitted& f, float noise, double dm_erro
     const double pivot = fit.delay_moments(f.band).first;
     const double late_s = f.fitter.tail(fit.shape, fit.middle()) / 2;
     std::vector<Footprint> footprint;
+    footprint.reserve(f.picture.rows);
     float seen = 0;
     for (int c = 0; c < f.picture.rows; ++c) {
         footprint.push_back({fit.snr_of(c) / noise, fit.spectrum[c] * std::sqrt(fit.variance[c] / norm),
                              static_cast<float>(0.8 * f.fitter.tail(fit.shape, c) - late_s),
-                             static_cast<float>(f.fitter.spread(fit.shape, c))});
+                             static_cast<float>(f.bells[c].sigma * f.picture.frame.bin_s)});
         seen += fit.band.holds(c) && fit.variance[c] > 0 ? 1 : 0;
     }
     for (int c = 0; c < f.picture.rows; ++c) {
@@ -189,24 +192,34 @@ std::vector<Footprint> footprint_of(const Fitted& f, float noise, double dm_erro
 
 }  // namespace
 
+std::vector<Bell> Fitted::find_bells() const {
+    const double per_s = 1 / picture.frame.bin_s;
+    std::vector<Bell> found(picture.rows);
+    for (int row = 0; row < picture.rows; ++row) {
+        found[row] = {fitter.arrival(fit.shape, row) + static_cast<float>(0.8 * fitter.tail(fit.shape, row) * per_s),
+                      static_cast<float>(fitter.spread(fit.shape, row) * per_s)};
+    }
+    return found;
+}
+
 Picture residual(const Fitted& f, Picture left, bool doubt) {
+    std::array<float, picture_bins> shape{};
     for (int row = 0; row < left.rows; ++row) {
-        const Bell bell(f, row);
+        const Bell bell = f.bells[row];
         const Bins span = bell.within(loud_sigmas * std::sqrt(wing_variance), left.bins);
         float* values = left.values.data() + left.offset(row);
         float* weights = left.weights.data() + left.offset(row);
-        std::array<float, picture_bins> shape{};
-        Picture::Sum response;
+        bell.draw(span, 1, shape.data());
+        const auto [signal, variance] = kernels::cpu::match(std::span(shape).subspan(span.first, span.size()),
+                                                            values + span.first, weights + span.first);
+        if (variance <= 0) continue;
+        const float height = signal / variance;
+        for (int i = span.first; i < span.end; ++i) values[i] -= height * shape[i] * weights[i];
+        if (!doubt) continue;
+        bell.draw(span, wing_variance, shape.data());
+        const float error = square(model_doubt) * signal * height;
         for (int i = span.first; i < span.end; ++i) {
-            shape[i] = bell.at(i);
-            response = {response.value + shape[i] * values[i], response.weight + square(shape[i]) * weights[i]};
-        }
-        if (response.weight <= 0) continue;
-        const float snr = response.snr();
-        for (int i = span.first; i < span.end; ++i) {
-            values[i] -= response.value / response.weight * shape[i] * weights[i];
-            if (!doubt) continue;
-            const float factor = 1 / (1 + square(model_doubt * snr * bell.at(i, wing_variance)));
+            const float factor = 1 / (1 + error * square(shape[i]));
             values[i] *= factor;
             weights[i] *= factor;
         }
@@ -251,11 +264,9 @@ Event describe(const Fitted& f, float noise) {
 }
 
 std::vector<Guess> find_neighbours(const Fitted& f) {
-    Picture left = residual(f, f.pictures.plain, true);
     // What is loud in a few channels is no neighbour.
-    Pictures both = f.pictures;
-    both.plain = left;
-    left = both.restored({0, left.bins}, static_cast<float>(f.boxcar.width / left.frame.bin_s));
+    Picture left = restore(f.pictures.clean, residual(f, f.pictures.plain, true), {0, f.picture.bins},
+                           static_cast<float>(f.boxcar.width / f.picture.frame.bin_s));
     std::vector<Guess> found;
     while (std::ssize(found) < most_moves / 2) {
         const Guess guess = look_anywhere(left, f.freedom, f.boxcar.width);

@@ -6,6 +6,18 @@
 
 namespace hd {
 
+/// A fit's pulse in one row, as a Gaussian of the same centroid and spread, with a peak of 1. In bins.
+struct Bell {
+    float centre, sigma;
+
+    [[nodiscard]] Bins within(float sigmas, int bins) const { return Bins::around(centre, sigmas * sigma, bins); }
+    /// Writes its values in `span`, with its variance widened by a factor, to those bins of `row`.
+    void draw(Bins span, float variance_factor, float* row) const {
+        kernels::cpu::fill_bell(centre - static_cast<float>(span.first), sigma * std::sqrt(variance_factor),
+                                std::span(row + span.first, span.size()));
+    }
+};
+
 /// A final fit, and the picture that it was made on.
 struct Fitted {
     const Band& band;
@@ -15,21 +27,9 @@ struct Fitted {
     const Fitter& fitter;
     const Fit& fit;
     const Boxcar& boxcar;
-};
+    std::vector<Bell> bells = find_bells();  ///< [row]
 
-/// A fit's pulse in one row, as a Gaussian of the same centroid and spread, with a peak of 1. In bins.
-struct Bell {
-    float centre, sigma;
-
-    Bell(const Fitted& f, int row)
-        : centre(f.fitter.arrival(f.fit.shape, row) +
-                 static_cast<float>(0.8 * f.fitter.tail(f.fit.shape, row) / f.picture.frame.bin_s)),
-          sigma(static_cast<float>(f.fitter.spread(f.fit.shape, row) / f.picture.frame.bin_s)) {}
-
-    [[nodiscard]] float at(int bin, float variance_factor = 1) const {
-        return std::exp(-square((static_cast<float>(bin) + 0.5F - centre) / sigma) / (2 * variance_factor));
-    }
-    [[nodiscard]] Bins within(float sigmas, int bins) const { return Bins::around(centre, sigmas * sigma, bins); }
+    [[nodiscard]] std::vector<Bell> find_bells() const;
 };
 
 /// A picture without the pulse, each row at its own amplitude. With `doubt`, what is left under it is weighed

@@ -6,12 +6,11 @@
 #include <tuple>
 #include <utility>
 
-#include "kernels/cpu/respond.hpp"
-
 namespace hd {
 namespace {
 
 using kernels::cpu::response_rows;
+static_assert(picture_bins <= kernels::cpu::most_response_bins);
 
 /// Whether a fit with a further parameter is the better. A bright pulse must also gain more than the model's own error.
 bool pays(const Fit& with, const Fit& without) {
@@ -19,12 +18,7 @@ bool pays(const Fit& with, const Fit& without) {
 }
 
 float weighted_snr(const Fit& fit, std::span<const float> spectrum) {
-    float signal = 0;
-    float variance = 0;
-    for (std::size_t g = 0; g < spectrum.size(); ++g) {
-        signal += spectrum[g] * fit.signal[g];
-        variance += square(spectrum[g]) * fit.variance[g];
-    }
+    const auto [signal, variance] = kernels::cpu::match(spectrum, fit.signal.data(), fit.variance.data());
     return variance > 0 ? signal / std::sqrt(variance) : 0;
 }
 
@@ -47,11 +41,7 @@ double line_step(float& best, Merit merit) {
 
 }  // namespace
 
-float Fit::total_variance() const {
-    float total = 0;
-    for (std::size_t c = 0; c < spectrum.size(); ++c) total += square(spectrum[c]) * variance[c];
-    return total;
-}
+float Fit::total_variance() const { return kernels::cpu::match(spectrum, signal.data(), variance.data()).variance; }
 
 std::pair<double, double> Fit::delay_moments(const Band& channels) const {
     double total = 1e-30;
@@ -62,38 +52,28 @@ std::pair<double, double> Fit::delay_moments(const Band& channels) const {
         const double weight = square(spectrum[g]) * (variance[g] + 1e-12);
         total += weight;
         sum += weight * channel.delay;
-        squares += weight * (square(channel.delay) + square(channel.extent) / 12);
+        squares += weight * (square(channel.delay) + square(channel.extent) * (1.0 / 12));
     }
     return {sum / total, std::sqrt(std::max(squares / total - square(sum / total), 0.0))};
 }
 
 Fitter::Fitter(const Picture& picture, const Band& band, const Freedom& freedom)
-    : picture_(picture),
-      band_(band),
-      freedom_(freedom),
-      stride_(kernels::round_up(picture.rows, response_rows) | response_rows),  // an odd number of cache lines
-      values_(static_cast<std::size_t>(picture.bins) * stride_),
-      weights_(values_.size()),
-      rounding_(picture.rows) {
-    // A few rows at a time, whose cells share lines of the cache.
-    for (int first = 0; first < picture.rows; first += 8) {
-        for (std::size_t i = 0; i < static_cast<std::size_t>(picture.bins); ++i) {
-            for (int g = first; g < std::min(first + 8, picture.rows); ++g) {
-                values_[i * stride_ + g] = picture.values[picture.offset(g) + i];
-                weights_[i * stride_ + g] = picture.weights[picture.offset(g) + i];
-            }
-        }
-    }
-    const kernels::Cut cut{.slope = picture.frame.dm / picture.frame.bin_s};
+    : picture_(picture), band_(band), freedom_(freedom), rows_(kernels::divide_up(picture.rows, response_rows)) {
+    const double slope = picture.frame.dm / picture.frame.bin_s;
     const double middle_mhz = band.freq_mhz.front() + band.freq_mhz.back();
-    for (int g = 0; g < picture.rows; ++g) {
-        const Span& channel = band.coarse[g];
-        for (int row = channel.first; row < channel.end; ++row) {
-            rounding_[g] += static_cast<float>(cut.slope * band.delay[row] - cut.start(band.delay[row]));
+    for (int first = 0; kernels::cpu::ResponseRows& rows : rows_) {
+        rows.first_bin = rows.end_bin = 0;
+        for (int i = 0; i < response_rows; ++i) {
+            const int g = std::min(first + i, picture.rows - 1);
+            const Span& channel = band.coarse[g];
+            const double ratio = middle_mhz / (band.freq_mhz[channel.first] + band.freq_mhz[channel.end - 1]);
+            rows.delay[i] = picture.delay[g];
+            rows.smear[i] = static_cast<float>(channel.smear);
+            rows.scatter[i] = static_cast<float>(square(square(ratio)));
+            rows.rounding[i] =
+                kernels::cpu::mean_rounding(slope, std::span(band.delay).subspan(channel.first, channel.size()));
         }
-        rounding_[g] /= static_cast<float>(channel.size());
-        const double ratio = middle_mhz / (band.freq_mhz[channel.first] + band.freq_mhz[channel.end - 1]);
-        scatter_scales_.push_back(static_cast<float>(square(square(ratio))));
+        first += response_rows;
     }
 }
 
@@ -108,7 +88,8 @@ double Fitter::spread(const Shape& shape, int row) const {
 
 float Fitter::arrival(const Shape& shape, int row) const {
     const Frame& frame = picture_.frame;
-    return frame.bin_of(shape.time + (shape.dm - frame.dm) * picture_.delay[row]) + rounding_[row];
+    return frame.bin_of(shape.time + (shape.dm - frame.dm) * picture_.delay[row]) +
+           rows_[row / response_rows].rounding[row % response_rows];
 }
 
 Fit Fitter::start_from(const Guess& guess, bool smeared) const {
@@ -119,46 +100,25 @@ Fit Fitter::start_from(const Guess& guess, bool smeared) const {
     const double total = guess.width / boxcar_sigmas;
     const double least = spread(fit.shape, fit.middle());
     fit.shape.sigma_s = std::sqrt(std::max(square(total) - square(least), 0.1 * square(total)));
-    for (int g = 0; g < picture_.rows; ++g) fit.spectrum.push_back(fit.band.holds(g) ? 1 : 0);
-    fit.signal.resize(stride_);
-    fit.variance.resize(stride_);
+    for (auto* values : {&fit.spectrum, &fit.signal, &fit.variance}) values->resize(picture_.rows);
+    for (int g = 0; g < picture_.rows; ++g) fit.spectrum[g] = fit.band.holds(g) ? 1 : 0;
     return fit;
 }
 
-void Fitter::respond(Fit& fit, bool all_rows, std::span<const float> late_s) const {
+void Fitter::respond(Fit& fit, bool all_rows, std::span<const float> late) const {
     const Frame& frame = picture_.frame;
-    const auto per_s = static_cast<float>(1 / frame.bin_s);
-    const float middle = frame.bin_of(fit.shape.time);
-    const auto slope = static_cast<float>((fit.shape.dm - frame.dm) / frame.bin_s);
-    // Rounding scatters the channels within a row; rounding_ has their mean.
+    const Shape& shape = fit.shape;
+    const auto in_bins = [per_s = 1 / frame.bin_s](double seconds) { return static_cast<float>(seconds * per_s); };
+    // Rounding scatters the channels within a row, about the mean that the rows allow for.
     const float jitter = frame.dm != 0 ? (1 - 1 / static_cast<float>(band_.per_coarse)) / 12 : 0;
-    const float sigma = std::sqrt(square(static_cast<float>(fit.shape.sigma_s / frame.bin_s)) + jitter + 0.003F);
-    std::array<float, response_rows> centres{};
-    std::array<float, response_rows> sigmas{};
-    std::array<float, response_rows> boxes{};
-    std::array<float, response_rows> decays{};
-    sigmas.fill(sigma);
-    boxes.fill(1);
-    for (int first = 0; first < picture_.rows; first += response_rows) {
-        const int count = std::min(response_rows, picture_.rows - first);
-        const auto spectrum = std::span(fit.spectrum).subspan(first, count);
-        if (!all_rows && std::ranges::max(spectrum) == 0) continue;
-        auto earliest = static_cast<float>(picture_.bins);
-        float latest = 0;
-        for (int i = 0; i < count; ++i) {
-            const int g = first + i;
-            centres[i] = middle + slope * picture_.delay[g] + rounding_[g] + (late_s.empty() ? 0 : late_s[g] * per_s);
-            boxes[i] = std::sqrt(square(static_cast<float>(smear(fit.shape, g)) * per_s) + 1);
-            const float length = static_cast<float>(tail(fit.shape, g)) * per_s;
-            decays[i] = length / (1 + length);  // the geometric tail with the same mean
-            earliest = std::min(earliest, centres[i] - boxes[i] / 2 - 3 * sigma);
-            latest = std::max(latest, centres[i] + boxes[i] / 2 + 3 * (sigma + length));
-        }
-        kernels::cpu::respond({&values_[first], &weights_[first], stride_, static_cast<int>(std::max(earliest, 0.0F)),
-                               static_cast<int>(std::min(latest + 0.5F, static_cast<float>(picture_.bins))),
-                               centres.data(), sigmas.data(), boxes.data(), decays.data(), &fit.signal[first],
-                               &fit.variance[first]});
-    }
+    const kernels::cpu::Pulse pulse{.centre = frame.bin_of(shape.time),
+                                    .slope = in_bins(shape.dm - frame.dm),
+                                    .sigma = std::sqrt(square(in_bins(shape.sigma_s)) + jitter + 0.003F),
+                                    .smear = shape.smeared ? in_bins(shape.dm - freedom_.coherent_dm) : 0,
+                                    .tail = in_bins(shape.scatter_s),
+                                    .late = late};
+    kernels::cpu::respond(picture_.cells(0, picture_.rows), rows_, pulse, all_rows ? nullptr : fit.spectrum.data(),
+                          fit.signal.data(), fit.variance.data());
     fit.snr = weighted_snr(fit, fit.spectrum);
 }
 
@@ -198,8 +158,8 @@ void Fitter::climb(Fit& fit, int rounds, double reach) const {
         });
         if (fit.shape.scatter_s == 0) continue;
         step([&](Shape shape, double x) {
-            const double scatter = std::min(shape.scatter_s * std::exp(x * reach), longest / scatter_scales_[middle]);
-            shape.time -= 0.15 * (scatter - std::exchange(shape.scatter_s, scatter)) * scatter_scales_[middle];
+            const double scatter = std::min(shape.scatter_s * std::exp(x * reach), longest / scatter_scale(middle));
+            shape.time -= 0.15 * (scatter - std::exchange(shape.scatter_s, scatter)) * scatter_scale(middle);
             return shape;
         });
     }
@@ -209,17 +169,15 @@ void Fitter::climb(Fit& fit, int rounds, double reach) const {
 void Fitter::choose_spectrum(Fit& fit) const {
     const int rows = picture_.rows;
     const int least = std::max(kernels::divide_up(rows, 2 * freedom_.bands), 2);
-    fit.band = best_interval(std::span(fit.signal).first(rows), fit.variance, least, rows);
+    fit.band = best_interval(fit.signal, fit.variance, least, rows);
     fit.full_band = false;
     fit.snr = fit.band.snr;
     std::vector<float> bell(rows);
     const auto fill = [&](double centre, double sigma) {
         sigma = std::max(sigma, least / 2.355);
         centre = std::clamp(centre, -sigma, rows + sigma);
-        for (int g = 0; g < rows; ++g) {
-            const auto distance = static_cast<float>(square((g + 0.5 - centre) / sigma));
-            bell[g] = distance < 10 ? std::exp(-distance / 2) : 0;
-        }
+        kernels::cpu::fill_bell(static_cast<float>(centre), static_cast<float>(sigma), bell);
+        for (float& value : bell) value = value > std::exp(-5.0F) ? value : 0;
         return weighted_snr(fit, bell);
     };
     double centre = (fit.band.first + fit.band.end) / 2.0;
@@ -241,7 +199,7 @@ void Fitter::try_scattering(Fit& fit) const {
     const int middle = fit.middle();
     const double size = spread(fit.shape, middle);
     Fit scattered = fit;
-    scattered.shape.scatter_s = 1.3 * size / scatter_scales_[middle];
+    scattered.shape.scatter_s = 1.3 * size / scatter_scale(middle);
     scattered.shape.sigma_s = 0.45 * fit.shape.sigma_s;
     // A tail that grows downwards looks like more DM to a symmetric template.
     const double pivot = fit.delay_moments(band_).first;
@@ -310,20 +268,22 @@ Boxcar Fitter::boxcar(const Fit& fit) const {
     const float centre = frame.bin_of(fit.shape.time + tail(fit.shape, middle) / 2) + static_cast<float>(slope * pivot);
     const int length = std::min(static_cast<int>(3 * width) + 3, picture_.bins);
     const int first = static_cast<int>(std::lround(centre)) - length / 2;
+    std::array<int, kernels::most_coarse_channels> starts{};
+    for (int g = 0; g < picture_.rows; ++g) starts[g] = first + nearest(slope * (picture_.delay[g] - pivot));
     // Calls take(value, weight, i) for the bins [from, to) of the window, as far as the picture has them.
     const auto each_bin = [&](int g, int from, int to, auto take) {
-        const int start = first + static_cast<int>(std::lround(slope * (picture_.delay[g] - pivot)));
-        for (int i = std::max(from, -start); i < std::min(to, picture_.bins - start); ++i) {
-            take(picture_.values[picture_.offset(g) + start + i], picture_.weights[picture_.offset(g) + start + i], i);
-        }
+        const int start = starts[g];
+        const float* values = &picture_.values[picture_.offset(g)];
+        const float* weights = &picture_.weights[picture_.offset(g)];
+        for (int i = std::max(from, -start), end = std::min(to, picture_.bins - start); i < end; ++i)
+            take(values[start + i], weights[start + i], i);
     };
     const auto in_time = [&](const Interval& band) {
-        std::vector<float> values(length);
-        std::vector<float> weights(length);
+        std::array<float, picture_bins> values{}, weights{};
         for (int g = band.first; g < band.end; ++g) {
             each_bin(g, 0, length, [&](float value, float weight, int i) { values[i] += value, weights[i] += weight; });
         }
-        return best_interval(values, weights, 1, length);
+        return best_interval(std::span(values).first(length), weights, 1, length);
     };
     const Interval time = in_time(fit.band);
     Boxcar result{frame.time_of(first + (time.first + time.end) / 2.0 - slope * pivot), time.size() * frame.bin_s,
@@ -332,12 +292,15 @@ Boxcar Fitter::boxcar(const Fit& fit) const {
     std::vector<float> values(picture_.rows);
     std::vector<float> weights(picture_.rows);
     for (int g = 0; g < picture_.rows; ++g) {
+        Picture::Sum sum;
         each_bin(g, time.first, time.end,
-                 [&](float value, float weight, int) { values[g] += value, weights[g] += weight; });
+                 [&](float value, float weight, int) { sum = {sum.value + value, sum.weight + weight}; });
+        std::tie(values[g], weights[g]) = std::pair(sum.value, sum.weight);
     }
     const Interval band = best_interval(
         values, weights, std::max(kernels::divide_up(picture_.rows, 2 * freedom_.bands), 2), picture_.rows);
-    result.any_band_snr = std::max(time.snr, in_time(band).snr);
+    if (band.first != fit.band.first || band.end != fit.band.end)
+        result.any_band_snr = std::max(time.snr, in_time(band).snr);
     return result;
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/cpu/respond.hpp"
 #include "pipeline/base/statistics.hpp"
 #include "pipeline/search/measure/look.hpp"
 
@@ -45,7 +46,7 @@ struct Boxcar {
 };
 
 /// Fits shapes to a picture that has a row for each coarse channel, by climbing from a start that is within about a
-/// width of the best. The squared S/N is twice the logarithm of the likelihood.
+/// width of the best. The squared S/N is twice the logarithm of the likelihood. It is for one thread.
 class Fitter {
 public:
     Fitter(const Picture& picture, const Band& band, const Freedom& freedom);
@@ -55,19 +56,23 @@ public:
     /// With `flat`, only the full band is tried. A `rough` fit takes half the time, and serves as a start.
     [[nodiscard]] Fit improve(Fit fit, bool flat, bool rough) const;
 
-    /// Sets the fit's responses, and its S/N with the spectrum that it has. `late_s`, if given, delays each row.
-    void respond(Fit& fit, bool all_rows = true, std::span<const float> late_s = {}) const;
+    /// Sets the fit's responses, and its S/N with the spectrum that it has. `late`, if given, delays each row, in bins.
+    void respond(Fit& fit, bool all_rows = true, std::span<const float> late = {}) const;
 
     [[nodiscard]] Boxcar boxcar(const Fit& fit) const;
 
     /// The pulse's standard deviation in time, and the time by which its centroid follows the sweep, in a row.
     [[nodiscard]] double spread(const Shape& shape, int row) const;
-    [[nodiscard]] double tail(const Shape& shape, int row) const { return shape.scatter_s * scatter_scales_[row]; }
+    [[nodiscard]] double tail(const Shape& shape, int row) const { return shape.scatter_s * scatter_scale(row); }
     /// Where the sweep passes a row, in bins.
     [[nodiscard]] float arrival(const Shape& shape, int row) const;
 
 private:
     [[nodiscard]] double smear(const Shape& shape, int row) const;
+    /// A row's scattering time over that at the middle of the band.
+    [[nodiscard]] float scatter_scale(int row) const {
+        return rows_[row / kernels::cpu::response_rows].scatter[row % kernels::cpu::response_rows];
+    }
     void climb(Fit& fit, int rounds, double reach) const;
     void choose_spectrum(Fit& fit) const;
     void try_scattering(Fit& fit) const;
@@ -76,10 +81,7 @@ private:
     const Picture& picture_;
     const Band& band_;
     Freedom freedom_;
-    int stride_;
-    std::vector<float> values_, weights_;  ///< [bin][stride_]
-    std::vector<float> rounding_;          ///< [row]: bins by which rounding its channels' delays left it late
-    std::vector<float> scatter_scales_;    ///< [row]: its scattering time over that at the middle of the band
+    mutable Aligned<kernels::cpu::ResponseRows> rows_;  ///< they fill with the bins that the fits come to
 };
 
 }  // namespace hd

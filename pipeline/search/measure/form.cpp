@@ -26,23 +26,30 @@ std::vector<Changes> changes_of(const Fitted& f) {
     constexpr float boxcar_hermite = -0.038F;  // a boxcar's multiple of the fourth function, at its best bell
     const Picture& picture = f.picture;
     std::vector<Changes> rows;
+    rows.reserve(f.fit.band.size());
     Sum height;
+    std::array<float, picture_bins> shape{};
     for (int row = f.fit.band.first; row < f.fit.band.end; ++row) {
-        const Bell bell(f, row);
+        const Bell bell = f.bells[row];
         const Bins span = bell.within(loud_sigmas, picture.bins);
-        Changes& own = rows.emplace_back();
+        bell.draw(span, 1, shape.data());
+        // The height's is first.
+        std::array<float, 4> values{}, weights{};
         for (int i = span.first; i < span.end; ++i) {
-            const float z = (static_cast<float>(i) + 0.5F - bell.centre) / bell.sigma;
-            const float shape = f.fit.spectrum[row] * bell.at(i);
-            const auto add = [&](Sum& sum, float factor) {
-                sum += {factor * shape * picture.values[picture.offset(row) + i],
-                        square(factor * shape) * picture.weights[picture.offset(row) + i]};
-            };
-            add(height, 1);
-            add(own.late, z);
-            add(own.wider, z * z - 0.5F);
-            add(own.square, boxcar_hermite * (4 * z * z * (z * z - 3) + 3));
+            const float z = (static_cast<float>(i) + 0.5F - bell.centre) * (1 / bell.sigma);
+            const std::array<float, 4> factors{1, z, z * z - 0.5F, boxcar_hermite * (4 * z * z * (z * z - 3) + 3)};
+            const float value = shape[i] * picture.values[picture.offset(row) + i];
+            const float weight = square(shape[i]) * picture.weights[picture.offset(row) + i];
+            for (std::size_t k = 0; k < factors.size(); ++k) {
+                values[k] += factors[k] * value;
+                weights[k] += square(factors[k]) * weight;
+            }
         }
+        const auto sum = [&, own = f.fit.spectrum[row]](int k) {
+            return Sum{own * values[k], square(own) * weights[k]};
+        };
+        height += sum(0);
+        rows.push_back({sum(1), sum(2), sum(3)});
     }
     const float scale = height.value > 0 ? height.value / height.weight : 0;
     for (Changes& own : rows) {
@@ -100,8 +107,8 @@ private:
 /// A value for each row of the fit's band.
 template <class Function>
 auto for_band(const Fit& fit, Function of_row) {
-    std::vector<decltype(of_row(0))> values;
-    for (int row = fit.band.first; row < fit.band.end; ++row) values.push_back(of_row(row));
+    std::vector<decltype(of_row(0))> values(fit.band.size());
+    for (int row = fit.band.first; row < fit.band.end; ++row) values[row - fit.band.first] = of_row(row);
     return values;
 }
 
@@ -113,7 +120,7 @@ void describe_sweep(const Fitted& f, std::span<const Changes> changes, Features&
     const auto mhz = [&](int row) {
         return (f.band.freq_mhz[f.band.coarse[row].first] + f.band.freq_mhz[f.band.coarse[row].end - 1]) / 2;
     };
-    const auto sigma_s = [&](int row) { return f.fitter.spread(fit.shape, row); };
+    const auto sigma_s = [&](int row) { return f.bells[row].sigma * f.picture.frame.bin_s; };
     const double whole_delay = fit.shape.dm * dispersion_constant / square(mhz(fit.middle()));
     Regression arrival(for_band(fit, [&](int row) { return changes[row - fit.band.first].late; }));
     arrival.fit(for_band(fit, [&](int row) { return 1 / sigma_s(row); }));
@@ -147,20 +154,17 @@ void describe_profile(const Fitted& f, std::span<const Changes> changes, Feature
 
 /// The S/N of the best Gaussian spectrum, whose centre may lie outside the channels.
 float smooth_snr(const Fit& fit, int rows) {
+    std::vector<float> bell(rows);
     const auto snr_of = [&](float centre, float sigma) {
-        Sum sum;
-        // Each value is the last times a ratio, which itself falls by a fixed factor.
-        const int first = static_cast<int>(std::clamp(centre - 4 * sigma, 0.0F, static_cast<float>(rows)));
-        const double z = (first + 0.5 - centre) / sigma;
-        double shape = std::exp(-z * z / 2);
-        double ratio = std::exp(-(z + 0.5 / sigma) / sigma);
-        const double factor = std::exp(-1.0 / square(sigma));
-        for (int row = first; row < rows && shape > 1e-5; ++row) {
-            sum += {static_cast<float>(shape) * fit.signal[row], static_cast<float>(shape * shape) * fit.variance[row]};
-            shape *= ratio;
-            ratio *= factor;
-        }
-        return sum.snr();
+        const auto row_at = [&](float row) {
+            return static_cast<int>(std::clamp(row, 0.0F, static_cast<float>(rows)));
+        };
+        const int first = row_at(centre - 4 * sigma);
+        const auto shape = std::span(bell).first(row_at(centre + 4.8F * sigma + 0.5F) - first);
+        kernels::cpu::fill_bell(centre - static_cast<float>(first), sigma, shape);
+        const auto [signal, variance] =
+            kernels::cpu::match(shape, fit.signal.data() + first, fit.variance.data() + first);
+        return Sum{signal, variance}.snr();
     };
     float centre = static_cast<float>(fit.band.first + fit.band.end) / 2;
     float sigma = static_cast<float>(fit.band.size() / boxcar_sigmas);
@@ -188,8 +192,7 @@ void describe_spectrum(const Fitted& f, Features& out) {
         return total;
     };
     // An edge that is the end of the channels, or of those that were recorded, says nothing.
-    const Interval box =
-        best_interval(std::span(fit.signal).first(rows), fit.variance, std::max(fit.band.size() / 2, 1), rows);
+    const Interval box = best_interval(fit.signal, fit.variance, std::max(fit.band.size() / 2, 1), rows);
     const Sum whole = sum(box.first, box.end);
     const int reach = std::max(box.size() / 5, 1);
     const auto step = [&](const Sum& inside, const Sum& outside) {
@@ -203,8 +206,10 @@ void describe_spectrum(const Fitted& f, Features& out) {
     out.edge_snr = std::copysign(std::sqrt(std::abs(gain)), gain);
 
     Regression heights(for_band(fit, [&](int row) { return sum(row, row + 1); }));
-    for (const int power : {0, 1, 2})
-        heights.fit(for_band(fit, [&](int row) { return std::pow(row - fit.middle(), power); }));
+    const auto offset = [&](int row) { return static_cast<double>(row - fit.middle()); };
+    heights.fit(std::vector(fit.band.size(), 1.0));
+    heights.fit(for_band(fit, offset));
+    heights.fit(for_band(fit, [&](int row) { return square(offset(row)); }));
     out.patchy_share = heights.excess() / square(fit.snr);
     float grain = 0;
     for (int row = fit.band.first + 1; row < fit.band.end; ++row) {

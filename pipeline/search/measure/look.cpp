@@ -2,24 +2,16 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
+#include <numbers>
 
 namespace hd {
 namespace {
 
+using kernels::cpu::Box;
+using kernels::cpu::Slices;
+
 constexpr int slices = kernels::most_slices;
-constexpr int widest = 2 * kernels::tile_samples;
 constexpr int dm_steps = 3;  // on either side
-
-struct Slices {
-    int first, end;
-};
-
-struct Box {
-    float merit = 0;  ///< squared S/N, less half a parameter's price for a sub-band
-    Slices band{0, slices};
-    int step = 0, width = 0, centre = 0;
-};
 
 /// What to try. A centre is the edge between two bins for an even width.
 struct Boxes {
@@ -30,9 +22,15 @@ struct Boxes {
     std::vector<int> steps{0};
 };
 
+/// The best of them. A sub-band pays half a parameter's price.
+struct BestBox : Box {
+    int step = 0;
+};
+
 /// The bands that share at least half of themselves, or of the given rows, with those rows.
 std::vector<Slices> bands_near(int rows, int first_row, int end_row, int bands) {
     std::vector<Slices> result{{0, slices}};
+    if (bands > 1) result.reserve(std::size_t{4} * slices);
     for (const int size : {12, 8, 6, 4, 3, 2}) {
         for (int first = 0; size * bands >= slices && first + size <= slices; first += std::max(size / 3, 1)) {
             const int low = first * rows / slices;
@@ -46,74 +44,31 @@ std::vector<Slices> bands_near(int rows, int first_row, int end_row, int bands) 
 
 /// From half to twice `width`, in bins.
 std::vector<int> widths_near(const Frame& frame, double width, const Freedom& freedom) {
-    const int most = std::clamp(static_cast<int>(std::lround(freedom.width_max / frame.bin_s)), 1, widest);
+    constexpr double root = std::numbers::sqrt2;
+    const int most = std::clamp(nearest(freedom.width_max / frame.bin_s), 1, kernels::cpu::widest_box);
     std::vector<int> widths;
-    for (int step = -2; step <= 2; ++step) {
-        const int bins =
-            std::clamp(static_cast<int>(std::lround(std::exp2(step / 2.0) * width / frame.bin_s)), 1, most);
+    widths.reserve(5);
+    for (const double factor : {0.5, root / 2, 1.0, root, 2.0}) {
+        const int bins = std::clamp(nearest(factor * width / frame.bin_s), 1, most);
         if (widths.empty() || bins > widths.back()) widths.push_back(bins);
     }
     return widths;
 }
 
-Box best_box(const Picture& picture, const Boxes& boxes) {
-    const int length = boxes.centres.size() + widest + 1;
-    // [plane][slice][bin]: sums of the values and of the weights, over the slices and the bins before.
-    std::vector<float> sums(std::size_t{2} * (slices + 1) * length);
-    const auto row_of = [&](int plane, int slice) {
-        return &sums[static_cast<std::size_t>(plane * (slices + 1) + slice) * length];
-    };
-    std::vector<float> values(length);
-    std::vector<float> weights(length);
-    std::vector<float> merits(boxes.centres.size());
-    Box best;
+BestBox best_box(const Picture& picture, const Boxes& boxes) {
+    std::array<int, kernels::most_coarse_channels> shifts{};
+    const kernels::cpu::Boxes along{boxes.bands,       boxes.widths,  boxes.centres.first,
+                                    boxes.centres.end, shifts.data(), parameter_price / 2};
+    BestBox best;
     for (const int step : boxes.steps) {
-        std::ranges::fill(sums, 0);
-        for (int slice = 0; slice < slices; ++slice) {
-            for (int row = slice * picture.rows / slices; row < (slice + 1) * picture.rows / slices; ++row) {
-                const float shift = boxes.slope_step * static_cast<float>(step) * (picture.delay[row] - boxes.pivot);
-                const int start = boxes.centres.first - widest / 2 - 1 +
-                                  static_cast<int>(std::lround(std::clamp(shift, -1e4F, 1e4F)));
-                const int first = std::max(-start, 1);
-                const int end = std::min(length, picture.bins - start);
-                const float* from = picture.values.data() + picture.offset(row);
-                const float* from_weights = picture.weights.data() + picture.offset(row);
-                float* to = row_of(0, slice + 1);
-                float* to_weights = row_of(1, slice + 1);
-                for (int i = first; i < end; ++i) to[i] += from[start + i];
-                for (int i = first; i < end; ++i) to_weights[i] += from_weights[start + i];
-            }
-            for (const int plane : {0, 1}) {
-                float* own = row_of(plane, slice + 1);
-                std::inclusive_scan(own, own + length, own);
-                std::transform(own, own + length, row_of(plane, slice), own, std::plus());
-            }
-        }
-        for (const Slices& band : boxes.bands) {
-            std::transform(row_of(0, band.end), row_of(0, band.end) + length, row_of(0, band.first), values.begin(),
-                           std::minus());
-            std::transform(row_of(1, band.end), row_of(1, band.end) + length, row_of(1, band.first), weights.begin(),
-                           std::minus());
-            const float price = band.end - band.first < slices ? parameter_price / 2 : 0;
-            for (const int width : boxes.widths) {
-                const float* value = &values[widest / 2 - width / 2];
-                const float* weight = &weights[widest / 2 - width / 2];
-                int better = 0;
-                for (int i = 0; i < boxes.centres.size(); ++i) {
-                    const float sum = value[i + width] - value[i];
-                    merits[i] = sum * std::abs(sum) / std::max(weight[i + width] - weight[i], 1.0F) - price;
-                    better += merits[i] > best.merit ? 1 : 0;
-                }
-                if (better == 0) continue;
-                const auto centre = static_cast<int>(std::ranges::max_element(merits) - merits.begin());
-                best = {merits[centre], band, step, width, boxes.centres.first + centre};
-            }
-        }
+        const float slope = boxes.slope_step * static_cast<float>(step);
+        for (int row = 0; row < picture.rows; ++row) shifts[row] = nearest(slope * (picture.delay[row] - boxes.pivot));
+        if (find_better_box(picture.cells(0, picture.rows), along, best)) best.step = step;
     }
     return best;
 }
 
-Guess guess_of(const Picture& picture, const Boxes& boxes, const Box& box, const Freedom& freedom) {
+Guess guess_of(const Picture& picture, const Boxes& boxes, const BestBox& box, const Freedom& freedom) {
     const Frame& frame = picture.frame;
     const double dm = frame.dm + boxes.slope_step * static_cast<float>(box.step) * frame.bin_s;
     const int start = box.centre - box.width / 2;
@@ -144,11 +99,12 @@ bool look(const Picture& picture, const Freedom& freedom, Guess& guess) {
                 extent > 0 ? 0.6F * width / extent : 0,
                 (picture.delay[first_row] + picture.delay[end_row - 1]) / 2};
     const double dm_step = boxes.slope_step * frame.bin_s;
+    boxes.steps.reserve(2 * dm_steps + 1);
     for (int size = 1; dm_step > 0 && size <= dm_steps; ++size) {
         if (frame.dm - (size - 0.5) * dm_step > freedom.dm_min) boxes.steps.push_back(-size);
         if (frame.dm + (size - 0.5) * dm_step < freedom.dm_max) boxes.steps.push_back(size);
     }
-    const Box best = best_box(picture, boxes);
+    const BestBox best = best_box(picture, boxes);
     guess.snr = 0;
     if (best.merit == 0) return true;
     const int old_channels = guess.end_channel - guess.first_channel;

@@ -76,7 +76,7 @@ struct Measurer::Job {
     }
 
     /// The picture to fit, with baselines taken off. Sets `pulse` to the bins that the guess reaches.
-    Picture prepare(Pictures& pictures, Bins& pulse) {
+    const Picture& prepare(Pictures& pictures, Bins& pulse) {
         const Frame& frame = pictures.clean.frame;
         const auto width = static_cast<float>(guess.width / frame.bin_s);
         const int first = guess.first_channel / frame.per;
@@ -84,7 +84,6 @@ struct Measurer::Job {
         pulse = Bins::around(frame.bin_of(guess.time), 1.5F * width, frame.bins);
         const float around = pictures.clipped_around(first, end, pulse);
         pictures.clean.subtract_baseline(pulse, around > quiet_share);
-        if (frame.per == 1) pictures.plain.subtract_baseline(pulse, false);
         if (may_restore && !restores) {
             // Interference alone would have about as much of the sweep weighed down as of the data around it.
             const float lost =
@@ -96,9 +95,10 @@ struct Measurer::Job {
             restores = lost > 0.5F ||
                        surprise(lost, doubtful ? around : quiet_share / 4, places) > (doubtful ? parameter_price : 1);
         }
+        if (frame.per == 1 && (restores || stage == Stage::final)) pictures.plain.subtract_baseline(pulse, false);
         if (!restores || frame.per > 1) return pictures.clean;
         pulse = pictures.reach_of(frame.bin_of(guess.time), width, first, end);
-        return pictures.restored(pulse, width);
+        return pictures.restored = restore(pictures.clean, pictures.plain, pulse, width);
     }
 };
 
@@ -216,7 +216,7 @@ Pictures Measurer::pictures(const Job& job, int which, const Data& data) const {
 void Measurer::take_look(Job& job, const Data& data) const {
     Pictures both = pictures(job, 0, data);
     Bins pulse;
-    const Picture picture = job.prepare(both, pulse);
+    const Picture& picture = job.prepare(both, pulse);
     if (job.restores && picture.frame.per > 1) return;  // it takes every coarse channel to tell what to restore
     Guess& guess = job.guess;
     // A hit from the full band stays there for now, or any brighter sweep that crosses it would draw it away.
@@ -256,7 +256,7 @@ void Measurer::take_comparison(Job& job, const Data& data) const {
 void Measurer::take_fit(Job& job, const Data& data) const {
     Pictures both = pictures(job, 0, data);
     Bins pulse;
-    const Picture picture = job.prepare(both, pulse);
+    const Picture& picture = job.prepare(both, pulse);
     const Freedom limits = freedom(job);
     const Fitter fitter(picture, plan_.band, limits);
     if (job.fit.spectrum.empty()) job.fit = fitter.start_from(job.guess, true);
@@ -287,7 +287,7 @@ void Measurer::take_final(Job& job, const Data& data) const {
     const Pictures series = pictures(job, 1, data);
     const Frame& frame = both.clean.frame;
     Bins pulse;
-    const Picture picture = job.prepare(both, pulse);
+    const Picture& picture = job.prepare(both, pulse);
     Freedom limits = freedom(job);
     const Fitter fitter(picture, plan_.band, limits);
     Fit fit = fitter.improve(job.fit, false, false);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numbers>
 #include <numeric>
+#include <utility>
 
 #include "pipeline/base/statistics.hpp"
 
@@ -19,18 +20,18 @@ float trusted_sigma(std::span<const float> values, int width, float white) {
     const float loud = loud_sigmas * 1.4826F * median(sizes);
 
     // A pulse's wings are left out with it.
-    std::vector<bool> left_out(values.size());
-    for (std::ptrdiff_t i = 0; i < std::ssize(values); ++i) {
-        if (std::abs(values[i]) <= loud) continue;
-        std::fill(left_out.begin() + std::max<std::ptrdiff_t>(i - width, 0),
-                  left_out.begin() + std::min(i + width + 1, std::ssize(values)), true);
-    }
     float squares = 0;
     int count = 0;
-    for (std::size_t i = 0; i < values.size(); ++i) {
-        squares += left_out[i] ? 0 : square(values[i]);
-        count += left_out[i] ? 0 : 1;
+    const auto add = [&](std::ptrdiff_t first, std::ptrdiff_t end) {
+        if (first >= end) return;
+        squares += std::transform_reduce(sizes.begin() + first, sizes.begin() + end, sizes.begin() + first, 0.0F);
+        count += static_cast<int>(end - first);
+    };
+    std::ptrdiff_t quiet_from = 0;
+    for (std::ptrdiff_t i = 0; i < std::ssize(sizes); ++i) {
+        if (sizes[i] > loud) add(std::exchange(quiet_from, i + width + 1), i - width);
     }
+    add(quiet_from, std::ssize(sizes));
     const float sigma = count > width ? std::sqrt(squares / static_cast<float>(count)) : loud / loud_sigmas;
     return std::max(white, std::lerp(white, sigma, trust_in((sigma / white - 1) * std::sqrt(2 * independent))));
 }
@@ -40,19 +41,9 @@ float trusted_sigma(std::span<const float> values, int width, float white) {
 float white_noise(const Picture& picture, Bins pulse) {
     constexpr float clipped_variance = 0.9733F;  // of noise within real_sigmas
     float variance = 1;
-    float count = 0;
     for (int round = 0; round < 3; ++round) {
-        float squares = count = 0;
-        for (int row = 0; row < picture.rows; ++row) {
-            for (int i = 0; i < picture.bins; ++i) {
-                const float weight = picture.weights[picture.offset(row) + i];
-                const float power = square(picture.values[picture.offset(row) + i]) / std::max(weight, 0.5F);
-                const bool counts =
-                    (i < pulse.first || i >= pulse.end) && weight > 0.5F && power < square(real_sigmas) * variance;
-                squares += counts ? power : 0;
-                count += counts ? 1 : 0;
-            }
-        }
+        const auto [squares, count] =
+            sum_quiet(picture.cells(0, picture.rows), pulse.first, pulse.end, square(real_sigmas) * variance);
         variance = squares / std::max(count, 1.0F) / clipped_variance;
         if ((1 - variance) * std::sqrt(count / 2) < loud_sigmas) return 1;
     }
@@ -65,32 +56,26 @@ struct Boxcars {
 };
 
 Boxcars boxcars_of(const Picture& series, int first_row, int end_row, Bins in_series, int width) {
-    std::vector<Picture::Sum> bins(series.bins);
-    float fullest = 0;
-    for (int i = 0; i < series.bins; ++i) {
-        bins[i] = series.sum(first_row, end_row, {i, i + 1});
-        fullest = std::max(fullest, bins[i].weight);
-    }
-    std::vector<float> boxcars;
-    for (int i = 0; i + width <= series.bins; ++i) {
-        Picture::Sum box;
-        for (const Picture::Sum& bin : std::span(bins).subspan(i, width))
-            box = {box.value + bin.value, box.weight + bin.weight};
+    const BoxSums sums(series, first_row, end_row, width);
+    const float least = sums.fullest * static_cast<float>(width) / 8;
+    std::vector<float> boxcars(sums.count);
+    for (int i = 0; i < sums.count; ++i) boxcars[i] = sums.values[i] / std::sqrt(std::max(sums.weights[i], least));
+    std::size_t kept = 0;
+    for (int i = 0; i < sums.count; ++i) {
         const bool apart = i + width <= in_series.first || i >= in_series.end;
-        if (apart && box.weight > fullest * static_cast<float>(width) / 8) boxcars.push_back(box.snr());
+        if (apart && sums.weights[i] > least) boxcars[kept++] = boxcars[i];
     }
-    std::vector<float> changes;
-    for (std::size_t i = width; i < boxcars.size(); ++i) {
-        changes.push_back((boxcars[i] - boxcars[i - width]) / std::numbers::sqrt2_v<float>);
-    }
+    boxcars.resize(kept);
+    std::vector<float> changes(kept - std::min<std::size_t>(width, kept));
+    for (std::size_t i = 0; i < changes.size(); ++i)
+        changes[i] = (boxcars[i + width] - boxcars[i]) / std::numbers::sqrt2_v<float>;
 
     // A measurement takes off the level that its picture stands on, so the same is done here.
     const std::size_t blocks = std::max<std::size_t>(boxcars.size() / picture_bins, 1);
     for (std::size_t i = 0; i < blocks; ++i) {
         const auto values =
             std::span(boxcars).subspan(i * picture_bins, i + 1 < blocks ? picture_bins : std::dynamic_extent);
-        std::vector<float> copy(values.begin(), values.end());
-        const float level = median(copy);
+        const float level = median(values);
         const float precision =
             static_cast<float>(values.size()) / static_cast<float>(width) / (std::numbers::pi_v<float> / 2);
         const float trusted = level * trust_in(level * std::sqrt(precision));

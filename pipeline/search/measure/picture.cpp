@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numbers>
 #include <numeric>
 
 #include "pipeline/base/statistics.hpp"
@@ -9,22 +10,59 @@
 namespace hd {
 namespace {
 
-/// The level of some blocks, if it is real. Sub-bursts may fill most of them, so those that are loud beside the lowest
-/// quarter are left out.
-float level_of(std::span<const Picture::Sum> blocks, float known, bool expected) {
-    std::vector<float> levels;
-    float weight = 0;
-    for (const Picture::Sum& block : blocks) {
-        if (block.weight > 0) levels.push_back(block.value / block.weight - known);
-        weight += block.weight;
+/// The mean levels in some blocks of time, of each slice and of the whole band.
+class BlockLevels {
+public:
+    static constexpr int whole = kernels::most_slices;
+
+    BlockLevels() {
+        for (Block& block : levels_) block.fill(HUGE_VALF);
     }
-    if (levels.size() < 3) return known;
-    std::ranges::sort(levels);
-    const float ceiling =
-        levels[levels.size() / 4] + loud_sigmas / std::sqrt(weight / static_cast<float>(levels.size()));
-    const float level = median({levels.begin(), std::ranges::upper_bound(levels, ceiling)});
-    return known + level * (expected ? 1 : trust_in(level * std::sqrt(weight / (std::numbers::pi_v<float> / 2))));
-}
+
+    void set(int block, int slice, Picture::Sum sum) {
+        blocks_ = std::max(blocks_, block + 1);
+        if (!(sum.weight > 0)) return;
+        levels_[block][slice] = sum.value / sum.weight;
+        weights_[slice] += sum.weight;
+        ++counts_[slice];
+    }
+
+    /// Sorts all the slices side by side, which takes no branches.
+    void sort() {
+        for (int block = 1; block < blocks_; ++block) {
+            Block rising = levels_[block];
+            for (Block& earlier : std::span(levels_).first(block)) {
+                for (std::size_t i = 0; i < rising.size(); ++i) {
+                    const float low = kernels::lesser(earlier[i], rising[i]);
+                    rising[i] = kernels::greater(earlier[i], rising[i]);
+                    earlier[i] = low;
+                }
+            }
+            levels_[block] = rising;
+        }
+    }
+
+    /// The level of a slice, if it really differs from `known`. Sub-bursts may fill most of the blocks, so those that
+    /// are loud beside the lowest quarter are left out.
+    [[nodiscard]] float level(int slice, float known, bool expected) const {
+        const int count = counts_[slice];
+        if (count < 3) return known;
+        const float weight = weights_[slice];
+        const float ceiling = levels_[count / 4][slice] + loud_sigmas / std::sqrt(weight / static_cast<float>(count));
+        int kept = 0;
+        for (int block = 0; block < blocks_; ++block) kept += levels_[block][slice] <= ceiling ? 1 : 0;
+        const float level = (levels_[(kept - 1) / 2][slice] + levels_[kept / 2][slice]) / 2 - known;
+        return known + level * (expected ? 1 : trust_in(level * std::sqrt(weight / (std::numbers::pi_v<float> / 2))));
+    }
+
+private:
+    using Block = std::array<float, whole + 4>;  // whole vectors
+
+    std::array<Block, picture_bins / kernels::tile_samples> levels_{};
+    Block weights_{};
+    std::array<int, whole + 1> counts_{};
+    int blocks_ = 0;
+};
 
 using Sides = std::array<Bins, 2>;
 
@@ -37,7 +75,8 @@ bool is_disturbed(const Picture& picture, int row, const Sides& sides, float lev
         int votes = 0;
         for (std::size_t i = picture.offset(row) + side.first; i < picture.offset(row) + side.end; ++i) {
             const float weight = picture.weights[i];
-            if (weight > 0) votes += square(picture.values[i] - level * weight) > limit * weight ? 1 : -1;
+            const int vote = square(picture.values[i] - level * weight) > limit * weight ? 1 : -1;
+            votes += weight > 0 ? vote : 0;
         }
         return votes > 1;
     });
@@ -45,6 +84,7 @@ bool is_disturbed(const Picture& picture, int row, const Sides& sides, float lev
 
 float level_beside(const Picture& picture, int row, const Sides& sides) {
     std::vector<float> levels;
+    levels.reserve(picture.bins);
     for (const Bins side : sides) {
         for (std::size_t i = picture.offset(row) + side.first; i < picture.offset(row) + side.end; ++i) {
             if (picture.weights[i] > 0) levels.push_back(picture.values[i] / picture.weights[i]);
@@ -61,26 +101,30 @@ Bins Bins::around(float centre, float reach, int bins) {
 }
 
 Picture::Sum Picture::sum(int first_row, int end_row, Bins span) const {
-    Sum total;
-    for (int row = first_row; row < end_row; ++row) {
-        total.value += std::reduce(values.data() + offset(row) + span.first, values.data() + offset(row) + span.end);
-        total.weight += std::reduce(weights.data() + offset(row) + span.first, weights.data() + offset(row) + span.end);
-    }
-    return total;
+    return {kernels::cpu::sum_cells(values.data() + offset(first_row), end_row - first_row, bins, span.first, span.end),
+            weight(first_row, end_row, span)};
+}
+
+float Picture::weight(int first_row, int end_row, Bins span) const {
+    return kernels::cpu::sum_cells(weights.data() + offset(first_row), end_row - first_row, bins, span.first, span.end);
 }
 
 void Picture::leave_out(const Event& event) {
     const Candidate& pulse = event.candidate;
+    std::vector<float> bell(bins);
     for (int row = 0; row < rows; ++row) {
         const Footprint& known = event.footprint[frame.first_channel + row * frame.per];
         const float centre = frame.bin_of(pulse.time_s + known.late_s + (pulse.dm - frame.dm) * delay[row]);
         const auto sigma = static_cast<float>(std::sqrt(wing_variance) * known.sigma_s / frame.bin_s);
         const Bins span = Bins::around(centre, loud_sigmas * sigma, bins);
-        for (int i = span.first; i < span.end; ++i) {
-            const float power = square(known.snr) * std::exp(-square((static_cast<float>(i) + 0.5F - centre) / sigma));
-            const float factor = 1 / std::max(power, 1.0F);
-            values[offset(row) + i] *= factor;
-            weights[offset(row) + i] *= factor;
+        kernels::cpu::fill_bell(centre - static_cast<float>(span.first), sigma / std::numbers::sqrt2_v<float>,
+                                std::span(bell).first(span.size()));
+        const float power = square(known.snr);
+        const std::size_t first = offset(row) + span.first;
+        for (int i = 0; i < span.size(); ++i) {
+            const float factor = 1 / std::max(power * bell[i], 1.0F);
+            values[first + i] *= factor;
+            weights[first + i] *= factor;
         }
     }
 }
@@ -88,59 +132,64 @@ void Picture::leave_out(const Event& event) {
 void Picture::subtract_baseline(Bins pulse, bool expected) {
     const int slices = std::min(rows, kernels::most_slices);
     const int length = std::max(pulse.size() / 4, kernels::tile_samples);
-    std::vector<std::vector<Sum>> blocks(slices);
-    std::vector<Sum> whole;
-    for (int start = 0; start + length <= bins; start += length) {
-        if (start < pulse.end && start + length > pulse.first) continue;
-        Sum& total = whole.emplace_back();
-        for (int slice = 0; slice < slices; ++slice) {
-            const Sum block = sum(slice * rows / slices, (slice + 1) * rows / slices, {start, start + length});
-            blocks[slice].push_back(block);
-            total = {total.value + block.value, total.weight + block.weight};
+    BlockLevels levels;
+    std::array<Sum, picture_bins / kernels::tile_samples> whole{};
+    std::array<float, picture_bins> slice_values{}, slice_weights{};
+    int blocks = 0;
+    for (int slice = 0; slice < slices; ++slice) {
+        kernels::cpu::add_rows(cells(slice * rows / slices, (slice + 1) * rows / slices), slice_values.data(),
+                               slice_weights.data());
+        blocks = 0;
+        for (int start = 0; start + length <= bins; start += length) {
+            if (start < pulse.end && start + length > pulse.first) continue;
+            const Sum block{std::reduce(&slice_values[start], &slice_values[start] + length),
+                            std::reduce(&slice_weights[start], &slice_weights[start] + length)};
+            whole[blocks] = {whole[blocks].value + block.value, whole[blocks].weight + block.weight};
+            levels.set(blocks++, slice, block);
         }
     }
-    const float common = level_of(whole, 0, expected);
+    for (int block = 0; block < blocks; ++block) levels.set(block, BlockLevels::whole, whole[block]);
+    levels.sort();
+    const float common = levels.level(BlockLevels::whole, 0, expected);
     for (int slice = 0; slice < slices; ++slice) {
-        const float level = level_of(blocks[slice], common, false);
-        for (std::size_t i = offset(slice * rows / slices); level != 0 && i < offset((slice + 1) * rows / slices);
-             ++i) {
+        const float level = levels.level(slice, common, false);
+        if (level == 0) continue;
+        for (std::size_t i = offset(slice * rows / slices), end = offset((slice + 1) * rows / slices); i < end; ++i)
             values[i] -= level * weights[i];
-        }
     }
 }
 
+BoxSums::BoxSums(const Picture& picture, int first_row, int end_row, int width)
+    : count(std::max(picture.bins - width + 1, 0)) {
+    kernels::cpu::add_rows(picture.cells(first_row, end_row), values.data(), weights.data());
+    fullest = kernels::cpu::loudest_box(std::span(weights).first(picture.bins), 1);
+    for (auto* sums : {&values, &weights})
+        kernels::cpu::sum_boxes(std::span(*sums).first(picture.bins), width, sums->data());
+}
+
 Pictures::Pictures(const Frame& frame, std::span<const kernels::CutSums> sums, const Band& band, float noise)
-    : clean{frame, frame.rows(), frame.bins, std::vector<float>(sums.size()), std::vector<float>(sums.size()), {}} {
+    : clean{frame, frame.rows(), frame.bins, Aligned<float>(sums.size()), Aligned<float>(sums.size()), {}},
+      plain{frame, frame.rows(), frame.bins, Aligned<float>(sums.size()), Aligned<float>(sums.size()), {}} {
+    clean.delay.reserve(clean.rows);
     for (int first = frame.first_channel; first < frame.end_channel; first += frame.per) {
         const int last = std::min(first + frame.per, frame.end_channel) - 1;
         clean.delay.push_back(static_cast<float>(band.coarse[first].delay + band.coarse[last].delay) / 2);
     }
-    plain = clean;
-    const float to_sigma = 1 / (noise * kernels::channel_sigma * (1 << kernels::offset_bits));
-    for (int row = 0; row < clean.rows; ++row) {
-        const std::size_t end = clean.offset(row + 1);
-        float learnt = 0;  // the weight of a bin that was not loud
-        for (std::size_t i = clean.offset(row); i < end; ++i) {
-            clean.values[i] = sums[i].clean * (to_sigma / kernels::full_weight);
-            clean.weights[i] = sums[i].weight * (1 / kernels::full_weight);
-            learnt = std::max(learnt, clean.weights[i] / std::max(sums[i].count, 1.0F));
-        }
-        for (std::size_t i = clean.offset(row); i < end; ++i) {
-            plain.values[i] = sums[i].plain * to_sigma * learnt;
-            plain.weights[i] = sums[i].count * learnt;
-        }
-    }
+    plain.delay = clean.delay;
+    kernels::cpu::split_cut(sums.data(), 1 / (noise * kernels::channel_sigma * (1 << kernels::offset_bits)),
+                            {clean.values.data(), clean.weights.data(), clean.rows, clean.bins},
+                            {plain.values.data(), plain.weights.data(), plain.rows, plain.bins});
 }
 
 float Pictures::clipped(int first_row, int end_row, Bins span) const {
-    const float all = plain.sum(first_row, end_row, span).weight;
-    return all > 0 ? std::max(1 - clean.sum(first_row, end_row, span).weight / all, 0.0F) : 0;
+    const float all = plain.weight(first_row, end_row, span);
+    return all > 0 ? std::max(1 - clean.weight(first_row, end_row, span) / all, 0.0F) : 0;
 }
 
 float Pictures::clipped_around(int first_row, int end_row, Bins pulse) const {
     const auto around = [&](const Picture& picture) {
-        return picture.sum(first_row, end_row, {0, pulse.first}).weight +
-               picture.sum(first_row, end_row, {pulse.end, picture.bins}).weight;
+        return picture.weight(first_row, end_row, {0, pulse.first}) +
+               picture.weight(first_row, end_row, {pulse.end, picture.bins});
     };
     const float all = around(plain);
     return all > 0 ? std::max(1 - around(clean) / all, 0.0F) : 0;
@@ -165,18 +214,14 @@ Bins Pictures::reach_of(float centre, float width, int first_row, int end_row) c
     return span;
 }
 
-Picture Pictures::restored(Bins span, float width) const {
+Picture restore(Picture clean, const Picture& plain, Bins span, float width) {
     const int box = std::clamp(static_cast<int>(std::lround(width)), 1, std::max(span.size(), 1));
     std::vector<float> loudest(plain.rows, NAN);
     for (int row = 0; row < plain.rows; ++row) {
-        const float* values = &plain.values[plain.offset(row)];
-        const float weight = plain.sum(row, row + 1, span).weight / static_cast<float>(span.size());
+        const float weight = plain.weight(row, row + 1, span) / static_cast<float>(span.size());
         if (!(weight > 0)) continue;
-        float sum = std::reduce(values + span.first, values + span.first + box);
-        float most = std::abs(sum);
-        for (int i = span.first + box; i < span.end; ++i)
-            most = std::max(most, std::abs(sum += values[i] - values[i - box]));
-        loudest[row] = most / std::sqrt(weight * static_cast<float>(box));
+        const auto values = std::span(plain.values).subspan(plain.offset(row) + span.first, span.size());
+        loudest[row] = kernels::cpu::loudest_box(values, box) / std::sqrt(weight * static_cast<float>(box));
     }
     // The loudest box of mere noise is about this.
     const float floor =
@@ -184,17 +229,18 @@ Picture Pictures::restored(Bins span, float width) const {
     const int side = std::max(span.size(), 2 * kernels::tile_samples);
     const Sides sides{
         {{std::max(span.first - side, 0), span.first}, {span.end, std::min(span.end + side, plain.bins)}}};
-    Picture result = clean;
     const int narrow = plain.rows / kernels::least_coarse_for_narrow;  // so many loud rows are interference
     std::vector<float> near;
     for (int row = 0; row < plain.rows; ++row) {
-        if (loudest[row] > loud_sigmas && plain.rows >= kernels::least_coarse_for_narrow) {
+        if (loudest[row] > loud_sigmas + floor && plain.rows >= kernels::least_coarse_for_narrow) {
             near.clear();
             const auto around =
                 std::span(loudest).subspan(std::clamp(row - narrow, 0, plain.rows - 2 * narrow - 1), 2 * narrow + 1);
             std::ranges::copy_if(around, std::back_inserter(near), [](float v) { return v >= 0; });
-            if (loudest[row] > loud_sigmas + floor + scintillation_ratio * std::max(median(near) - floor, 0.0F))
-                continue;
+            const auto outshines = [&](float other) {
+                return loudest[row] > loud_sigmas + floor + scintillation_ratio * std::max(other - floor, 0.0F);
+            };
+            if (std::ranges::any_of(near, outshines) && outshines(median(near))) continue;
         }
         const float height = loudest[row] / std::sqrt(static_cast<float>(box));
         const bool raised = is_disturbed(plain, row, sides, 0, height);
@@ -202,10 +248,10 @@ Picture Pictures::restored(Bins span, float width) const {
         if (raised && is_disturbed(plain, row, sides, level, height)) continue;
         const std::size_t at = plain.offset(row) + span.first;
         for (std::size_t i = at; i < at + span.size(); ++i)
-            result.values[i] = plain.values[i] - level * plain.weights[i];
-        std::copy_n(plain.weights.data() + at, span.size(), result.weights.data() + at);
+            clean.values[i] = plain.values[i] - level * plain.weights[i];
+        std::copy_n(plain.weights.data() + at, span.size(), clean.weights.data() + at);
     }
-    return result;
+    return clean;
 }
 
 }  // namespace hd

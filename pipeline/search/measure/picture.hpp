@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
 
 #include "hd/records.hpp"
-#include "kernels/cut.hpp"
+#include "kernels/cpu/pictures.hpp"
+#include "pipeline/base/aligned.hpp"
 #include "pipeline/search/measure/constants.hpp"
 #include "pipeline/search/plan/band.hpp"
 
@@ -30,6 +32,12 @@ struct Frame {
     }
 };
 
+/// The nearest whole number of bins, up to far more than any picture has. Unlike std::lround, it is inlined.
+template <class Real>
+int nearest(Real bins) {
+    return static_cast<int>(kernels::bounded<Real>(bins + std::copysign(Real{0.5}, bins), -1e6, 1e6));
+}
+
 /// Bins [first, end) of every row.
 struct Bins {
     int first = 0, end = 0;
@@ -44,10 +52,13 @@ struct Bins {
 struct Picture {
     Frame frame;
     int rows = 0, bins = 0;
-    std::vector<float> values, weights;  ///< [row][bin]
-    std::vector<float> delay;            ///< [row]: its mean
+    Aligned<float> values, weights;  ///< [row][bin]
+    std::vector<float> delay;        ///< [row]: its mean
 
     [[nodiscard]] std::size_t offset(int row) const { return static_cast<std::size_t>(row) * bins; }
+    [[nodiscard]] kernels::cpu::Cells cells(int first_row, int end_row) const {
+        return {values.data() + offset(first_row), weights.data() + offset(first_row), end_row - first_row, bins};
+    }
 
     struct Sum {
         float value = 0, weight = 0;
@@ -55,6 +66,7 @@ struct Picture {
         [[nodiscard]] float snr() const { return weight > 0 ? value / std::sqrt(weight) : 0; }
     };
     [[nodiscard]] Sum sum(int first_row, int end_row, Bins span) const;
+    [[nodiscard]] float weight(int first_row, int end_row, Bins span) const;
 
     /// Weighs down what a pulse that is already known covers, by as much as it stands above the noise.
     void leave_out(const Event& event);
@@ -64,13 +76,27 @@ struct Picture {
     void subtract_baseline(Bins pulse, bool expected);
 };
 
+/// Boxcars of one width in the sum of some rows. Number i begins at bin i.
+struct BoxSums {
+    BoxSums(const Picture& picture, int first_row, int end_row, int width);
+
+    int count;
+    float fullest = 0;  ///< the highest weight of one bin
+    std::array<float, noise_bins> values{}, weights{};
+};
+
+/// `clean`, but `plain` within `span` for each row that is quiet on both sides of it, and not far louder within it than
+/// the rows beside it. So what follows this sweep comes back, and interference does not.
+Picture restore(Picture clean, const Picture& plain, Bins span, float width);
+
 /// One place in the data, twice.
 struct Pictures {
     /// `noise` divides all the values.
     Pictures(const Frame& frame, std::span<const kernels::CutSums> sums, const Band& band, float noise);
 
-    Picture clean;  ///< as the cleaning would have it, with all that is loud weighed down
-    Picture plain;  ///< as it came, but for the noise that was learnt
+    Picture clean;       ///< as the cleaning would have it, with all that is loud weighed down
+    Picture plain;       ///< as it came, but for the noise that was learnt
+    Picture restored{};  ///< empty, unless a fit needs some of `plain` in `clean`
 
     /// The share of the weight that the cleaning took.
     [[nodiscard]] float clipped(int first_row, int end_row, Bins span) const;
@@ -79,10 +105,6 @@ struct Pictures {
 
     /// The bins of a pulse in these rows, with its wings and tail as far as they can be seen.
     [[nodiscard]] Bins reach_of(float centre, float width, int first_row, int end_row) const;
-
-    /// The clean picture, but plain within `span` for each row that is quiet on both sides of it, and not far louder
-    /// within it than the rows beside it. So what follows this sweep comes back, and interference does not.
-    [[nodiscard]] Picture restored(Bins span, float width) const;
 };
 
 }  // namespace hd

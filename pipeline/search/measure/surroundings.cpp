@@ -9,16 +9,12 @@ namespace {
 /// What is left of the picture as it came once the pulse is taken off, in boxes about as wide as the pulse.
 class Remainder {
 public:
-    explicit Remainder(const Fitted& f) : bins_(f.picture.bins), sums_(f.picture.offset(f.picture.rows)) {
-        const Picture left = residual(f, f.pictures.plain, false);
-        for (int row = 0; row < left.rows; ++row) {
-            bells_.emplace_back(f, row);
-            Picture::Sum so_far;
-            for (std::size_t i = left.offset(row); i < left.offset(row + 1); ++i)
-                sums_[i] = so_far = {so_far.value + left.values[i], so_far.weight + left.weights[i]};
-        }
-        sigma_ = bells_[f.fit.middle()].sigma;
-        box_ = std::max(static_cast<int>(std::lround(boxcar_sigmas * sigma_)), 1);
+    explicit Remainder(const Fitted& f)
+        : bells_(f.bells),
+          sigma_(bells_[f.fit.middle()].sigma),
+          box_(std::max(nearest(boxcar_sigmas * sigma_), 1)),
+          boxes_(residual(f, f.pictures.plain, false)) {
+        for (auto* table : {&boxes_.values, &boxes_.weights}) kernels::cpu::sum_boxes(*table, box_, table->data());
     }
 
     /// Bins: the pulse's standard deviation in the middle of its band, and the width of a box.
@@ -28,18 +24,16 @@ public:
     /// The box that follows the pulse by `late` bins. It is empty unless the picture has all of it.
     [[nodiscard]] Picture::Sum at(int row, float late) const {
         const float first = bells_[row].centre + late - box() / 2 + 0.5F;
-        if (!(first >= 1 && first < static_cast<float>(bins_ - box_))) return {};
-        const Picture::Sum* before = &sums_[static_cast<std::size_t>(row) * bins_ + static_cast<int>(first) - 1];
-        const float weight = before[box_].weight - before->weight;
-        return weight > 0.05F ? Picture::Sum{before[box_].value - before->value, weight} : Picture::Sum{};
+        if (!(first >= 1 && first < static_cast<float>(boxes_.bins - box_))) return {};
+        const std::size_t i = boxes_.offset(row) + static_cast<int>(first);
+        return boxes_.weights[i] > 0.05F ? Picture::Sum{boxes_.values[i], boxes_.weights[i]} : Picture::Sum{};
     }
 
 private:
-    int bins_;
-    int box_ = 1;
-    float sigma_ = 0;
-    std::vector<Bell> bells_;
-    std::vector<Picture::Sum> sums_;  ///< [row][bin]: up to and with that bin
+    std::span<const Bell> bells_;
+    float sigma_;
+    int box_;
+    Picture boxes_;  ///< each bin holds the box that begins there
 };
 
 /// The squared S/N beyond that of noise in the three boxes on one side of the pulse, over the pulse's.
@@ -90,9 +84,8 @@ float stray_snr(const Fit& fit, const Remainder& left, int rows) {
 
 float crossing_snr(const Fitted& f, const Remainder& left) {
     const float most = most_of_row(f.fit);
-    const auto bins_of = [&](int row) {
-        return static_cast<float>(f.fit.shape.dm / f.picture.frame.bin_s) * f.picture.delay[row];
-    };
+    const auto slope = static_cast<float>(f.fit.shape.dm / f.picture.frame.bin_s);
+    const auto bins_of = [&](int row) { return slope * f.picture.delay[row]; };
     const float first = bins_of(f.fit.band.first);
     const float length = bins_of(f.fit.band.end - 1) - first;
     const int moments = static_cast<int>(std::min<float>(std::abs(length) / left.box(), band_strips)) + 1;
@@ -112,38 +105,32 @@ float crossing_snr(const Fitted& f, const Remainder& left) {
 /// Each of the event's rows counts by its share of the event's power.
 void describe_unrest(const Fit& fit, const Remainder& left, int rows, Features& out) {
     constexpr float loudest = 10;
-    constexpr int nearest = 4, furthest = 12;  // boxes from the pulse
+    constexpr int closest = 4, furthest = 12;  // boxes from the pulse
     Picture::Sum inside{1e-6F, 1e-6F};
     Picture::Sum outside = inside;
     for (int row = 0; row < rows; ++row) {
         const bool own = fit.band.holds(row);
         const float weight = own ? square(std::max(fit.snr_of(row), 1.0F)) : 1;
-        Picture::Sum& sum = own ? inside : outside;
-        for (int boxes = nearest; boxes <= furthest; ++boxes) {
+        Picture::Sum powers;
+        for (int boxes = closest; boxes <= furthest; ++boxes) {
             for (const int side : {-1, 1}) {
                 const Picture::Sum box = left.at(row, static_cast<float>(side * boxes) * left.box());
                 if (box.weight <= 0) continue;
-                sum = {sum.value + weight * std::min(square(box.value) / box.weight, square(loudest)),
-                       sum.weight + weight};
+                powers = {powers.value + std::min(square(box.value) / box.weight, square(loudest)), powers.weight + 1};
             }
         }
+        Picture::Sum& sum = own ? inside : outside;
+        sum = {sum.value + weight * powers.value, sum.weight + weight * powers.weight};
     }
     out.unrest = inside.value / inside.weight;
     out.unrest_outside = outside.value / outside.weight;
 }
 
 float echo_snr(const Picture& series, Bins pulse, int box) {
-    std::vector<Picture::Sum> sums(series.bins + 1);
-    for (int i = 0; i < series.bins; ++i) {
-        sums[i + 1] = sums[i];
-        for (int row = 0; row < series.rows; ++row) {
-            sums[i + 1].value += series.values[series.offset(row) + i];
-            sums[i + 1].weight += series.weights[series.offset(row) + i];
-        }
-    }
+    const BoxSums sums(series, 0, series.rows, box);
     float best = 0;
-    for (int i = 0; i + box <= series.bins; ++i) {
-        const Picture::Sum sum{sums[i + box].value - sums[i].value, sums[i + box].weight - sums[i].weight};
+    for (int i = 0; i < sums.count; ++i) {
+        const Picture::Sum sum{sums.values[i], sums.weights[i]};
         if (sum.weight > 0.5F && (i + box <= pulse.first || i >= pulse.end)) best = std::max(best, sum.snr());
     }
     return best;

@@ -5,6 +5,7 @@
 #include <numbers>
 #include <queue>
 #include <tuple>
+#include <utility>
 
 #include "pipeline/base/statistics.hpp"
 #include "pipeline/search/measure/constants.hpp"
@@ -213,14 +214,15 @@ void Sifter::settle(std::span<Event> events, const std::function<bool(const Even
     for (std::size_t i = 0; i < events.size(); ++i) {
         Event& event = events[i];
         if (!is_due(event) || (own[i].empty() && event.extra)) continue;
+        Cutout cutout = std::exchange(event.candidate.cutout, {});
         Candidate& candidate = out.emplace_back(finished(event.candidate));
+        candidate.cutout = std::move(cutout);
         if (own[i].empty()) {
             if (!event.footprint.empty()) candidate.reason = "shadow";
             continue;
         }
         candidate.snr_boxcar *= 1 - candidate.features.shadow_snr / candidate.snr;
         candidate.snr -= candidate.features.shadow_snr;
-        event.candidate.cutout = {};
         const auto place = std::ranges::upper_bound(past_, time_of(event), {},
                                                     [](const Original& original) { return time_of(original.event); });
         past_.insert(place, {std::move(event), std::move(own[i])});
