@@ -27,8 +27,10 @@ std::string_view own_fault(const Event& event, const SiftingRules& rules) {
     const float narrow =
         narrow_share * std::lerp(1.0F, 2.0F / 3, ramp_between(features.clipped_share, quiet_share, 10 * quiet_share));
     // One scintle may hold most of a burst. The rest then stands by itself, on a plain sweep through quiet channels.
+    const bool is_plain_sweep =
+        candidate.dm > loud_sigmas * candidate.dm_error && (!rules.tells_dm || event.dispersion_snr > loud_sigmas);
     const bool goes_on = square(candidate.snr) * (1 - features.peak_share) > square(event.threshold) &&
-                         candidate.dm > loud_sigmas * candidate.dm_error && features.clipped_share < 4 * quiet_share;
+                         is_plain_sweep && features.clipped_share < 4 * quiet_share;
     if (rules.tells_narrow && features.peak_share > narrow && !goes_on) return "narrow";
     if (rules.tells_dm && candidate.dm < Limits::local_dm) return "zero-dm";
     const float gain = square(candidate.snr) * (square(features.line_ratio) - 1);
