@@ -32,10 +32,9 @@ public:
 
     [[nodiscard]] const Sizes& sizes() const { return sizes_; }
     [[nodiscard]] std::size_t arena_bytes() const { return arena_.used(); }
+    [[nodiscard]] std::size_t scratch_bytes() const { return dedisperser_.scratch_bytes(); }
     /// A live beam's scratch is shared, and does not count.
-    [[nodiscard]] std::size_t device_bytes() const {
-        return arena_.used() + (sizes_.stream ? 0 : dedisperser_.scratch_bytes());
-    }
+    [[nodiscard]] std::size_t device_bytes() const { return arena_.used() + (sizes_.stream ? 0 : scratch_bytes()); }
     [[nodiscard]] std::int64_t host_bytes() const { return conditioner_.host_bytes(); }
     /// Spectra before the latest block that a measurement may read from the source.
     [[nodiscard]] std::int64_t source_history() const;

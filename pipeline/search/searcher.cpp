@@ -1,6 +1,7 @@
 #include <spdlog/spdlog.h>
 #include <tbb/task_arena.h>
 
+#include <algorithm>
 #include <cmath>
 #include <mutex>
 
@@ -45,6 +46,37 @@ Sizes fit_sizes(const Plan& plan, bool stream, std::int64_t samples, bool gpu, d
     return sizes;
 }
 
+/// Whether a plan that was made with these settings suits the stretch.
+bool suits(const Plan& plan, const Stretch& stretch, const Band& band, const Settings& settings) {
+    const Header& header = stretch.source->header();
+    return plan.band.row_of == band.row_of && plan.band.freq_mhz == band.freq_mhz && plan.band.delay == band.delay &&
+           plan.band.channel_mhz == band.channel_mhz && plan.tsamp == header.tsamp &&
+           plan.packing == stretch.source->packing() && plan.chunk == chunk_for(header.tsamp, stretch.samples()) &&
+           static_cast<const Limits&>(plan) == Limits(header, settings);
+}
+
+/// Live beams of one set-up all begin at once, and share a plan.
+std::shared_ptr<const Plan> plan_for(const Stretch& stretch, Band band, const Settings& settings) {
+    const Source& source = *stretch.source;
+    const auto make = [&] {
+        return std::make_shared<const Plan>(source.header(), std::move(band), source.packing(), stretch.samples(),
+                                            settings);
+    };
+    if (source.header().samples != endless) return make();
+    static std::mutex planning;
+    static std::vector<std::weak_ptr<const Plan>> plans;
+    const std::scoped_lock lock(planning);
+    std::erase_if(plans, [](const auto& plan) { return plan.expired(); });
+    for (const auto& other : plans) {
+        std::shared_ptr<const Plan> plan = other.lock();
+        const auto agrees = [&](const Setting& one) { return one.items(plan->settings) == one.items(settings); };
+        if (plan && suits(*plan, stretch, band, settings) && std::ranges::all_of(all_settings(), agrees)) return plan;
+    }
+    std::shared_ptr<const Plan> plan = make();
+    plans.push_back(plan);
+    return plan;
+}
+
 /// A file's short kernels go ahead of its long ones.
 Engine::Queues make_queues(Device device, bool stream) {
     using enum kernels::Queue;
@@ -76,16 +108,11 @@ struct Searcher::State {
     /// Throws DeviceError if the engine cannot fit.
     void prepare(const Stretch& stretch, std::span<const MaskedRegion> mask) {
         const Header& header = stretch.source->header();
-        const Packing& packing = stretch.source->packing();
         const std::shared_future<Device> chosen = choice.device_for(work_of(header, stretch.samples(), settings));
         Band band(header, mask);
-        if (!plan || plan->band.row_of != band.row_of || plan->band.freq_mhz != band.freq_mhz ||
-            plan->band.delay != band.delay || plan->band.channel_mhz != band.channel_mhz ||
-            plan->tsamp != header.tsamp || plan->packing != packing ||
-            plan->chunk != chunk_for(header.tsamp, stretch.samples()) ||
-            static_cast<const Limits&>(*plan) != Limits(header, settings)) {
+        if (!plan || !suits(*plan, stretch, band, settings)) {
             engine.reset();
-            plan = std::make_unique<Plan>(header, std::move(band), packing, stretch.samples(), settings);
+            plan = plan_for(stretch, std::move(band), settings);
         }
         if (!engine || engine->sizes().longest < stretch.samples() ||
             engine->sizes().stream != (header.samples == endless) || chosen.get() != wanted) {
@@ -108,6 +135,8 @@ struct Searcher::State {
         const std::size_t bytes = dry.device_bytes();
         if (static_cast<double>(bytes) <= limit) {
             Arena arena(*queues.conditioning, dry.arena_bytes());
+            queues.searching->reserve_scratch(dry.scratch_bytes());
+            lock.unlock();
             engine =
                 std::make_unique<Engine>(*plan, sizes, thread_count(settings), std::move(queues), std::move(arena));
             return;
@@ -156,7 +185,7 @@ struct Searcher::State {
     tbb::task_arena threads;
     DeviceChoice choice;
     Device wanted, device;  ///< they differ if a GPU was too small
-    std::unique_ptr<Plan> plan;
+    std::shared_ptr<const Plan> plan;
     std::unique_ptr<Engine> engine;
 };
 

@@ -82,6 +82,19 @@ TEST_ON_EACH_DEVICE("live beams that are searched at once each give what they gi
     }
 }
 
+TEST_CASE("live beams of one set-up each keep their own settings") {
+    const auto source = simulate(l_band(2, {{.time_s = 1, .dm = 100, .snr = 20}}));
+    Settings settings = to_dm(200);
+    settings.device = "cpu";
+    Searcher first(settings);
+    Searcher alike(settings);
+    settings.threshold = 30;
+    Searcher strict(settings);
+    CHECK(search(first, *as_stream(*source)).accepted.size() == 1);
+    CHECK(search(strict, *as_stream(*source)).accepted.empty());
+    CHECK(search(alike, *as_stream(*source)).accepted.size() == 1);
+}
+
 TEST_CASE("a stream may end anywhere, and be searched in part") {
     Settings settings = to_dm(300);
     for (const int samples : {40, 700, 2048, 8 * 768, 9000, 10240}) {
