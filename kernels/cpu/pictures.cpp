@@ -76,6 +76,32 @@ void add_rows(const Cells& cells, float* values, float* weights) {
     }
 }
 
+void sum_blocks(const Cells& cells, int length, float* values, float* weights) {
+    const auto add = [&](int bin, const Tile& share, Tile& value, Tile& weight) HD_INLINE {
+        for (std::ptrdiff_t row = 0; row < cells.rows; ++row) {
+            value += load_tile(cells.values + row * cells.bins + bin) * share;
+            weight += load_tile(cells.weights + row * cells.bins + bin) * share;
+        }
+    };
+    const int rest = length % tile_samples;
+    const Tile last = within(0, tile_samples - rest, tile_samples);
+    for (int end = length; end <= cells.bins; end += length) {
+        Tile value = all(0);
+        Tile weight = value;
+        for (int bin = end - length; bin + tile_samples <= end; bin += tile_samples) add(bin, all(1), value, weight);
+        if (rest > 0) add(end - tile_samples, last, value, weight);
+        *values++ = sum_of(value);
+        *weights++ = sum_of(weight);
+    }
+}
+
+void subtract_level(const CellsOf<float>& cells, float level) {
+    for (int i = 0, count = cells.rows * cells.bins; i < count; i += lanes) {
+        const Vector offset = hn::Mul(hn::LoadU(floats, cells.weights + i), hn::Set(floats, level));
+        hn::StoreU(hn::Sub(hn::LoadU(floats, cells.values + i), offset), floats, cells.values + i);
+    }
+}
+
 QuietCells sum_quiet(const Cells& cells, int first, int end, float limit) {
     Tile powers = all(0);
     Tile counts = all(0);
@@ -179,6 +205,8 @@ namespace hd::kernels::cpu {
 HWY_EXPORT(split_cut);
 HWY_EXPORT(sum_cells);
 HWY_EXPORT(add_rows);
+HWY_EXPORT(sum_blocks);
+HWY_EXPORT(subtract_level);
 HWY_EXPORT(sum_quiet);
 HWY_EXPORT(find_better_box);
 
@@ -191,6 +219,10 @@ float sum_cells(const float* table, int rows, int bins, int first, int end) {
 void add_rows(const Cells& cells, float* values, float* weights) {
     HWY_DYNAMIC_DISPATCH(add_rows)(cells, values, weights);
 }
+void sum_blocks(const Cells& cells, int length, float* values, float* weights) {
+    HWY_DYNAMIC_DISPATCH(sum_blocks)(cells, length, values, weights);
+}
+void subtract_level(const CellsOf<float>& cells, float level) { HWY_DYNAMIC_DISPATCH(subtract_level)(cells, level); }
 QuietCells sum_quiet(const Cells& cells, int first, int end, float limit) {
     return HWY_DYNAMIC_DISPATCH(sum_quiet)(cells, first, end, limit);
 }

@@ -29,6 +29,11 @@ float sum_cells(const float* table, int rows, int bins, int first, int end);
 /// Sets `values` and `weights`, which are [bin], to the sums over the rows.
 void add_rows(const Cells& cells, float* values, float* weights);
 
+/// Sets `values` and `weights` to the sums over the rows, and over each whole block of `length` bins, at least a tile.
+void sum_blocks(const Cells& cells, int length, float* values, float* weights);
+/// Takes `level` times its weight off each value.
+void subtract_level(const CellsOf<float>& cells, float level);
+
 /// The sum and the number of the squared S/Ns below `limit`, of the cells that have data outside bins [first, end).
 struct QuietCells {
     float power, count;

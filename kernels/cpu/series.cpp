@@ -1,7 +1,6 @@
 #include "kernels/cpu/series.hpp"
 
 #include <bit>
-#include <cstdint>
 
 #include "kernels/tile.hpp"
 
@@ -89,6 +88,19 @@ Run best_run(std::span<const float> sums, const float* noises, float floor, int 
     return best;
 }
 
+void add_to(std::span<float> sums, const float* HWY_RESTRICT more) {
+    for (float& sum : sums) sum += *more++;
+}
+
+float sum_products(std::span<const float> a, const float* b) {
+    Tile sums = all(0);
+    std::size_t i = 0;
+    for (; i + tile_samples <= a.size(); i += tile_samples) sums += load_tile(&a[i]) * load_tile(b + i);
+    float total = sum_of(sums);
+    for (; i < a.size(); ++i) total += a[i] * b[i];
+    return total;
+}
+
 Match match(std::span<const float> shape, const float* values, const float* weights) {
     Tile signal = all(0);
     Tile variance = all(0);
@@ -135,6 +147,25 @@ float loudest_box(std::span<const float> values, int width) {
     return hn::ReduceMax(floats, most);
 }
 
+Extremes find_extremes(std::span<const float> values) {
+    Vector least = hn::Zero(floats);
+    Vector greatest = least;
+    each_vector(values.size(), [&](std::size_t i, std::size_t n) HD_INLINE {
+        const Vector some = load(&values[i], n);
+        least = hn::IfThenElse(hn::Lt(some, least), some, least);
+        greatest = hn::IfThenElse(hn::Gt(some, greatest), some, greatest);
+    });
+    return {hn::ReduceMin(floats, least), hn::ReduceMax(floats, greatest)};
+}
+
+void round_to_bytes(std::span<const float> values, const ByteScale& scale, std::uint8_t* HWY_RESTRICT out) {
+    const auto [zero, factor, lowest, blank] = scale;
+    for (const float value : values) {
+        const float level = bounded((value - zero) * factor + (lowest + 0.5F), static_cast<float>(lowest), 255.0F);
+        *out++ = static_cast<std::uint8_t>(std::isnan(level) ? blank : level);
+    }
+}
+
 }  // namespace
 }  // namespace hd::kernels::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -144,15 +175,21 @@ namespace hd::kernels::cpu {
 
 HWY_EXPORT(median);
 HWY_EXPORT(best_run);
+HWY_EXPORT(add_to);
+HWY_EXPORT(sum_products);
 HWY_EXPORT(match);
 HWY_EXPORT(fill_bell);
 HWY_EXPORT(sum_boxes);
 HWY_EXPORT(loudest_box);
+HWY_EXPORT(find_extremes);
+HWY_EXPORT(round_to_bytes);
 
 float median(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(median)(values); }
 Run best_run(std::span<const float> sums, const float* noises, float floor, int least, int most) {
     return HWY_DYNAMIC_DISPATCH(best_run)(sums, noises, floor, least, most);
 }
+void add_to(std::span<float> sums, const float* more) { HWY_DYNAMIC_DISPATCH(add_to)(sums, more); }
+float sum_products(std::span<const float> a, const float* b) { return HWY_DYNAMIC_DISPATCH(sum_products)(a, b); }
 Match match(std::span<const float> shape, const float* values, const float* weights) {
     return HWY_DYNAMIC_DISPATCH(match)(shape, values, weights);
 }
@@ -161,6 +198,10 @@ void sum_boxes(std::span<const float> values, int width, float* out) {
     HWY_DYNAMIC_DISPATCH(sum_boxes)(values, width, out);
 }
 float loudest_box(std::span<const float> values, int width) { return HWY_DYNAMIC_DISPATCH(loudest_box)(values, width); }
+Extremes find_extremes(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(find_extremes)(values); }
+void round_to_bytes(std::span<const float> values, const ByteScale& scale, std::uint8_t* out) {
+    HWY_DYNAMIC_DISPATCH(round_to_bytes)(values, scale, out);
+}
 
 }  // namespace hd::kernels::cpu
 #endif

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <mutex>
 #include <numeric>
 
+#include "kernels/cpu/series.hpp"
 #include "pipeline/results/store/store.hpp"
 #include "pipeline/search/plan/band.hpp"
 
@@ -137,12 +139,13 @@ private:
     /// Over strips that have data, and over `step` bins at a time.
     [[nodiscard]] std::vector<float> sum(std::span<const Strip> strips, int first, int step) const {
         std::vector<float> all(bins_);
-        for (const Strip& strip : strips) std::ranges::transform(all, strip.values, all.begin(), std::plus());
+        for (const Strip& strip : strips) kernels::cpu::add_to(all, strip.values.data());
         const float scale = 1 / (noise_ * std::sqrt(std::max(static_cast<float>(strips.size() * step), 1.0F)));
-        std::vector<float> sums;
-        sums.reserve(bins_ / step);
-        for (int i = first; i + step <= bins_; i += step) sums.push_back(scale * std::reduce(&all[i], &all[i] + step));
-        return sums;
+        kernels::cpu::sum_boxes(all, step, all.data());
+        const int count = (bins_ - first) / step;
+        for (int i = 0; i < count; ++i) all[i] = scale * all[first + i * step];
+        all.resize(count);
+        return all;
     }
 
     [[nodiscard]] Image spectrum(int first, int step) const {
@@ -172,8 +175,9 @@ private:
         const double bins_per_delay = extra / bin_s_;
         for (const Strip& strip : own_) {
             const auto shift = static_cast<int>(std::lrint(bins_per_delay * (strip.delay - pivot)));
-            const int end = std::min(bins_, bins_ - shift);
-            for (int i = std::max(0, -shift); i < end; ++i) sums[i] += strip.values[i + shift];
+            const int first = std::max(0, -shift);
+            const int count = bins_ - std::abs(shift);
+            if (count > 0) kernels::cpu::add_to(std::span(sums).subspan(first, count), &strip.values[first + shift]);
         }
         return sums;
     }
@@ -200,7 +204,7 @@ private:
                 *cell++ = scale * (running[std::clamp(i + width_, 0, bins_)] - running[std::clamp(i, 0, bins_)]);
         }
         image.low = -1.5F;
-        image.high = std::max(std::ranges::max(plane), 4.0F);
+        image.high = std::max(kernels::cpu::find_extremes(plane).greatest, 4.0F);
         for (int trial = 0; trial < dm_trials; ++trial) {
             const double dm = candidate_.dm + extra(trial);
             image.add_row(dm - dm_step / 2, dm + dm_step / 2,
@@ -235,10 +239,12 @@ std::vector<CandidateImages> candidate_images(const ShownRuns& runs, std::span<c
         const Band band(store.origin().header, store.origin().extent.user_mask);
         const Gaps gaps(band);
         const auto candidate = [&](std::size_t i) -> const Candidate& { return runs.rows[rows[own[i]]].candidate; };
-        std::vector<Cutout> cutouts(own.size());
-        for (std::size_t i = 0; i < own.size(); ++i) cutouts[i] = store.cutout(candidate(i));
+        store.hold();
+        std::mutex reading;
         tbb::parallel_for(std::size_t{0}, own.size(), [&](std::size_t i) {
-            const Cutout& cutout = cutouts[i];
+            std::unique_lock lock(reading);
+            const Cutout cutout = store.cutout(candidate(i));
+            lock.unlock();
             if (cutout.bands < 1 || cutout.bins < 4 || !(cutout.bin_s > 0)) return;
             all_images[own[i]] = ImageMaker(candidate(i), cutout, band, gaps).make();
             add_recorded(candidate(i), cutout.recorded, band, gaps, store.origin().header, all_images[own[i]]);

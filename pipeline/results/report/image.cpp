@@ -1,7 +1,6 @@
 #include "pipeline/results/report/image.hpp"
 
-#include <algorithm>
-#include <cmath>
+#include "kernels/cpu/series.hpp"
 
 namespace hd::report {
 
@@ -13,11 +12,9 @@ void Image::add_row(double bottom, double top, std::span<const float> values, do
     }
     edges.push_back(static_cast<float>(top));
     levels.resize(levels.size() + columns);
-    const float scale = (top_level - 1) / (high - low);
-    std::ranges::transform(values, levels.end() - columns, [scale, zero = low](float value) {
-        const float level = (value - zero) * scale + 1.5F;
-        return static_cast<std::uint8_t>(std::isnan(value) ? 0 : level > 1 ? std::min<float>(level, top_level) : 1);
-    });
+    static_assert(top_level == 255);
+    kernels::cpu::round_to_bytes(values, {low, (top_level - 1) / (high - low), 1, 0},
+                                 levels.data() + levels.size() - columns);
 }
 
 }  // namespace hd::report

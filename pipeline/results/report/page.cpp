@@ -51,7 +51,8 @@ void write_block(TextFile& out, const std::string& id, std::string_view json) {
 
 /// Appends a number, rounded to `decimals`, and a comma.
 void append(std::string& text, double value, int decimals) {
-    const double scale = std::pow(10, decimals);
+    double scale = 1;
+    for (int i = 0; i < decimals; ++i) scale *= 10;
     const double rounded = std::round(value * scale) / scale;
     if (std::isfinite(rounded)) {
         fmt::format_to(std::back_inserter(text), "{},", rounded);

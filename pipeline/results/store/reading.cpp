@@ -68,6 +68,8 @@ void Store::check_format() const {
     }
 }
 
+void Store::hold() const { database_->script("BEGIN"); }
+
 bool Store::has_table(const char* name) const {
     return database_->number(std::string("SELECT count(*) FROM sqlite_master WHERE name = '") + name + "'") > 0;
 }

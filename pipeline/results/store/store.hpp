@@ -92,6 +92,9 @@ public:
     /// Leaves the summary as it is.
     void commit();
 
+    /// Keeps writers out for as long as it is open, which spares each query the locking of the file.
+    void hold() const;
+
     [[nodiscard]] const Origin& origin() const { return origin_; }
     [[nodiscard]] Settings settings() const;
     /// Without its device and timings.

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "hd/version.hpp"
+#include "kernels/cpu/series.hpp"
 #include "pipeline/base/io/file.hpp"
 #include "pipeline/base/time/utc.hpp"
 #include "pipeline/results/store/database.hpp"
@@ -106,18 +107,10 @@ void write_settings(Database& database, const char* stage, const Settings& setti
 /// Rounds a picture to 256 levels between its least and its greatest value. `more` are the table's further columns.
 void write_picture(Database& database, const char* table, std::int64_t event, const DynamicSpectrum& cutout,
                    const auto&... more) {
-    float least = 0;
-    float greatest = 0;
-    for (const float value : cutout.values) {
-        least = value < least ? value : least;
-        greatest = value > greatest ? value : greatest;
-    }
+    const auto [least, greatest] = kernels::cpu::find_extremes(cutout.values);
     const float step = std::max(greatest - least, 1e-6F) / 255;
     std::vector<std::uint8_t> levels(cutout.values.size());
-    std::ranges::transform(cutout.values, levels.begin(), [&](float value) {
-        const float level = (value - least) / step + 0.5F;
-        return static_cast<std::uint8_t>(level < 255 ? level : 255);
-    });
+    kernels::cpu::round_to_bytes(cutout.values, {least, 1 / step, 0, 255}, levels.data());
     database.insert(table, event, cutout.bands, cutout.bins, cutout.first_s, cutout.bin_s, least, step, levels,
                     more...);
 }

@@ -13,6 +13,7 @@ namespace {
 /// The mean levels in some blocks of time, of each slice and of the whole band.
 class BlockLevels {
 public:
+    static constexpr int most = picture_bins / kernels::tile_samples;
     static constexpr int whole = kernels::most_slices;
 
     BlockLevels() {
@@ -58,7 +59,7 @@ public:
 private:
     using Block = std::array<float, whole + 4>;  // whole vectors
 
-    std::array<Block, picture_bins / kernels::tile_samples> levels_{};
+    std::array<Block, most> levels_{};
     Block weights_{};
     std::array<int, whole + 1> counts_{};
     int blocks_ = 0;
@@ -133,19 +134,19 @@ void Picture::subtract_baseline(Bins pulse, bool expected) {
     const int slices = std::min(rows, kernels::most_slices);
     const int length = std::max(pulse.size() / 4, kernels::tile_samples);
     BlockLevels levels;
-    std::array<Sum, picture_bins / kernels::tile_samples> whole{};
-    std::array<float, picture_bins> slice_values{}, slice_weights{};
+    std::array<Sum, BlockLevels::most> whole{};
+    std::array<float, BlockLevels::most> block_values{}, block_weights{};
+    const auto first_of = [&](int slice) {
+        return rows < kernels::most_slices ? slice : slice * rows / kernels::most_slices;
+    };
     int blocks = 0;
     for (int slice = 0; slice < slices; ++slice) {
-        kernels::cpu::add_rows(cells(slice * rows / slices, (slice + 1) * rows / slices), slice_values.data(),
-                               slice_weights.data());
+        sum_blocks(cells(first_of(slice), first_of(slice + 1)), length, block_values.data(), block_weights.data());
         blocks = 0;
-        for (int start = 0; start + length <= bins; start += length) {
-            if (start < pulse.end && start + length > pulse.first) continue;
-            const Sum block{std::reduce(&slice_values[start], &slice_values[start] + length),
-                            std::reduce(&slice_weights[start], &slice_weights[start] + length)};
-            whole[blocks] = {whole[blocks].value + block.value, whole[blocks].weight + block.weight};
-            levels.set(blocks++, slice, block);
+        for (int i = 0; (i + 1) * length <= bins; ++i) {
+            if (i * length < pulse.end && (i + 1) * length > pulse.first) continue;
+            whole[blocks] = {whole[blocks].value + block_values[i], whole[blocks].weight + block_weights[i]};
+            levels.set(blocks++, slice, {block_values[i], block_weights[i]});
         }
     }
     for (int block = 0; block < blocks; ++block) levels.set(block, BlockLevels::whole, whole[block]);
@@ -154,8 +155,9 @@ void Picture::subtract_baseline(Bins pulse, bool expected) {
     for (int slice = 0; slice < slices; ++slice) {
         const float level = levels.level(slice, common, false);
         if (level == 0) continue;
-        for (std::size_t i = offset(slice * rows / slices), end = offset((slice + 1) * rows / slices); i < end; ++i)
-            values[i] -= level * weights[i];
+        const int first = first_of(slice);
+        kernels::cpu::subtract_level(
+            {&values[offset(first)], &weights[offset(first)], first_of(slice + 1) - first, bins}, level);
     }
 }
 

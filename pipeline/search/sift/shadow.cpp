@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "kernels/condition.hpp"
@@ -16,40 +17,66 @@ constexpr float common_doubt = model_doubt / 2;
 /// s. About as long as a pulse stays in the channels' running means.
 constexpr float baseline_s = kernels::baseline_chunks * 0.05F;
 
+float reach_of(const Event& event) {
+    const Footprint& lowest = event.footprint.back();
+    return 2 * loud_sigmas * lowest.sigma_s + std::abs(lowest.late_s);
+}
+
 }  // namespace
 
-void Shadow::add(const Band& band, const Event& lender, std::span<const float> own) {
-    const Candidate& mine = event_->candidate;
-    const Candidate& theirs = lender.candidate;
-    const double dm_gap = mine.dm - theirs.dm;
-    const double top_gap = mine.time_s - theirs.time_s;
-    const double bottom_gap = top_gap + dm_gap * band.delay.back();
-    const auto reach = [](const Footprint& lowest) {
-        return 2 * loud_sigmas * lowest.sigma_s + std::abs(lowest.late_s);
+Lender::Lender(const Event& event, std::vector<float> own_snr)
+    : time_s(event.candidate.time_s), dm(event.candidate.dm), reach_s(reach_of(event)), own(std::move(own_snr)) {
+    raising.resize(event.candidate.reason.empty() ? own.size() : 0);
+    for (std::size_t g = 0; g < raising.size(); ++g)
+        raising[g] = std::min(own[g], loud_sigmas) * std::sqrt(event.footprint[g].sigma_s);
+}
+
+Shadow::Shadow(const Event& event) : event_(&event), sensing_(event.footprint.size()) {
+    if (event.footprint.empty()) return;
+    reach_s_ = reach_of(event);
+    // Two Gaussians overlap for 2 sqrt(pi sigma_1 sigma_2).
+    std::ranges::transform(event.footprint, sensing_.begin(), [](const Footprint& channel) {
+        return channel.weight * std::sqrt(std::numbers::pi_v<float> * channel.sigma_s) * (2 / baseline_s);
+    });
+}
+
+bool Shadow::touches(const Band& band, const Lender& lender) const {
+    const double top_gap = event_->candidate.time_s - lender.time_s;
+    const double bottom_gap = top_gap + (event_->candidate.dm - lender.dm) * band.delay.back();
+    return top_gap * bottom_gap <= 0 || std::min(std::abs(top_gap), std::abs(bottom_gap)) <= reach_s_ + lender.reach_s;
+}
+
+void Shadow::add_baseline(const Band& band, const Lender& lender) {
+    if (lender.raising.empty()) return;
+    const double top_gap = event_->candidate.time_s - lender.time_s;
+    const double dm_gap = event_->candidate.dm - lender.dm;
+    // The first coarse channel in which the gap has passed a value.
+    const auto passing = [&](double gap) {
+        const auto is_short = [&](const Span& channel) {
+            return (top_gap + dm_gap * channel.delay < gap) == (dm_gap >= 0);
+        };
+        if (!is_short(band.coarse.front())) return std::ptrdiff_t{0};
+        if (is_short(band.coarse.back())) return std::ssize(band.coarse);
+        return std::ranges::partition_point(band.coarse, is_short) - band.coarse.begin();
     };
-    if (theirs.reason.empty() && std::max(top_gap, bottom_gap) > 0 && std::min(top_gap, bottom_gap) < baseline_s) {
-        for (std::size_t g = 0; g < own.size(); ++g) {
-            const double gap = top_gap + dm_gap * band.coarse[g].delay;
-            if (gap <= 0 || gap >= baseline_s) continue;
-            const float overlap_s =
-                2 * std::sqrt(std::numbers::pi_v<float> * event_->footprint[g].sigma_s * lender.footprint[g].sigma_s);
-            raised_ += event_->footprint[g].weight * std::min(own[g], loud_sigmas) * overlap_s / baseline_s;
-        }
-    }
-    if (top_gap * bottom_gap > 0 && std::min(std::abs(top_gap), std::abs(bottom_gap)) >
-                                        reach(event_->footprint.back()) + reach(lender.footprint.back())) {
-        return;
-    }
+    const auto [first, end] = std::minmax({passing(std::numeric_limits<double>::min()), passing(baseline_s)});
+    if (first == end) return;
+    raised_ += kernels::cpu::sum_products(std::span(sensing_).subspan(first, end - first), &lender.raising[first]);
+}
+
+void Shadow::add(const Band& band, const Event& lender, std::span<const float> own) {
+    const double dm_gap = event_->candidate.dm - lender.candidate.dm;
+    const double top_gap = event_->candidate.time_s - lender.candidate.time_s;
     lent_.resize(own.size());
     doubt_.resize(own.size());
     for (std::size_t g = 0; g < own.size(); ++g) {
         const Footprint& a = event_->footprint[g];
         const Footprint& b = lender.footprint[g];
         const float gap = static_cast<float>(top_gap + dm_gap * band.coarse[g].delay) + a.late_s - b.late_s;
-        const float variance =
-            square(a.sigma_s) + square(b.sigma_s) + square(static_cast<float>(dm_gap * band.coarse[g].extent)) / 12;
+        const auto extent = static_cast<float>(dm_gap * band.coarse[g].extent);
+        const float variance = square(a.sigma_s) + square(b.sigma_s) + square(extent) * (1.0F / 12);
+        if (square(gap) > 2 * square(loud_sigmas) * wing_variance * variance) continue;
         const float distance = square(gap) / (2 * variance);
-        if (distance > square(loud_sigmas) * wing_variance) continue;
         const float peak = own[g] * std::sqrt(2 * a.sigma_s * b.sigma_s / variance);
         lent_[g] += peak * std::exp(-distance);
         doubt_[g] += square(model_doubt * peak * std::exp(-distance / wing_variance));

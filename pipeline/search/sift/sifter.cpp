@@ -1,5 +1,7 @@
 #include "pipeline/search/sift/sifter.hpp"
 
+#include <tbb/parallel_for.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -9,7 +11,6 @@
 
 #include "pipeline/base/statistics.hpp"
 #include "pipeline/search/measure/constants.hpp"
-#include "pipeline/search/sift/shadow.hpp"
 
 namespace hd {
 namespace {
@@ -33,7 +34,10 @@ std::pair<double, double> delays_of(const Candidate& candidate, const Band& band
 /// An accepted pulse lends to all. What was rejected lends only where it truly lies on the other's sweep. A far wider
 /// swell has been taken off as the other's baseline; and if the other was measured on cleaned data, these lack what was
 /// loud, and count what is faint as noise.
-void borrow(Shadow& shadow, const Band& band, const Event& lender, std::span<const float> own, const Event& borrower) {
+void borrow(Shadow& shadow, const Band& band, const Event& lender, const Lender& lent, const Event& borrower) {
+    shadow.add_baseline(band, lent);
+    if (!shadow.touches(band, lent)) return;
+    const std::vector<float>& own = lent.own;
     const Candidate& theirs = lender.candidate;
     const Candidate& mine = borrower.candidate;
     if (theirs.reason.empty() || !mine.reason.empty()) return shadow.add(band, lender, own);
@@ -45,6 +49,15 @@ void borrow(Shadow& shadow, const Band& band, const Event& lender, std::span<con
     Shadow alone(borrower);
     alone.add(band, lender, left);
     if (alone.lent() > real_sigmas) shadow.add(band, lender, left);
+}
+
+/// Calls work(i) for each of `count` events, on several threads if they are many.
+template <class Work>
+void for_each_event(std::size_t count, Work work) {
+    constexpr std::size_t least_share = 16;
+    tbb::parallel_for(tbb::blocked_range<std::size_t>(0, count, least_share), [&](const auto& share) {
+        for (std::size_t i = share.begin(); i < share.end(); ++i) work(i);
+    });
 }
 
 }  // namespace
@@ -109,46 +122,57 @@ bool Sifter::is_blend(const Event& event, std::span<const Event> events) const {
     return explained > square(wide.snr);
 }
 
-/// For each event, the S/N of its own in each coarse channel, or nothing if it is a shadow. Sets features.shadow_snr.
+/// For each event, what it lends to others, or nothing if it is a shadow. Sets features.shadow_snr.
 ///
 /// The event with most S/N left is an original; what it lends is then taken off the others, and so on.
-std::vector<std::vector<float>> Sifter::find_originals(std::span<Event> events) const {
-    std::vector<std::vector<float>> own(events.size());
-    std::vector<Shadow> shadows;
-    std::vector<std::size_t> lenders_seen(events.size());
+std::vector<std::optional<Lender>> Sifter::find_originals(std::span<Event> events) const {
+    std::vector<std::optional<Lender>> lenders(events.size());
+    std::vector<std::optional<Shadow>> shadows(events.size());  // of the events that are still open
+    std::vector<float> first_snrs(events.size());
+    for_each_event(events.size(), [&](std::size_t i) {
+        if (events[i].footprint.empty()) return;
+        Shadow& shadow = shadows[i].emplace(events[i]);
+        for (auto past = past_.rbegin(); past != past_.rend() && past->lender.time_s > time_of(events[i]) - reach_;
+             ++past) {
+            borrow(shadow, band_, past->event, past->lender, events[i]);
+        }
+        first_snrs[i] = is_blend(events[i], events) ? 0 : shadow.sure_snr();
+    });
     std::priority_queue<std::pair<float, std::size_t>> queue;
     for (std::size_t i = 0; i < events.size(); ++i) {
-        Shadow& shadow = shadows.emplace_back(events[i]);
-        if (events[i].footprint.empty()) continue;
-        for (auto past = past_.rbegin(); past != past_.rend() && time_of(past->event) > time_of(events[i]) - reach_;
-             ++past) {
-            borrow(shadow, band_, past->event, past->own, events[i]);
-        }
-        queue.emplace(is_blend(events[i], events) ? 0 : shadow.sure_snr(), i);
+        if (shadows[i]) queue.emplace(first_snrs[i], i);
     }
+
     std::vector<std::size_t> originals;
+    std::vector<std::size_t> lenders_seen(events.size());
+    const auto catch_up = [&](std::size_t i) {
+        for (; shadows[i] && lenders_seen[i] < originals.size(); ++lenders_seen[i]) {
+            const std::size_t lender = originals[lenders_seen[i]];
+            borrow(*shadows[i], band_, events[lender], *lenders[lender], events[i]);
+        }
+    };
+    constexpr std::size_t most_unseen = 16;  // then all catch up together, which does not change the outcome
     while (!queue.empty()) {
         const std::size_t i = queue.top().second;
         queue.pop();
-        for (; lenders_seen[i] < originals.size(); ++lenders_seen[i]) {
-            const std::size_t lender = originals[lenders_seen[i]];
-            borrow(shadows[i], band_, events[lender], own[lender], events[i]);
-        }
-        const float snr = shadows[i].sure_snr();
+        if (originals.size() - lenders_seen[i] > most_unseen) for_each_event(events.size(), catch_up);
+        catch_up(i);
+        const float snr = shadows[i]->sure_snr();
         Candidate& candidate = events[i].candidate;
-        candidate.features.shadow_snr = std::min(shadows[i].lent(), candidate.snr - snr);
+        candidate.features.shadow_snr = std::min(shadows[i]->lent(), candidate.snr - snr);
         // What is lent only in passing must not tip a faint event under the threshold by its doubt alone.
-        if (candidate.snr - candidate.features.shadow_snr < events[i].threshold ||
-            snr < std::sqrt(boxcar_share) * events[i].threshold)
-            continue;
-        if (!queue.empty() && snr < queue.top().first) {
-            queue.emplace(snr, i);
-            continue;
+        if (candidate.snr - candidate.features.shadow_snr >= events[i].threshold &&
+            snr >= std::sqrt(boxcar_share) * events[i].threshold) {
+            if (!queue.empty() && snr < queue.top().first) {
+                queue.emplace(snr, i);
+                continue;
+            }
+            lenders[i].emplace(events[i], shadows[i]->own());
+            originals.push_back(i);
         }
-        own[i] = shadows[i].own();
-        originals.push_back(i);
+        shadows[i].reset();
     }
-    return own;
+    return lenders;
 }
 
 /// The more undispersed impulses there are around an event, the more plainly dispersed it must be.
@@ -210,14 +234,14 @@ Candidate Sifter::finished(Candidate candidate) const {
 void Sifter::settle(std::span<Event> events, const std::function<bool(const Event&)>& is_due,
                     std::vector<Candidate>& out) {
     give_reasons(events);
-    std::vector<std::vector<float>> own = find_originals(events);
+    std::vector<std::optional<Lender>> lenders = find_originals(events);
     for (std::size_t i = 0; i < events.size(); ++i) {
         Event& event = events[i];
-        if (!is_due(event) || (own[i].empty() && event.extra)) continue;
+        if (!is_due(event) || (!lenders[i] && event.extra)) continue;
         Cutout cutout = std::exchange(event.candidate.cutout, {});
         Candidate& candidate = out.emplace_back(finished(event.candidate));
         candidate.cutout = std::move(cutout);
-        if (own[i].empty()) {
+        if (!lenders[i]) {
             if (!event.footprint.empty()) candidate.reason = "shadow";
             continue;
         }
@@ -225,7 +249,7 @@ void Sifter::settle(std::span<Event> events, const std::function<bool(const Even
         candidate.snr -= candidate.features.shadow_snr;
         const auto place = std::ranges::upper_bound(past_, time_of(event), {},
                                                     [](const Original& original) { return time_of(original.event); });
-        past_.insert(place, {std::move(event), std::move(own[i])});
+        past_.insert(place, {std::move(event), std::move(*lenders[i])});
     }
 }
 

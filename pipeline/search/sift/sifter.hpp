@@ -2,10 +2,12 @@
 
 #include <deque>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "pipeline/search/measure/verdict.hpp"
+#include "pipeline/search/sift/shadow.hpp"
 
 namespace hd {
 
@@ -36,13 +38,13 @@ private:
     /// An event that is no shadow, whether or not it is accepted.
     struct Original {
         Event event;
-        std::vector<float> own;  ///< [coarse channel]: the S/N that is its own
+        Lender lender;
     };
 
     void forget(double before);
     void give_reasons(std::span<Event> events) const;
     void settle(std::span<Event> events, const std::function<bool(const Event&)>& is_due, std::vector<Candidate>& out);
-    [[nodiscard]] std::vector<std::vector<float>> find_originals(std::span<Event> events) const;
+    [[nodiscard]] std::vector<std::optional<Lender>> find_originals(std::span<Event> events) const;
     [[nodiscard]] bool is_blend(const Event& event, std::span<const Event> events) const;
     [[nodiscard]] bool is_undispersed(const Event& event, std::span<const Event* const> context) const;
     [[nodiscard]] Candidate finished(Candidate candidate) const;
