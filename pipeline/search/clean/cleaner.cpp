@@ -14,6 +14,8 @@ using kernels::Probing;
 
 /// Seconds in a window, at most. New interference is learnt within a few, and is limited until then.
 constexpr double window_s = 1;
+/// Where a coarse channel has fewer values than this between runs of probes, learning would cost more than searching.
+constexpr unsigned values_per_run = 1024;
 /// A record covers this many windows.
 constexpr int recorded_windows = 64;
 
@@ -48,6 +50,8 @@ Cleaner::Cleaner(const Plan& plan, const Sizes& sizes, kernels::Backend* backend
         const int length = window(plan.levels[number].sample_s);
         level.window_bits = std::countr_zero(static_cast<unsigned>(length));
         level.spacing = std::max(length / 4, Probing::run * kernels::tile_samples);
+        const auto affordable = static_cast<int>(std::bit_ceil(values_per_run / plan.band.per_coarse) >> number);
+        level.sparse_spacing = std::max(std::min(affordable, length), level.spacing);
         level.slots = (sizes.in_flight * sizes.block >> number) / length + 6;
         level.models = arena.take<kernels::NoiseModel>(level.slots);
     }
@@ -62,18 +66,27 @@ void Cleaner::start(std::int64_t first_sample) {
         level.ready = level.first / kernels::vector_samples * kernels::vector_samples;
         level.probed = level.first / level.spacing * Probing::run;
         while (Probing::start(level.probed, level.spacing) < level.first) ++level.probed;
+        // The learner's updates then fall on the same samples, wherever the search began.
+        const int round = NoiseLearner::memory / 4 * (level.sparse_spacing / level.spacing);
+        level.first_sparse = kernels::round_up<std::int64_t>(level.probed + NoiseLearner::memory, round);
         level.modelled = (level.ready - cleaning_reach) >> level.window_bits;
         level.sums = {.start_s = static_cast<double>(first_sample) * plan_.tsamp};
         level.summed = 0;
     }
 }
 
+std::int64_t Cleaner::Level::start_of(std::int64_t probe) const {
+    return Probing::start(std::min(probe, first_sparse), spacing) +
+           Probing::start(std::max<std::int64_t>(probe - first_sparse, 0), sparse_spacing);
+}
+
 std::int64_t Cleaner::probes_for(const Level& level, std::int64_t window, std::int64_t end) {
     const std::int64_t length = std::int64_t{1} << level.window_bits;
     end = std::min(end, std::max(window * length, level.first + length));
-    std::int64_t probes = std::max<std::int64_t>(end / level.spacing - 1, 0) * Probing::run;
-    while (Probing::start(probes, level.spacing) + Probing::span <= end) ++probes;
-    return std::max(probes, level.probed);
+    std::int64_t probes = level.probed;
+    while (level.start_of(probes + Probing::run) + Probing::span <= end) probes += Probing::run;
+    while (level.start_of(probes) + Probing::span <= end) ++probes;
+    return probes;
 }
 
 void Cleaner::record(int number, std::int64_t end, std::vector<NoiseRecord>& records) {
@@ -111,11 +124,16 @@ std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end
         const std::int64_t windows = ((level.ready + cleaning_reach - 1) >> level.window_bits) + 1;
         if (windows == level.modelled && !last) continue;
         tasks.push_back({number, come, windows, probes});
-        const auto count = static_cast<int>(probes_for(level, windows - 1, come) - level.probed);
-        if (count == 0) continue;
-        jobs.push_back({plan_.band.layout(), pyramid[number].channels.from(level.probed / Probing::run * level.spacing),
-                        level.spacing, static_cast<int>(level.probed % Probing::run), count, probes});
-        probes += count;
+        const auto order = [&](std::int64_t first, std::int64_t until, int spacing) {
+            if (first >= until) return;
+            const auto in_run = static_cast<int>(first % Probing::run);
+            jobs.push_back({plan_.band.layout(), pyramid[number].channels.from(level.start_of(first - in_run)), spacing,
+                            in_run, static_cast<int>(until - first), probes});
+            probes += jobs.back().count;
+        };
+        const std::int64_t until = probes_for(level, windows - 1, come);
+        order(level.probed, std::min(until, level.first_sparse), level.spacing);
+        order(std::max(level.probed, level.first_sparse), until, level.sparse_spacing);
     }
     const std::size_t channels = plan_.band.coarse.size();
     values_.clear();

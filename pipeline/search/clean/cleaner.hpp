@@ -45,7 +45,8 @@ public:
 private:
     struct Level {
         int window_bits = 0;
-        int spacing = 0;  ///< of the runs of probes
+        int spacing = 0;         ///< of the runs of probes
+        int sparse_spacing = 0;  ///< a multiple of that, once the learner's memory is full
         int slots = 0;
         kernels::NoiseModel* models = nullptr;  ///< on the device
 
@@ -54,8 +55,12 @@ private:
         std::int64_t first = 0;                            ///< sample
         std::int64_t ready = 0;
         std::int64_t probed = 0, modelled = 0;  ///< the next probe, and the next window
+        std::int64_t first_sparse = 0;          ///< probe
         NoiseRecord sums;
         int summed = 0;  ///< windows
+
+        /// The first sample of a probe.
+        [[nodiscard]] std::int64_t start_of(std::int64_t probe) const;
     };
 
     /// The end of the probes that the model of a window is learnt from.
