@@ -265,8 +265,9 @@ Event describe(const Fitted& f, float noise) {
 
 std::vector<Guess> find_neighbours(const Fitted& f) {
     // What is loud in a few channels is no neighbour.
-    Picture left = restore(f.pictures.clean, residual(f, f.pictures.plain, true), {0, f.picture.bins},
-                           static_cast<float>(f.boxcar.width / f.picture.frame.bin_s));
+    Picture left = f.pictures.clean;
+    restore(left, residual(f, f.pictures.plain, true), {0, f.picture.bins},
+            static_cast<float>(f.boxcar.width / f.picture.frame.bin_s));
     std::vector<Guess> found;
     while (std::ssize(found) < most_moves / 2) {
         const Guess guess = look_anywhere(left, f.freedom, f.boxcar.width);

@@ -75,8 +75,9 @@ struct Measurer::Job {
         return job;
     }
 
-    /// The picture to fit, with baselines taken off. Sets `pulse` to the bins that the guess reaches.
-    const Picture& prepare(Pictures& pictures, Bins& pulse) {
+    /// The picture to fit, with baselines taken off. Sets `pulse` to the bins that the guess reaches. Only for a
+    /// `final` fit are both of `pictures` of use afterwards.
+    const Picture& prepare(Pictures& pictures, Bins& pulse, bool final = false) {
         const Frame& frame = pictures.clean.frame;
         const auto width = static_cast<float>(guess.width / frame.bin_s);
         const int first = guess.first_channel / frame.per;
@@ -95,10 +96,12 @@ struct Measurer::Job {
             restores = lost > 0.5F ||
                        surprise(lost, doubtful ? around : quiet_share / 4, places) > (doubtful ? parameter_price : 1);
         }
-        if (frame.per == 1 && (restores || stage == Stage::final)) pictures.plain.subtract_baseline(pulse, false);
+        if (frame.per == 1 && (restores || final)) pictures.plain.subtract_baseline(pulse, false);
         if (!restores || frame.per > 1) return pictures.clean;
         pulse = pictures.reach_of(frame.bin_of(guess.time), width, first, end);
-        return pictures.restored = restore(pictures.clean, pictures.plain, pulse, width);
+        Picture& picture = final ? pictures.restored = pictures.clean : pictures.clean;
+        restore(picture, pictures.plain, pulse, width);
+        return picture;
     }
 };
 
@@ -287,7 +290,7 @@ void Measurer::take_final(Job& job, const Data& data) const {
     const Pictures series = pictures(job, 1, data);
     const Frame& frame = both.clean.frame;
     Bins pulse;
-    const Picture& picture = job.prepare(both, pulse);
+    const Picture& picture = job.prepare(both, pulse, true);
     Freedom limits = freedom(job);
     const Fitter fitter(picture, plan_.band, limits);
     Fit fit = fitter.improve(job.fit, false, false);

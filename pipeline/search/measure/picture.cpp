@@ -216,7 +216,7 @@ Bins Pictures::reach_of(float centre, float width, int first_row, int end_row) c
     return span;
 }
 
-Picture restore(Picture clean, const Picture& plain, Bins span, float width) {
+void restore(Picture& clean, const Picture& plain, Bins span, float width) {
     const int box = std::clamp(static_cast<int>(std::lround(width)), 1, std::max(span.size(), 1));
     std::vector<float> loudest(plain.rows, NAN);
     for (int row = 0; row < plain.rows; ++row) {
@@ -253,7 +253,6 @@ Picture restore(Picture clean, const Picture& plain, Bins span, float width) {
             clean.values[i] = plain.values[i] - level * plain.weights[i];
         std::copy_n(plain.weights.data() + at, span.size(), clean.weights.data() + at);
     }
-    return clean;
 }
 
 }  // namespace hd

@@ -85,9 +85,9 @@ struct BoxSums {
     std::array<float, noise_bins> values{}, weights{};
 };
 
-/// `clean`, but `plain` within `span` for each row that is quiet on both sides of it, and not far louder within it than
-/// the rows beside it. So what follows this sweep comes back, and interference does not.
-Picture restore(Picture clean, const Picture& plain, Bins span, float width);
+/// Makes `clean` like `plain` within `span`, in each row that is quiet on both sides of it, and not far louder within
+/// it than the rows beside it. So what follows this sweep comes back, and interference does not.
+void restore(Picture& clean, const Picture& plain, Bins span, float width);
 
 /// One place in the data, twice.
 struct Pictures {
@@ -96,7 +96,7 @@ struct Pictures {
 
     Picture clean;       ///< as the cleaning would have it, with all that is loud weighed down
     Picture plain;       ///< as it came, but for the noise that was learnt
-    Picture restored{};  ///< empty, unless a fit needs some of `plain` in `clean`
+    Picture restored{};  ///< empty, unless a final fit needs `clean` both as it is and restored
 
     /// The share of the weight that the cleaning took.
     [[nodiscard]] float clipped(int first_row, int end_row, Bins span) const;
