@@ -59,14 +59,15 @@ public:
     virtual void judge(const ChunkTables& chunks, int channels, int count, bool clean) = 0;
     /// Writes channel c, in counts, to row row_of[c] of `out` unless that is negative. What is masked, blank or
     /// missing, and the rest of the last chunk, are zeros.
-    virtual void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out) = 0;
-    /// Runs add_to_slow_levels over `count` chunks, and then over `blank` more.
+    virtual void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const DelayLines& out) = 0;
+    /// Runs extend_slow_level over `count` chunks, and then over `blank` more.
     virtual void build_slow_levels(const SlowLevels& slow, const ChunkTables& chunks, int count, int blank) = 0;
     /// Fills each level of a pyramid from the one before, as halved() does. Samples [first, end) of levels[0] are new.
     /// All views are of sample 0 of the observation.
-    virtual void halve(std::span<const Rows> levels, int rows, std::int64_t first, std::int64_t end) = 0;
+    virtual void halve(std::span<const DelayLines> levels, int rows, std::int64_t first, std::int64_t end) = 0;
     /// Zeroes the first `samples`.
     virtual void zero(const Rows& data, int rows, int samples) = 0;
+    virtual void zero(const DelayLines& data, int rows, int samples) = 0;
 
     /// Fills `out`, on the host.
     virtual void probe(std::span<const Probing> jobs, std::span<Probing::Value> out) = 0;
@@ -78,19 +79,16 @@ public:
     virtual std::span<const CutSums> cut(std::span<const Cut> cuts, const double* delay) = 0;
 };
 
-/// What Backend::halve writes of one level: `count` samples of `out`, from twice as many of `in`.
+/// What Backend::halve writes of one level: `count` samples from `start`, out of twice as many of the level before.
 /// It begins early, to be aligned, and so may write the same values again.
 struct Halving {
-    Rows in, out;
-    int count = 0;
-};
+    HD_BOTH Halving(int level, std::int64_t first, std::int64_t end)
+        : start((first >> level) / vector_samples * vector_samples),
+          count(end >> level > first >> level ? static_cast<int>((end >> level) - start) : 0) {}
 
-inline Halving halving(std::span<const Rows> levels, int level, std::int64_t first, std::int64_t end) {
-    const std::int64_t start = (first >> level) / vector_samples * vector_samples;
-    return {levels[level - 1].from(static_cast<int>(2 * start % levels[level - 1].capacity)),
-            levels[level].from(static_cast<int>(start % levels[level].capacity)),
-            end >> level > first >> level ? static_cast<int>((end >> level) - start) : 0};
-}
+    std::int64_t start;
+    int count;
+};
 
 std::unique_ptr<Backend> cpu_backend();
 

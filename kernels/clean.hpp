@@ -50,16 +50,22 @@ struct NoiseModel {
     } loud[most_spectra];
 };
 
+/// The tables for measuring that follow a coarse channel's rows in its group of delay lines.
+enum GroupTable : std::uint8_t {
+    lasting_row,  ///< the offset that the loud spectra give
+    weight_row,
+    group_tables
+};
+
 /// One stretch of one level. All views begin at its first sample, and `samples` is whole tiles.
 struct Cleaning {
     CoarseLayout layout;
     int samples = 0;
     bool limits = true;         ///< without, nothing is limited or taken off
-    Rows in{}, out{};           ///< [row]; `out` is for the trigger
-    Rows lasting{};             ///< [coarse channel]: the offset that the loud spectra give
-    Rows weights{};             ///< [coarse channel]: for measuring
-    Rows baselines{};           ///< [slice]: the rest of the offset
-    RowsOf<float> variances{};  ///< [part][tile]: of one row of `out`, as a share of white noise
+    DelayLines in{};            ///< a group for each coarse channel, with its GroupTable
+    Rows baselines{};           ///< [slice]: the rest of the offset for measuring
+    Rows trigger{};             ///< [coarse channel][2]: the whole offset, and the weight, for the trigger
+    RowsOf<float> variances{};  ///< [part][tile]: of one cleaned row, as a share of white noise
     int parts = 0;
 
     const NoiseModel* models = nullptr;  ///< [slots], one for each window of time in turn
@@ -70,7 +76,7 @@ struct Cleaning {
 
     /// Tables in the scratch. Each is [row][tile of the stretch and its reach].
     enum Floats : std::uint8_t { level, filled, float_tables };
-    enum Shorts : std::uint8_t { live, measuring, trigger, offset, short_tables };
+    enum Shorts : std::uint8_t { live, measuring, clipping, offset, short_tables };
     enum Sliced : std::uint8_t { amplitude, sum, total, broad_measuring, broad_trigger, figures, slice_tables };
 
     [[nodiscard]] constexpr int width() const { return samples + 2 * cleaning_reach; }
@@ -86,8 +92,9 @@ struct Cleaning {
     /// A part of the stretch.
     [[nodiscard]] Cleaning from(int first, int count) const {
         Cleaning part = *this;
-        for (Rows* rows : {&part.in, &part.out, &part.lasting, &part.weights, &part.baselines})
-            *rows = rows->from(first);
+        part.in = in.from(first);
+        part.baselines = baselines.from(first);
+        part.trigger = trigger.from(first);
         part.variances = variances.from(first / tile_samples);
         part.phase += first;
         part.samples = count;
@@ -217,7 +224,7 @@ HD_BOTH void limit_narrow(const Cleaning& job, int slice, int tile) {
         }
         job.store(Cleaning::filled, c, tile, around + excess * kept);
         job.store(Cleaning::measuring, c, tile, kept * (full_weight * model.weight[c]));
-        job.store(Cleaning::trigger, c, tile, clipped * (full_weight * model.weight[c]));
+        job.store(Cleaning::clipping, c, tile, clipped * (full_weight * model.weight[c]));
         expected = expected + live * model.weight[c];
     }
     job.store(Cleaning::total, slice, tile, expected);
@@ -408,35 +415,29 @@ HD_BOTH void limit_broad(const Cleaning& job, int tile) {
     find_variances(job, tile);
 }
 
-/// The whole offset and weight of a tile of a coarse channel, for the trigger.
-struct TriggerTables {
-    Counts offset, weight;
-};
-
-/// With `keep`, it also writes the tables for measuring.
-HD_BOTH TriggerTables finish_tables(const Cleaning& job, int c, int tile, bool keep) {
+/// Writes a tile of the tables of coarse channel `c`, whose group is `group`.
+HD_BOTH void finish_tables(const Cleaning& job, const Rows& group, int c, int tile) {
     const int slice = job.layout.slice_of(c);
     const float* figures = job.at(Cleaning::figures, slice, tile);
     const Tile baseline = all(figures[slice_level] * (job.layout.unit() * (1 << offset_bits)));
     const auto offset = load_aligned<Counts>(job.at(Cleaning::offset, c, tile));
     const auto weight = [&](Cleaning::Shorts narrow, Cleaning::Sliced broad)
                             HD_INLINE { return rounded(job.load(narrow, c, tile) * job.load(broad, slice, tile)); };
-    const TriggerTables tables{rounded(to_tile(offset) + baseline), weight(Cleaning::trigger, Cleaning::broad_trigger)};
-    if (keep) {
-        const int at = job.weights.place(tile * tile_samples);
-        store_aligned(job.weights.row(c) + at, weight(Cleaning::measuring, Cleaning::broad_measuring));
-        store_aligned(job.lasting.row(c) + at, offset);
-        if (c == job.layout.first_of(slice)) store_tile(job.baselines.row(slice) + at, baseline);
-    }
-    return tables;
+    const int i = tile * tile_samples;
+    store_aligned(&job.trigger.at(2 * c, i), rounded(to_tile(offset) + baseline));
+    store_aligned(&job.trigger.at(2 * c + 1, i), weight(Cleaning::clipping, Cleaning::broad_trigger));
+    store_aligned(&group.at(job.layout.per + lasting_row, i), offset);
+    store_aligned(&group.at(job.layout.per + weight_row, i), weight(Cleaning::measuring, Cleaning::broad_measuring));
+    if (c == job.layout.first_of(slice)) store_tile(&job.baselines.at(slice, i), baseline);
 }
 
 /// Neighbouring rows round an offset differently, so that their sum loses it to a small part of a count.
 constexpr int offset_dither(int row) { return (row & 1) << 2 | (row & 2) | (row & 4) >> 2; }
 
-/// A sample of Cleaning::out.
+/// A sample of a channel, as the trigger gets it.
 HD_BOTH int cleaned(int count, int offset, int weight, int row) {
-    return count == 0 ? 0 : apply_gain(count - (saturate(offset + offset_dither(row)) >> offset_bits), weight);
+    const int left = count - (saturate(offset + offset_dither(row)) >> offset_bits);
+    return count == 0 ? 0 : bounded(apply_gain(left, weight), -most_count, int{most_count});
 }
 
 /// Probes of a level's noise, from which its model is learnt. A probe is the difference of two neighbouring tiles plus
@@ -451,7 +452,7 @@ struct Probing {
     };
 
     CoarseLayout layout;
-    Rows in;          ///< from the start of a run
+    DelayLines in;    ///< from the start of a run
     int spacing = 0;  ///< samples from run to run
     int first = 0, count = 0;
     int out = 0;  ///< the place of its first probe among all, each of which is [coarse channel]

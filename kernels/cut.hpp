@@ -17,17 +17,26 @@ struct alignas(16) CutSums {
 
 struct Cut {
     CoarseLayout layout{};
-    Rows in{}, lasting{}, weights{}, baselines{};  ///< as in Cleaning; the last three wrap together
-    /// Samples outside [0, valid) have no data.
+    DelayLines in{};  ///< as in Cleaning
+    Rows baselines{};
     double slope = 0;                        ///< samples for each unit of delay
     int first_channel = 0, end_channel = 0;  ///< coarse ones
     int per = 1;                             ///< coarse channels in a row of the picture
-    int first = 0, bins = 0, valid = 0;
+    int first = 0, bins = 0;
+    /// A coarse channel has no data outside [earliest(), valid).
+    int valid = 0, oldest = 0;
+    double kept_slope = 0;
     std::int64_t out = 0;  ///< where its sums begin, which are [row][bin]
     int projects = 1;      ///< 0 leaves out `lasting`, and the baselines that were found after it
+    bool weighs =
+        true;  ///< without, and without `projects`, the tables may hold anything, and only the plain sums are good
 
     [[nodiscard]] constexpr int rows() const { return divide_up(end_channel - first_channel, per); }
     [[nodiscard]] constexpr std::int64_t end() const { return out + std::int64_t{rows()} * bins; }
+    /// `delay` is that of the coarse channel's first row.
+    [[nodiscard]] HD_BOTH int earliest(double delay) const {
+        return bounded(oldest + static_cast<int>(kept_slope * delay), 0, valid);
+    }
     [[nodiscard]] HD_BOTH int start(double delay) const {
         return first + static_cast<int>(std::floor(slope * delay + 0.5));
     }

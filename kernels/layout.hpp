@@ -25,6 +25,9 @@ struct CoarseLayout {
     int per = 1;  ///< rows in each coarse channel but the last
 
     [[nodiscard]] constexpr int channels() const { return channels_; }
+    [[nodiscard]] constexpr int rows_in(int channel) const {
+        return (channel + 1) * per > rows ? rows - channel * per : per;
+    }
     [[nodiscard]] constexpr int slices() const { return channels_ < most_slices ? channels_ : most_slices; }
     [[nodiscard]] constexpr int first_of(int slice) const {
         return channels_ < most_slices ? slice : slice * channels_ / most_slices;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/condition.hpp"
+#include "kernels/delay_lines.hpp"
 
 namespace hd::kernels {
 
@@ -15,68 +16,84 @@ inline constexpr float slow_baseline_samples = 384;
 struct SlowLevels {
     /// What one level knows of one channel. Means are in the data's own units, counted from the channel's first.
     struct State {
+        float pivot, scale;  ///< zeros until the channel has had data
         float baseline, deviation;
         float learnt;       ///< samples that the baseline is worth
         float sum, chunks;  ///< of the sample that is being made: mean * present, and present, in whole chunks
     };
-    struct Channel {
-        float pivot, scale;
-    };
 
-    std::array<Rows, most_slow_levels> out;  ///< each from the sample that holds the first chunk
+    std::array<DelayLines, most_slow_levels> out;  ///< each from the sample that holds the first chunk
     int levels = 0;
     int channels = 0;
     int chunk = 0;
     float first_chunks = 0;  ///< that the conditioner's first baseline is worth
     int phase = 0;           ///< the first chunk's number, modulo the chunks in a sample of the top level
     State* states;           ///< [level][channel]
-    Channel* starts;         ///< [channel]; zeros until the channel has had data
     const int* row_of;       ///< [channel]
 };
 
-/// Takes chunk `k` of a channel up through the levels whose samples it completes. From `count` on, chunks are blank.
-HD_BOTH void add_to_slow_levels(const SlowLevels& slow, const ChunkTables& chunks, int count, int k, int c) {
+/// Ends a sample of a slow level, which spans `whole` chunks, and returns it in counts; 0 if it had no data.
+HD_BOTH int finish_slow_sample(SlowLevels::State& state, float whole, int chunk, int row) {
+    const float present = state.chunks;
+    const float mean = state.sum / present;
+    state.sum = state.chunks = 0;
+    if (!(present > 0)) return 0;
+    const float share = present / whole;
+    const float to_counts = state.scale * std::sqrt(static_cast<float>(chunk) * whole);
+    const float offset = mean - state.baseline;
+    const int counts = to_count(offset * to_counts * share);
+    const float limit = loud_sigmas * greater(state.deviation, channel_sigma / to_counts);
+    const float step = bounded(offset, -limit, limit);
+    state.learnt = lesser(state.learnt + share, float{slow_baseline_samples});
+    state.baseline += step * (share / state.learnt);
+    state.deviation += (std::abs(step) - state.deviation) * (1.0F / baseline_chunks);
+    return counts != 0 ? counts : least_count(row);
+}
+
+/// Adds `count` chunks of channel `c` to a level, and then `blank` without data.
+HD_BOTH void extend_slow_level(const SlowLevels& slow, const ChunkTables& chunks, int count, int blank, int level,
+                               int c) {
     const int row = slow.row_of[c];
     if (row < 0) return;
-    const std::int64_t at = static_cast<std::int64_t>(k) * slow.channels + c;
-    SlowLevels::Channel& channel = slow.starts[c];
-    float present = 0;
-    float sum = 0;
-    if (k < count && chunks.scale[at] > 0) {
-        if (channel.scale == 0) {
-            channel.pivot = -chunks.base[at] / chunks.scale[at];
-            for (int level = 0; level < slow.levels; ++level) {
-                slow.states[level * slow.channels + c].learnt = slow.first_chunks / static_cast<float>(1 << level);
+    const Rows out = slow.out[level].row(row);
+    const auto whole = static_cast<float>(1 << level);
+    const int chunk = slow.chunk;
+    const int channels = slow.channels;
+    const int phase = slow.phase & ((1 << level) - 1);
+    SlowLevels::State state = slow.states[level * channels + c];
+    // Chunks must be taken in turn, so several are loaded at once rather than waited for one by one.
+    constexpr int together = 8;
+    for (int first = 0; first < count + blank; first += together) {
+        struct Seen {
+            float scale, base, mean, present;
+        };
+        std::array<Seen, together> seen{};
+        HD_UNROLL
+        for (int j = 0; j < together; ++j) {
+            const std::int64_t at = static_cast<std::int64_t>(first + j) * channels + c;
+            if (first + j < count)
+                seen[j] = {chunks.scale[at], chunks.base[at], chunks.mean[at],
+                           static_cast<float>(chunks.blank[at].present)};
+        }
+        HD_UNROLL
+        for (int j = 0; j < together; ++j) {
+            if (first + j >= count + blank) break;
+            if (seen[j].scale > 0) {
+                if (state.scale == 0) {
+                    state.pivot = -seen[j].base / seen[j].scale;
+                    state.learnt = slow.first_chunks / whole;
+                }
+                state.scale = seen[j].scale;
+                const float present = seen[j].present * (1 / static_cast<float>(chunk));
+                state.sum += present * (seen[j].mean - state.pivot);
+                state.chunks += present;
             }
+            const int number = phase + first + j;
+            if (((number + 1) & ((1 << level) - 1)) == 0)
+                out.at(0, number >> level) = static_cast<std::int16_t>(finish_slow_sample(state, whole, chunk, row));
         }
-        channel.scale = chunks.scale[at];
-        present = static_cast<float>(chunks.blank[at].present) / static_cast<float>(slow.chunk);
-        sum = present * (chunks.mean[at] - channel.pivot);
     }
-    const int number = slow.phase + k;
-    for (int level = 0; level < slow.levels; ++level) {
-        SlowLevels::State& state = slow.states[level * slow.channels + c];
-        state.sum += sum;
-        state.chunks += present;
-        if (((number + 1) & ((1 << level) - 1)) != 0) return;
-        sum = state.sum;
-        present = state.chunks;
-        state.sum = state.chunks = 0;
-        int counts = 0;
-        if (present > 0) {
-            const auto whole = static_cast<float>(1 << level);
-            const float to_counts = channel.scale * std::sqrt(static_cast<float>(slow.chunk) * whole);
-            const float offset = sum / present - state.baseline;
-            counts = to_count(offset * to_counts * present / whole);
-            counts = counts != 0 ? counts : least_count(row);
-            const float limit = loud_sigmas * greater(state.deviation, channel_sigma / to_counts);
-            const float step = bounded(offset, -limit, limit);
-            state.learnt = lesser(state.learnt + present / whole, float{slow_baseline_samples});
-            state.baseline += step * present / whole / state.learnt;
-            state.deviation += (std::abs(step) - state.deviation) / baseline_chunks;
-        }
-        slow.out[level].at(row, (number >> level) - (slow.phase >> level)) = static_cast<std::int16_t>(counts);
-    }
+    slow.states[level * channels + c] = state;
 }
 
 }  // namespace hd::kernels

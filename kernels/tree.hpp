@@ -3,10 +3,10 @@
 // Dedispersion by tables. The band is cut into up to eight parts. Within a part, a few stages each sum shifted rows of
 // the stage before:
 //     out[row][i] = gain * sum over the row's terms of in[term.row][i + term.offset]
-// The first stage reads the channels and the last writes the part's ring. Stages between keep nothing: each of their
-// rows is computed over just the stretch that its users need, which is `extra` samples longer than the output.
-// The last stage ends with a boxcar, which costs far less there than on every trial. The matched filter then only sums
-// neighbouring parts in the same way, and keeps the peaks.
+// The first stage reads the channels, and cleans them as it does. The last writes the parts' delay lines. Stages
+// between keep nothing: each of their rows is computed over just the stretch that its users need, which begins `lead`
+// samples before the output and is `extra` samples longer. The last stage ends with a boxcar, which costs far less
+// there than on every trial. The matched filter then only sums neighbouring parts in the same way, and keeps the peaks.
 //
 // Time is counted at the bottom of each band, so offsets into rings are never positive. All sums are integers.
 
@@ -14,30 +14,35 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kernels/rows.hpp"
+#include "kernels/batches.hpp"
+#include "kernels/delay_lines.hpp"
 
 namespace hd::kernels {
 
 inline constexpr int most_parts = 8;
 inline constexpr int most_stages = 6;
-inline constexpr int most_terms = 12;
-
-using PartRows = std::array<Rows, most_parts>;
+/// No row holds more than this, or less than its negative, so a sum of most_terms fits 16 bits.
+inline constexpr int most_count = 4095;
 
 struct Term {
     int row, offset;
 };
 
+inline constexpr int lead_samples = 16;
+
 struct SumRow {
     int first_term;
+    int lead;   ///< a multiple of lead_samples; 0 in the last stage
     int extra;  ///< in the last stage, the boxcar sums 1 + extra samples
     std::int16_t terms, gain;
 };
 
+/// The CPU reads `rows` and `terms`, and a GPU `batches`.
 struct Stage {
     const SumRow* rows = nullptr;
     const Term* terms = nullptr;
-    std::array<int, most_parts + 1> first_row{};  ///< of each part; a term counts rows from its part's first
+    Batches batches{};
+    std::array<int, most_parts + 1> first_row{};  ///< of each part
     int most_extra = 0;
 };
 
@@ -55,8 +60,9 @@ constexpr int scratch_stride(int samples, int most_extra) {
 /// One stretch of one tree. The views begin at its first sample.
 struct Dedispersion {
     const Tree* tree = nullptr;
-    Rows channels{};
-    PartRows out{};
+    DelayLines channels{};
+    Rows trigger{};    ///< as in Cleaning; where its weights are 0, the channels may hold anything
+    DelayLines out{};  ///< [row of the last stage]
     int samples = 0;
 
     /// What a GPU needs for the even stages or for the odd ones, which write in turn.
@@ -96,7 +102,8 @@ inline constexpr int variance_tiles = 16;
 inline constexpr int filter_run = 2048;
 
 struct Filter {
-    PartRows parts{};
+    DelayLines parts{};
+    Batches batches{};  ///< for a GPU
     const Trial* trials = nullptr;
     const Term* terms = nullptr;
     const int* middles = nullptr;  ///< [term]: the offset at which the sweep is halfway through the part

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <mutex>
 #include <string>
+#include <tuple>
 
 #include "hd/error.hpp"
 #include "hd/host_memory.hpp"
@@ -45,19 +46,23 @@ void each_part(int chunks, int channels, Body body) {
     });
 }
 
-void run_tree(const Tree& tree, const Rows& channels, const PartRows& out, int samples) {
+void run_tree(const Dedispersion& job) {
     // A longer stretch wastes less on `extra`; a shorter one fits the cache better.
-    const int tiles = greater(1, samples / greater(1024, 4 * tree.stages[0].most_extra));
-    const int length = round_up(divide_up(samples, tiles), vector_samples);
-    each(tiles * tree.parts, [&](int task) {
-        const int part = task % tree.parts;
-        const int end = lesser((task / tree.parts + 1) * length, samples);
-        for (int first = task / tree.parts * length, count = 0; first < end; first += count) {
-            const Rows to = out[part].from(first);
-            count = lesser(end - first, to.capacity - to.origin);
-            cpu::dedisperse_part(tree, part, channels.from(first), to, count);
-        }
+    const int tiles = greater(1, job.samples / greater(1024, 4 * job.tree->stages[0].most_extra));
+    const int length = round_up(divide_up(job.samples, tiles), vector_samples);
+    const int parts = job.tree->parts;
+    each(divide_up(job.samples, length) * parts, [&](int task) {
+        const int first = task / parts * length;
+        cpu::dedisperse_part({job.tree, job.channels.from(first), job.trigger.from(first), job.out.from(first),
+                              lesser(length, job.samples - first)},
+                             task % parts);
     });
+}
+
+void zero_row(const Rows& data, int row, int samples) {
+    const int before = lesser(samples, data.capacity - data.origin);
+    std::fill_n(data.row(row) + data.origin, before, 0);
+    std::fill_n(data.row(row), samples - before, 0);
 }
 
 class CpuBackend final : public Backend {
@@ -97,7 +102,7 @@ public:
         });
     }
 
-    void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out) override {
+    void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const DelayLines& out) override {
         const int run = lesser(cpu::normalised_run, in.chunk);
         each(in.chunks() * in.chunk / run, [&](int i) { cpu::normalise_run(in, chunks, row_of, out, i * run, run); });
     }
@@ -105,25 +110,32 @@ public:
     void build_slow_levels(const SlowLevels& slow, const ChunkTables& chunks, int count, int blank) override {
         each_part(1, slow.channels, [&](const cpu::ChunkPart& part) {
             for (int c = part.first; c < part.end; ++c) {
-                for (int k = 0; k < count + blank; ++k) add_to_slow_levels(slow, chunks, count, k, c);
+                for (int level = 0; level < slow.levels; ++level)
+                    extend_slow_level(slow, chunks, count, blank, level, c);
             }
         });
     }
 
-    void halve(std::span<const Rows> levels, int rows, std::int64_t first, std::int64_t end) override {
-        std::vector<Halving> steps;
-        for (int level = 1; level < std::ssize(levels); ++level) steps.push_back(halving(levels, level, first, end));
-        each(rows, [&](int r) {
-            for (const Halving& step : steps) cpu::halve_row(step.in, step.out, r, step.count);
+    void halve(std::span<const DelayLines> levels, int rows, std::int64_t first, std::int64_t end) override {
+        const int per = levels.front().per;
+        each(divide_up(rows, per), [&](int group) {
+            std::vector<std::tuple<Rows, Rows, int>> steps;
+            for (int level = 1; level < std::ssize(levels); ++level) {
+                const Halving step(level, first, end);
+                steps.emplace_back(levels[level - 1].from(2 * step.start).group(group),
+                                   levels[level].from(step.start).group(group), step.count);
+            }
+            for (int r = 0; r < lesser(per, rows - group * per); ++r) {
+                for (const auto& [in, out, count] : steps) cpu::halve_row(in, out, r, count);
+            }
         });
     }
 
     void zero(const Rows& data, int rows, int samples) override {
-        const int before = lesser(samples, data.capacity - data.origin);
-        for (int r = 0; r < rows; ++r) {
-            std::fill_n(data.row(r) + data.origin, before, 0);
-            std::fill_n(data.row(r), samples - before, 0);
-        }
+        for (int r = 0; r < rows; ++r) zero_row(data, r, samples);
+    }
+    void zero(const DelayLines& data, int rows, int samples) override {
+        for (int r = 0; r < rows; ++r) zero_row(data.row(r), 0, samples);
     }
 
     void probe(std::span<const Probing> jobs, std::span<Probing::Value> out) override {
@@ -157,7 +169,7 @@ public:
     }
 
     void dedisperse(std::span<const Dedispersion> jobs) override {
-        for (const Dedispersion& job : jobs) run_tree(*job.tree, job.channels, job.out, job.samples);
+        for (const Dedispersion& job : jobs) run_tree(job);
     }
 
     std::span<const CutSums> cut(std::span<const Cut> cuts, const double* delay) override {

@@ -307,18 +307,25 @@ void turn(const Spectra& in, const ChunkTables& chunks, const int* row_of, int t
 }
 
 /// The rows are next read a block later, so they go past the cache.
-void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out, int t,
+void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const DelayLines& out, int t,
                    int samples) {
     const hn::CappedTag<std::int16_t, vector_samples> shorts;
     constexpr int step = static_cast<int>(hn::MaxLanes(shorts));
     alignas(64) Turned turned;
+    Rows group;
+    int first_row = -out.per;
     for (int first = 0; first < in.channels; first += breadth) {
         const int count = lesser(breadth, in.channels - first);
         turn(in, chunks, row_of, t, samples, first, count, turned);
         for (int c = 0; c < count; ++c) {
             const int row = row_of[first + c];
-            for (int i = 0; row >= 0 && i < samples; i += vector_samples) {
-                std::int16_t* to = out.row(row) + out.place(t + i);
+            if (row < 0) continue;
+            if (row < first_row || row >= first_row + out.per) {
+                first_row = row / out.per * out.per;
+                group = out.from(t).group(row / out.per);
+            }
+            for (int i = 0; i < samples; i += vector_samples) {
+                std::int16_t* to = &group.at(row - first_row, i);
                 for (int j = 0; j < vector_samples; j += step)
                     hn::Stream(hn::Load(shorts, &turned[c][i + j]), shorts, to + j);
             }
@@ -346,7 +353,7 @@ void track_part(const Tracker& state, const ChunkTables& chunks, const ChunkPart
     HWY_DYNAMIC_DISPATCH(track_part)(state, chunks, part, slot);
 }
 
-void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out, int first,
+void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const DelayLines& out, int first,
                    int samples) {
     HWY_DYNAMIC_DISPATCH(normalise_run)(in, chunks, row_of, out, first, samples);
 }

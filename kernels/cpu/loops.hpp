@@ -21,7 +21,7 @@ void measure_part(const Spectra& in, const ChunkTables& out, const ChunkPart& pa
 void track_part(const Tracker& state, const ChunkTables& chunks, const ChunkPart& part, int slot);
 /// The most samples that normalise_run takes, and so writes to a row at a time.
 inline constexpr int normalised_run = 256;
-void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out, int first,
+void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const DelayLines& out, int first,
                    int samples);
 
 void halve_row(const Rows& in, const Rows& out, int row, int samples);
@@ -30,10 +30,11 @@ void probe_channel(const Probing& job, int channel, Probing::Value* out);
 inline constexpr int cleaned_run = 1056;
 /// Of at most that many. The job's scratch is ignored.
 void clean_stretch(const Cleaning& job);
+/// Writes samples [first, first + count) of a row as the trigger gets them; `first` and `count` are whole tiles.
+void clean_row(const DelayLines& channels, const Rows& trigger, int row, int first, int count, std::int16_t* out);
 void cut_row(const Cut& cut, const double* delay, int row, CutSums* out);
 
-/// `out` must not wrap within `samples`.
-void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Rows& out, int samples);
+void dedisperse_part(const Dedispersion& job, int part);
 void find_peaks_in(const Filter& filter, int first_trial, int end_trial, std::vector<Peak>& found);
 
 /// Starts a line on its way to the second-level cache. Stretches of rows are too short for the processor to see them

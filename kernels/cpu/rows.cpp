@@ -52,13 +52,14 @@ void halve_row(const Rows& in, const Rows& out, int row, int samples) {
 
 void probe_channel(const Probing& job, int channel, Probing::Value* out) {
     const CoarseLayout& layout = job.layout;
+    const Rows in = job.in.group(channel);
     for (int probe = 0, count = 0; probe < job.count; probe += count) {
         count = lesser(Probing::run - (job.first + probe) % Probing::run, job.count - probe);
         const auto start = static_cast<int>(Probing::start(job.first + probe, job.spacing));
         std::array<Probing::Sums, Probing::run + 1> sums;
-        for (int row = channel * layout.per; row < lesser((channel + 1) * layout.per, layout.rows); ++row) {
-            for (std::ptrdiff_t line = 0; line < 3; ++line) draw_in(&job.in.at(row + 8, start) + line * vector_samples);
-            for (int i = 0; i <= count; ++i) sums[i].add(&job.in.at(row, start + i * tile_samples));
+        for (int row = 0; row < layout.rows_in(channel); ++row) {
+            for (std::ptrdiff_t line = 0; line < 3; ++line) draw_in(&in.at(row + 2, start) + line * vector_samples);
+            for (int i = 0; i <= count; ++i) sums[i].add(&in.at(row, start + i * tile_samples));
         }
         for (int i = 0; i < count; ++i) {
             out[std::ptrdiff_t{job.out + probe + i} * layout.channels() + channel] = job.value(sums[i], sums[i + 1]);
@@ -74,11 +75,13 @@ void sum_rows(const Cleaning& job, int channel) {
     alignas(64) std::array<std::int32_t, cleaned_width> sums{};
     alignas(64) std::array<std::int16_t, cleaned_width> blank{};
     alignas(64) std::array<std::int16_t, cleaned_width> spare{};
-    const int first_row = channel * job.layout.per;
-    const int end_row = lesser(first_row + job.layout.per, job.layout.rows);
-    for (int row = first_row; row < end_row; ++row) {
-        const std::int16_t* from = unwrapped(job.in, row, -cleaning_reach, width, spare.data());
-        const std::int16_t* later = job.in.row(row + 2) + job.in.place(-cleaning_reach);
+    const Rows in = job.in.group(channel);
+    const Rows next = job.in.group(lesser(channel + 1, job.layout.channels() - 1));
+    const int rows = job.layout.rows_in(channel);
+    for (int row = 0; row < rows; ++row) {
+        const std::int16_t* from = unwrapped(in, row, -cleaning_reach, width, spare.data());
+        const std::int16_t* later =
+            row + 2 < rows ? &in.at(row + 2, -cleaning_reach) : &next.at(row + 2 - rows, -cleaning_reach);
         for (int i = 0; i < width; i += lanes) {
             if (i % vector_samples == 0) draw_in(later + i);
             const auto counts = hn::LoadU(shorts, from + i);
@@ -94,7 +97,7 @@ void sum_rows(const Cleaning& job, int channel) {
     std::int16_t* HWY_RESTRICT live = job.at(Cleaning::live, channel, job.first_tile());
     const CoarseLayout layout = job.layout;
     for (int i = 0; i < width; ++i) {
-        live[i] = static_cast<std::int16_t>(end_row - first_row - blank[i]);
+        live[i] = static_cast<std::int16_t>(rows - blank[i]);
         level[i] = coarse_level(layout, static_cast<float>(sums[i]), live[i]);
     }
 }
@@ -107,26 +110,25 @@ HWY_INLINE void clean_vector(Tag tag, const std::int16_t* in, const std::int16_t
     const auto fine = hn::SaturatedAdd(hn::LoadU(tag, offset + i), hn::Set(tag, static_cast<std::int16_t>(dither)));
     const auto left = hn::SaturatedSub(counts, hn::ShiftRight<offset_bits>(fine));
     const auto weighed = hn::MulFixedPoint15(left, hn::LoadU(tag, weight + i));
-    hn::StoreU(hn::IfThenZeroElse(hn::Eq(counts, hn::Zero(tag)), weighed), tag, out + i);
+    const auto within = hn::Clamp(weighed, hn::Set(tag, -most_count), hn::Set(tag, most_count));
+    hn::StoreU(hn::IfThenZeroElse(hn::Eq(counts, hn::Zero(tag)), within), tag, out + i);
 }
 
-void clean_row(const Cleaning& job, int row) {
-    const int channel = row / job.layout.per;
+void clean_row(const DelayLines& channels, const Rows& trigger, int row, int first, int samples, std::int16_t* out) {
+    const int channel = row / channels.per;
     const int dither = offset_dither(row);
-    for (int i = 0, count = 0; i < job.samples; i += count) {
-        count = unbroken(job.out, i, i + unbroken(job.in, i, job.samples));
-        const std::int16_t* in = &job.in.at(row, i);
-        const std::int16_t* offset = job.at(Cleaning::offset, channel, 0) + i;
-        const std::int16_t* weight = job.at(Cleaning::trigger, channel, 0) + i;
-        std::int16_t* out = &job.out.at(row, i);
+    for (int i = 0, count = 0; i < samples; i += count) {
+        // The rows of a short search may wrap more than once here, where their weights are 0.
+        const Rows counts = channels.from(first + i).row(row);
+        const Rows tables = trigger.from(first + i);
+        count = unbroken(tables, 0, unbroken(counts, 0, samples - i));
+        const std::int16_t* in = &counts.at(0, 0);
+        const std::int16_t* offset = &tables.at(2 * channel, 0);
+        const std::int16_t* weight = offset + tables.stride;
         int j = 0;
-        for (; j + lanes <= count; j += lanes) {
-            draw_in(out + job.out.stride + j);
-            clean_vector(shorts, in, offset, weight, dither, out, j);
-        }
-        for (; j < count; j += tile_samples) {
-            clean_vector(hn::Full128<std::int16_t>(), in, offset, weight, dither, out, j);
-        }
+        for (; j + lanes <= count; j += lanes) clean_vector(shorts, in, offset, weight, dither, out + i, j);
+        for (; j < count; j += tile_samples)
+            clean_vector(hn::Full128<std::int16_t>(), in, offset, weight, dither, out + i, j);
     }
 }
 
@@ -148,46 +150,41 @@ HWY_FLATTEN void clean_stretch(const Cleaning& given) {
     }
     for (int tile = 0; tile < job.tiles(); ++tile) limit_broad(job, tile);
     for (int c = 0; c < job.layout.channels(); ++c) {
-        std::int16_t* offsets = job.at(Cleaning::offset, c, 0);
-        std::int16_t* weights = job.at(Cleaning::trigger, c, 0);
+        const Rows group = job.in.group(c);
+        const Rows next = job.in.group(lesser(c + 1, job.layout.channels() - 1));
         for (int i = 0; i < job.samples; i += tile_samples) {
-            if (i % vector_samples == 0) {
-                draw_in(&job.weights.at(c + 1, i));
-                draw_in(&job.lasting.at(c + 1, i));
+            for (int table = 0; i % vector_samples == 0 && table < 2; ++table) {
+                draw_in(&next.at(job.layout.per + table, i));
+                draw_in(&job.trigger.at(2 * c + 2 + table, i));
             }
-            const TriggerTables tables = finish_tables(job, c, i / tile_samples, true);
-            store_aligned(offsets + i, tables.offset);
-            store_aligned(weights + i, tables.weight);
-        }
-        for (int row = c * job.layout.per; row < lesser((c + 1) * job.layout.per, job.layout.rows); ++row) {
-            clean_row(job, row);
+            finish_tables(job, group, c, i / tile_samples);
         }
     }
 }
 
-void cut_row(const Cut& cut, const double* delay, int row, CutSums* out) {
-    thread_local std::vector<float> planes;
-    planes.assign(std::size_t{4} * cut.bins, 0);
+/// Adds a coarse channel to the four planes of a row of the picture.
+void cut_channel(const Cut& cut, const double* delay, int channel, float* planes) {
     const CoarseLayout& layout = cut.layout;
     const int projects = cut.projects;
-    const int first_channel = cut.first_channel + row * cut.per;
-    const int last_row = lesser(cut.end_channel * layout.per, layout.rows) - 1;
-    const int end_row = lesser((first_channel + cut.per) * layout.per, last_row + 1);
-    for (int r = first_channel * layout.per; r < end_row; ++r) {
-        const int next = lesser(r + 4, last_row);  // every row is a miss in the cache
-        const std::int16_t* later = &cut.in.at(next, bounded(cut.start(delay[next]), 0, cut.valid));
-        for (int i = 0; i < lesser(cut.bins, 128) + vector_samples; i += vector_samples) draw_in(later + i);
-        const int channel = r / layout.per;
-        const int start = cut.start(delay[r]);
-        const int end = lesser(start + cut.bins, cut.valid);
+    const int rows = layout.rows_in(channel);
+    const int first_row = channel * layout.per;
+    const int earliest = cut.earliest(delay[first_row]);
+    const Rows in = cut.in.from(earliest).group(channel);
+    const Rows slices = cut.baselines.from(earliest);
+    const std::ptrdiff_t bins = cut.bins;
+    for (int r = 0; r < rows; ++r) {
+        const int next = lesser(first_row + r + 4, layout.rows - 1);  // every row is a miss in the cache
+        const Rows coming = cut.in.from(cut.start(delay[next])).row(next);
+        for (int i = 0; i < lesser(cut.bins, 128) + vector_samples; i += vector_samples) draw_in(&coming.at(0, 0) + i);
+        const int start = cut.start(delay[first_row + r]) - earliest;
+        const int end = lesser(start + cut.bins, cut.valid - earliest);
         for (int i = greater(start, 0), count = 0; i < end; i += count) {
-            count = unbroken(cut.in, i, i + unbroken(cut.weights, i, end));
-            const std::int16_t* counts = &cut.in.at(r, i);
-            const std::int16_t* lasting = &cut.lasting.at(channel, i);
-            const std::int16_t* baselines = &cut.baselines.at(layout.slice_of(channel), i);
-            const std::int16_t* weights = &cut.weights.at(channel, i);
-            float* sums = &planes[i - start];
-            const std::ptrdiff_t bins = cut.bins;
+            count = unbroken(in, i, i + unbroken(slices, i, end));
+            const std::int16_t* counts = &in.at(r, i);
+            const std::int16_t* lasting = projects != 0 ? &in.at(layout.per + lasting_row, i) : counts;
+            const std::int16_t* baselines = projects != 0 ? &slices.at(layout.slice_of(channel), i) : counts;
+            const std::int16_t* weights = cut.weighs ? &in.at(layout.per + weight_row, i) : counts;
+            float* sums = planes + (i - start);
 #pragma GCC ivdep
             for (int j = 0; j < count; ++j) {
                 add_to_cut(counts[j], projects * lasting[j], projects * baselines[j], weights[j], sums[j],
@@ -195,6 +192,14 @@ void cut_row(const Cut& cut, const double* delay, int row, CutSums* out) {
             }
         }
     }
+}
+
+void cut_row(const Cut& cut, const double* delay, int row, CutSums* out) {
+    thread_local std::vector<float> planes;
+    planes.assign(std::size_t{4} * cut.bins, 0);
+    const int first_channel = cut.first_channel + row * cut.per;
+    for (int channel = first_channel; channel < lesser(first_channel + cut.per, cut.end_channel); ++channel)
+        cut_channel(cut, delay, channel, planes.data());
     const std::ptrdiff_t bins = cut.bins;
     for (int i = 0; i < bins; ++i) out[i] = {planes[i], planes[bins + i], planes[2 * bins + i], planes[3 * bins + i]};
 }
@@ -209,6 +214,7 @@ namespace hd::kernels::cpu {
 HWY_EXPORT(halve_row);
 HWY_EXPORT(probe_channel);
 HWY_EXPORT(clean_stretch);
+HWY_EXPORT(clean_row);
 HWY_EXPORT(cut_row);
 
 void halve_row(const Rows& in, const Rows& out, int row, int samples) {
@@ -218,6 +224,9 @@ void probe_channel(const Probing& job, int channel, Probing::Value* out) {
     HWY_DYNAMIC_DISPATCH(probe_channel)(job, channel, out);
 }
 void clean_stretch(const Cleaning& job) { HWY_DYNAMIC_DISPATCH(clean_stretch)(job); }
+void clean_row(const DelayLines& channels, const Rows& trigger, int row, int first, int count, std::int16_t* out) {
+    HWY_DYNAMIC_DISPATCH(clean_row)(channels, trigger, row, first, count, out);
+}
 void cut_row(const Cut& cut, const double* delay, int row, CutSums* out) {
     HWY_DYNAMIC_DISPATCH(cut_row)(cut, delay, row, out);
 }

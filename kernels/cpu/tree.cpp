@@ -2,6 +2,8 @@
 // is taken through all its stages on a stretch of time short enough to stay in the cache.
 
 #include <array>
+#include <limits>
+#include <utility>
 #include <vector>
 
 #include "kernels/cpu/loops.hpp"
@@ -64,53 +66,113 @@ std::int16_t* reserve(hwy::AlignedVector<std::int16_t>& buffer, std::int64_t siz
     return buffer.data();
 }
 
-void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Rows& out, int samples) {
-    thread_local std::array<hwy::AlignedVector<std::int16_t>, 3> buffers;
-    const int longest = scratch_stride(samples, tree.stages[0].most_extra);
-    std::int16_t* sums = reserve(buffers[2], std::int64_t{most_terms + 1} * longest);
-    std::int16_t* spare = sums + longest;
-    Rows in = channels;
-    int coming = 0;  // the next channel to draw into the cache
+/// Takes the sums of `sum_terms` to the samples of a row.
+HWY_INLINE auto storing(std::int16_t* to, std::int16_t gain) {
+    return [to, gain = hn::Set(shorts, gain)](std::ptrdiff_t i, Vector sum) HWY_ATTR {
+        const Vector scaled = hn::MulFixedPoint15(sum, gain);
+        hn::Store(hn::Clamp(scaled, hn::Set(shorts, -most_count), hn::Set(shorts, most_count)), shorts, to + i);
+    };
+}
+
+/// The cleaned stretches of channels that some successive rows of the first stage read.
+class CleanedChannels {
+public:
+    CleanedChannels(const Dedispersion& job, int end_row) : job_(job), stage_(job.tree->stages[0]), end_row_(end_row) {}
+
+    /// Rows must be asked for in order. Each also has a share of the next channels drawn into the cache.
+    Sources sources_of(int index, Ahead& ahead) {
+        if (index >= served_) clean_from(index);
+        const SumRow& row = stage_.rows[index];
+        Sources sources{};
+        for (int j = 0; j < row.terms; ++j) sources[j] = starts_[j] + stage_.terms[row.first_term + j].offset;
+        for (std::size_t i = 0; i < ahead.size() && served_ < end_row_; ++i) {
+            const SumRow& next = stage_.rows[served_];
+            if (drawn_ == next.terms) break;
+            const Term& term = stage_.terms[next.first_term + drawn_++];
+            ahead[i] = &job_.channels.from(term.offset).row(term.row).at(0, 0);
+        }
+        return sources;
+    }
+
+private:
+    /// Rows of one node read the same channels, the further back the higher their DM.
+    void clean_from(int index) {
+        thread_local hwy::AlignedVector<std::int16_t> buffer;
+        const auto terms_of = [&](int row) { return &stage_.terms[stage_.rows[row].first_term]; };
+        const int stride = 3 * scratch_stride(job_.samples, stage_.most_extra);
+        const int terms = stage_.rows[index].terms;
+        const Term* own = terms_of(index);
+        std::array<int, most_terms> firsts{};
+        std::array<int, most_terms> ends{};
+        firsts.fill(std::numeric_limits<int>::max());
+        ends.fill(std::numeric_limits<int>::min());
+        for (served_ = index; served_ < end_row_ && terms_of(served_)->row == own->row; ++served_) {
+            const Term* term = terms_of(served_);
+            if (std::abs(term->offset - own->offset) > stride / 2 - vector_samples) break;
+            for (int j = 0; j < terms; ++j) {
+                firsts[j] = lesser(firsts[j], term[j].offset & -vector_samples);
+                ends[j] = greater(ends[j], term[j].offset + job_.samples + stage_.rows[served_].extra);
+            }
+        }
+        int size = 0;
+        for (int j = 0; j < terms; ++j) size += round_up(ends[j] - firsts[j], vector_samples) + vector_samples;
+        std::int16_t* to = reserve(buffer, size);
+        for (int j = 0; j < terms; ++j) {
+            const int count = round_up(ends[j] - firsts[j], tile_samples);
+            cpu::clean_row(job_.channels, job_.trigger, own[j].row, firsts[j], count, to);
+            starts_[j] = to - firsts[j];
+            to += round_up(count, vector_samples) + vector_samples;
+        }
+        drawn_ = 0;
+    }
+
+    const Dedispersion& job_;
+    const Stage& stage_;
+    int end_row_;
+    int served_ = 0;    ///< the end of the rows that the stretches serve
+    int drawn_ = 0;     ///< of the next row's terms
+    Sources starts_{};  ///< where sample 0 of each would be
+};
+
+void dedisperse_part(const Dedispersion& job, int part) {
+    thread_local std::array<hwy::AlignedVector<std::int16_t>, 2> buffers;
+    const Tree& tree = *job.tree;
+    CleanedChannels channels(job, tree.stages[0].first_row[part + 1]);
+    const std::int16_t* in = nullptr;
+    std::ptrdiff_t in_stride = 0;
     for (int s = 0; s < tree.stage_count; ++s) {
         const Stage& stage = tree.stages[s];
-        const int rows = stage.first_row[part + 1] - stage.first_row[part];
-        Rows to = out;
-        if (s + 1 < tree.stage_count) {
-            const int stride = scratch_stride(samples, stage.most_extra);
-            to = {reserve(buffers[s % 2], static_cast<std::int64_t>(rows) * stride), stride, stride, 0};
-        }
-
-        for (int r = 0; r < rows; ++r) {
-            const SumRow& row = stage.rows[stage.first_row[part] + r];
-            const int count = round_up(samples + row.extra, lanes);
-            Sources sources{};
-            for (int j = 0; j < row.terms; ++j) {
-                const Term& term = stage.terms[row.first_term + j];
-                sources[j] =
-                    unwrapped(in, term.row, term.offset, count, spare + static_cast<std::ptrdiff_t>(j) * longest);
-            }
-            std::int16_t* result = to.row(r) + to.origin;
-            const Vector gain = hn::Set(shorts, row.gain);
-            const auto store = [=](std::ptrdiff_t i, Vector sum)
-                                   HWY_ATTR { hn::Store(hn::MulFixedPoint15(sum, gain), shorts, result + i); };
+        const bool last = s + 1 == tree.stage_count;
+        const int first = stage.first_row[part];
+        const int end = stage.first_row[part + 1];
+        const std::ptrdiff_t stride = scratch_stride(job.samples, stage.most_extra);
+        std::int16_t* scratch = reserve(buffers[s % 2], (last ? 1 : end - first) * stride);
+        Rows coming = last && first < end ? job.out.group(first) : Rows();
+        for (int index = first; index < end; ++index) {
+            const SumRow& row = stage.rows[index];
+            const int count = round_up(job.samples + row.extra, lanes);
             Ahead ahead{};
-            if (s == 0) {
-                const int next = stage.terms[row.first_term + row.terms - 1].row + 1;
-                coming = greater(coming, next);
-                for (const std::int16_t*& later : ahead) {
-                    if (coming < next + 8) later = in.row(coming++) + in.origin;
-                }
+            Sources sources = s == 0 ? channels.sources_of(index, ahead) : Sources();
+            for (int j = 0; s > 0 && j < row.terms; ++j) {
+                const Term& term = stage.terms[row.first_term + j];
+                sources[j] = in + (term.row - tree.stages[s - 1].first_row[part]) * in_stride + term.offset;
             }
-            if (s + 1 < tree.stage_count) {
-                sum_terms(sources, row.terms, ahead, count, store);
-            } else {
-                ahead[0] = result + to.stride;
-                sum_terms(sources, row.terms, ahead, count,
-                          [=](std::ptrdiff_t i, Vector sum) HWY_ATTR { hn::Store(sum, shorts, sums + i); });
-                sum_terms<1, widest_boxcar>({sums, sums + 1, sums + 2}, 1 + row.extra, {}, samples, store);
+            if (!last) {
+                sum_terms(sources, row.terms, ahead, count, storing(scratch + (index - first) * stride, row.gain));
+                continue;
+            }
+            const Rows out = std::exchange(coming, job.out.group(lesser(index + 1, end - 1)));
+            ahead[0] = &coming.at(0, 0);
+            sum_terms(sources, row.terms, ahead, count,
+                      [=](std::ptrdiff_t i, Vector sum) HWY_ATTR { hn::Store(sum, shorts, scratch + i); });
+            for (int i = 0, run = 0; i < job.samples; i += run) {
+                run = lesser(job.samples - i, out.capacity - out.place(i));
+                sum_terms<1, widest_boxcar>({scratch + i, scratch + i + 1, scratch + i + 2}, 1 + row.extra, {}, run,
+                                            storing(&out.at(0, i), row.gain));
             }
         }
-        in = to;
+        in = scratch;
+        in_stride = stride;
     }
 }
 
@@ -129,10 +191,9 @@ HWY_INLINE bool any_passes(const Filter& filter, const Trial& trial, const std::
         HD_UNROLL
         for (int j = 0; j < Terms; ++j) {
             const Term& term = filter.terms[trial.first_term + j];
-            const Rows& rows = filter.parts[trial.first_part + j];
-            const int at = rows.place(first + term.offset);
-            sources[j] = rows.row(term.row) + at;
-            count = lesser(count, rows.capacity - at);
+            const Rows row = filter.parts.from(first + term.offset).group(term.row);
+            sources[j] = row.data + row.origin;
+            count = lesser(count, row.capacity - row.origin);
         }
         const int whole = count / lanes * lanes;
         sum_fixed<Terms>(sources, {later}, whole,
@@ -155,7 +216,7 @@ HWY_NOINLINE void list_peaks(const Filter& filter, int index, int first, int cou
     Sources sources{};
     for (int j = 0; j < trial.parts; ++j) {
         const Term& term = filter.terms[trial.first_term + j];
-        sources[j] = unwrapped(filter.parts[trial.first_part + j], term.row, first - peak_reach + term.offset, needed,
+        sources[j] = unwrapped(filter.parts.from(first - peak_reach + term.offset).group(term.row), 0, 0, needed,
                                spare[j].data());
     }
     sum_terms<1, most_parts>(sources, trial.parts, {}, needed,
@@ -193,8 +254,7 @@ void find_peaks_in(const Filter& filter, int first_trial, int end_trial, std::ve
             const Trial& coming = filter.trials[lesser(index + trial.parts, filter.trial_count - 1)];
             const int part = index & (std::bit_floor(coming.parts) - 1);
             const Term& term = filter.terms[coming.first_term + part];
-            const Rows& rows = filter.parts[coming.first_part + part];
-            const std::int16_t* later = rows.row(term.row) + rows.place(first + term.offset);
+            const std::int16_t* later = &filter.parts.from(first + term.offset).group(term.row).at(0, 0);
             if (any_passes<1>(filter, trial, later, first, end, gate))
                 list_peaks(filter, index, first, end - first, found);
         }
@@ -211,9 +271,7 @@ namespace hd::kernels::cpu {
 HWY_EXPORT(dedisperse_part);
 HWY_EXPORT(find_peaks_in);
 
-void dedisperse_part(const Tree& tree, int part, const Rows& channels, const Rows& out, int samples) {
-    HWY_DYNAMIC_DISPATCH(dedisperse_part)(tree, part, channels, out, samples);
-}
+void dedisperse_part(const Dedispersion& job, int part) { HWY_DYNAMIC_DISPATCH(dedisperse_part)(job, part); }
 
 void find_peaks_in(const Filter& filter, int first_trial, int end_trial, std::vector<Peak>& found) {
     HWY_DYNAMIC_DISPATCH(find_peaks_in)(filter, first_trial, end_trial, found);

@@ -6,6 +6,7 @@
 #include "kernels/backend.hpp"
 #include "kernels/cuda/clean.cuh"
 #include "kernels/cuda/condition.cuh"
+#include "kernels/cuda/filter.cuh"
 #include "kernels/cuda/launcher.cuh"
 #include "kernels/cuda/rows.cuh"
 #include "kernels/cuda/tree.cuh"
@@ -112,7 +113,7 @@ public:
     void judge(const ChunkTables& chunks, int channels, int count, bool clean) override {
         add<gpu::Judge>(5, {chunks, channels, count, clean});
     }
-    void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const Rows& out) override {
+    void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const DelayLines& out) override {
         const gpu::Normalising job{in, chunks, row_of, out};
         in.plain() ? add<gpu::Normalise<true>>(6, job) : add<gpu::Normalise<false>>(6, job);
     }
@@ -120,20 +121,16 @@ public:
         add<gpu::BuildSlowLevels>(7, {slow, chunks, count, blank});
     }
 
-    void halve(std::span<const Rows> levels, int rows, std::int64_t first, std::int64_t end) override {
-        gpu::HalveShort::Job rest{.steps = {}, .count = 0, .rows = rows};
-        for (int level = 1; level < std::ssize(levels); ++level) {
-            const Halving step = halving(levels, level, first, end);
-            if (step.count > 16384) {
-                add<gpu::Halve>(8, {step, rows});
-            } else if (step.count > 0) {
-                rest.steps.at(rest.count++) = step;
-            }
-        }
-        if (rest.count > 0) add<gpu::HalveShort>(9, rest);
+    void halve(std::span<const DelayLines> levels, int rows, std::int64_t first, std::int64_t end) override {
+        gpu::Halve::Job job{{}, static_cast<int>(levels.size()), rows, first, end};
+        std::ranges::copy(levels, job.levels.begin());
+        if (levels.size() > 1 && end > first) add<gpu::Halve>(8, job);
     }
     void zero(const Rows& data, int rows, int samples) override {
-        add_beside<gpu::Zero>(zero_rank, {data, rows, samples});
+        add_beside<gpu::Zero>(zero_rank, {data, {}, rows, samples});
+    }
+    void zero(const DelayLines& data, int rows, int samples) override {
+        add_beside<gpu::Zero>(zero_rank, {{}, data, rows, samples});
     }
 
     void probe(std::span<const Probing> jobs, std::span<Probing::Value> out) override {
@@ -154,29 +151,24 @@ public:
         add_all<gpu::FindAmplitudes>(13, jobs);
         add_all<gpu::Project>(14, jobs);
         add_all<gpu::LimitBroad>(15, jobs);
-        add_all<gpu::CleanRows>(16, jobs);
+        add_all<gpu::FinishTables>(16, jobs);
     }
 
     void dedisperse(std::span<const Dedispersion> jobs) override {
         const std::vector<std::byte*> places = share_scratch(jobs);
-        std::array<std::vector<gpu::StageJob>, most_stages> stages;  // the last holds the last stage of each tree
+        std::array<std::vector<gpu::SumStage::Job>, most_stages> stages;
         for (std::size_t i = 0; i < jobs.size(); ++i) {
-            const auto& [tree, channels, out, samples] = jobs[i];
-            gpu::StageJob job{.stage = {}, .in = {}, .out = {}, .samples = samples};
-            job.out.fill(channels);
-            for (int s = 0; s < tree->stage_count; ++s) {
-                const bool last = s + 1 == tree->stage_count;
-                job = {tree->stages[s], job.out, out, samples};
-                const int stride = scratch_stride(samples, job.stage.most_extra);
+            const Tree& tree = *jobs[i].tree;
+            gpu::SumStage::Job job{.whole = jobs[i], .batches = {}, .in = {}, .out = {}};
+            for (int s = 0; s < tree.stage_count; ++s) {
+                const int stride = scratch_stride(jobs[i].samples, tree.stages[s].most_extra);
                 auto* rows = reinterpret_cast<std::int16_t*>(places[i] + (s % 2 == 0 ? 0 : jobs[i].stage_bytes(0)));
-                for (int part = 0; !last && part < tree->parts; ++part) {
-                    job.out[part] = {rows + std::int64_t{stride} * job.stage.first_row[part], stride, stride, 0};
-                }
-                (last ? stages.back() : stages[s]).push_back(job);
+                job.batches = tree.stages[s].batches;
+                job.in = std::exchange(job.out, s + 1 < tree.stage_count ? Rows{rows, stride, stride, 0} : Rows());
+                stages[s].push_back(job);
             }
         }
-        for (int s = 0; s + 1 < most_stages; ++s) add_all<gpu::SumStage<false>>(17 + s, stages[s]);
-        add_all<gpu::SumStage<true>>(17 + most_stages, stages.back());
+        for (int s = 0; s < most_stages; ++s) add_all<gpu::SumStage>(17 + s, stages[s]);
     }
 
     void find_peaks(std::span<const Filter> filters, std::vector<Peak>& found) override {

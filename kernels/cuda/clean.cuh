@@ -23,13 +23,13 @@ struct SumRows : OverReach<SumRows> {
     static constexpr int rows(const Cleaning& job) { return job.layout.channels(); }
     static __device__ __forceinline__ void item(const Cleaning& job, int channel, int column) {
         const int tile = job.first_tile() + column;
-        const int at = job.in.place(tile * tile_samples);
+        const Rows in = job.in.from(tile * tile_samples).group(channel);
         Octet sums{};
         Octet live{};
-#pragma unroll 4
-        for (int r = channel * job.layout.per; r < lesser((channel + 1) * job.layout.per, job.layout.rows); ++r) {
+#pragma unroll 8
+        for (int r = 0, rows = job.layout.rows_in(channel); r < rows; ++r) {
             Octet counts{};
-            add(counts, load(job.in.row(r) + at));
+            add(counts, load(in.row(r) + in.origin));
             HD_UNROLL
             for (int i = 0; i < tile_samples; ++i) sums[i] += counts[i], live[i] += counts[i] != 0 ? 1 : 0;
         }
@@ -66,31 +66,10 @@ struct LimitBroad : OverStretch<LimitBroad, 32> {
     static __device__ __forceinline__ void item(const Cleaning& job, int /*row*/, int tile) { limit_broad(job, tile); }
 };
 
-/// A thread takes up to eight rows of a coarse channel, which share their tables.
-struct CleanRows : OverStretch<CleanRows> {
-    static constexpr int together = 8;
-
-    static constexpr int shares(const Cleaning& job) { return divide_up(job.layout.per, int{together}); }
-    static constexpr int rows(const Cleaning& job) { return job.layout.channels() * shares(job); }
-    static __device__ __forceinline__ void item(const Cleaning& job, int share, int tile) {
-        const int channel = share / shares(job);
-        const int first = channel * job.layout.per + share % shares(job) * together;
-        const int end = lesser(lesser(first + together, (channel + 1) * job.layout.per), job.layout.rows);
-        const int from = job.in.place(tile * tile_samples);
-        const int to = job.out.place(tile * tile_samples);
-        Octet offsets{};
-        Octet weights{};
-        const TriggerTables tables = finish_tables(job, channel, tile, share % shares(job) == 0);
-        HD_UNROLL
-        for (int i = 0; i < tile_samples; ++i) offsets[i] = tables.offset[i], weights[i] = tables.weight[i];
-#pragma unroll 4
-        for (int r = first; r < end; ++r) {
-            Octet counts{};
-            add(counts, __ldg(reinterpret_cast<const uint4*>(job.in.row(r) + from)));
-            HD_UNROLL
-            for (int i = 0; i < tile_samples; ++i) counts[i] = cleaned(counts[i], offsets[i], weights[i], r);
-            store(job.out.row(r) + to, pack(counts));
-        }
+struct FinishTables : OverStretch<FinishTables> {
+    static constexpr int rows(const Cleaning& job) { return job.layout.channels(); }
+    static __device__ __forceinline__ void item(const Cleaning& job, int channel, int tile) {
+        finish_tables(job, job.in.group(channel), channel, tile);
     }
 };
 
@@ -104,10 +83,11 @@ struct Probe : EachItem<Probe, 128> {
         const auto start = static_cast<int>(Probing::start(job.first + probe, job.spacing));
         Probing::Sums early;
         Probing::Sums late;
-#pragma unroll 4
-        for (int r = channel * job.layout.per; r < lesser((channel + 1) * job.layout.per, job.layout.rows); ++r) {
-            early.add(&job.in.at(r, start));
-            late.add(&job.in.at(r, start + tile_samples));
+        const Rows in = job.in.from(start).group(channel);
+#pragma unroll 8
+        for (int r = 0, rows = job.layout.rows_in(channel); r < rows; ++r) {
+            early.add(&in.at(r, 0));
+            late.add(&in.at(r, tile_samples));
         }
         job.values[std::int64_t{job.out + probe} * job.layout.channels() + channel] = job.value(early, late);
     }

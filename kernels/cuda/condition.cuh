@@ -161,10 +161,10 @@ struct BuildSlowLevels : EachItem<BuildSlowLevels, 32> {
         ChunkTables chunks;
         int count, blank;
     };
-    static constexpr int rows(const Job& /*job*/) { return 1; }
+    static constexpr int rows(const Job& job) { return job.slow.levels; }
     static constexpr int columns(const Job& job) { return job.slow.channels; }
-    static __device__ __forceinline__ void item(const Job& job, int /*row*/, int channel) {
-        for (int k = 0; k < job.count + job.blank; ++k) add_to_slow_levels(job.slow, job.chunks, job.count, k, channel);
+    static __device__ __forceinline__ void item(const Job& job, int level, int channel) {
+        extend_slow_level(job.slow, ChunkTables(job.chunks), job.count, job.blank, level, channel);
     }
 };
 
@@ -172,7 +172,7 @@ struct Normalising {
     Spectra in;
     ChunkTables chunks;
     const int* row_of;
-    Rows out;
+    DelayLines out;
 };
 
 /// A block takes a run of samples in as many channels as it has threads, and writes each row's as one line.
@@ -226,12 +226,13 @@ struct Normalise : Blocks<128> {
         const int first = block / across * run_samples;
         const int first_channel = block % across * threads;
         const auto own = static_cast<int>(threadIdx.x);
-        if (first_channel + own < job.in.channels) scale_run(job, first, first_channel + own, turned[own].data());
+        __shared__ std::array<std::int16_t*, threads> places;
+        const int row = first_channel + own < job.in.channels ? job.row_of[first_channel + own] : -1;
+        places[own] = row < 0 ? nullptr : &job.out.from(first).row(row).at(0, 0);
+        if (row >= 0) scale_run(job, first, first_channel + own, turned[own].data());
         __syncthreads();
-        const Rows out = job.out.from(first);
-        for (int c = own / octets; c < lesser(int{threads}, job.in.channels - first_channel); c += threads / octets) {
-            const int row = job.row_of[first_channel + c];
-            if (row >= 0) store(&out.row(row)[out.origin + own % octets * 8], turned[c][own % octets]);
+        for (int c = own / octets; c < threads; c += threads / octets) {
+            if (places[c] != nullptr) store(places[c] + own % octets * 8, turned[c][own % octets]);
         }
     }
 };

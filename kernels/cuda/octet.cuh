@@ -35,6 +35,13 @@ struct EachItem : Blocks<Threads> {  // NOLINT(bugprone-crtp-constructor-accessi
     }
 };
 
+/// A block's one `T` in shared memory, where nothing can have a constructor.
+template <class T>
+__device__ __forceinline__ T& in_shared() {
+    __shared__ std::array<uint4, divide_up(sizeof(T), sizeof(uint4))> storage;
+    return *reinterpret_cast<T*>(storage.data());
+}
+
 __device__ __forceinline__ uint4 load(const std::int16_t* at) { return *reinterpret_cast<const uint4*>(at); }
 __device__ __forceinline__ void store(std::int16_t* at, uint4 value) { *reinterpret_cast<uint4*>(at) = value; }
 
@@ -44,18 +51,11 @@ __device__ __forceinline__ uint4 pack(const Octet& v) {
             __byte_perm(v[6], v[7], 0x5410)};
 }
 
-/// Adds the samples from number Skip of `words`. A dot product with (1, 0) or (0, 1) picks, widens and adds in one
-/// step.
-template <int Skip, std::size_t Count, std::size_t Words>
-__device__ __forceinline__ void add(std::array<int, Count>& sums, const std::array<unsigned, Words>& words) {
-    HD_UNROLL
-    for (std::size_t i = 0; i < Count; ++i) {
-        sums[i] = __dp2a_lo(static_cast<int>(words[(i + Skip) / 2]), (i + Skip) % 2 == 0 ? 1 : 0x100, sums[i]);
-    }
-}
-
+/// A dot product with (1, 0) or (0, 1) picks, widens and adds in one step.
 __device__ __forceinline__ void add(Octet& sums, uint4 octet) {
-    add<0>(sums, std::array{octet.x, octet.y, octet.z, octet.w});
+    const std::array words{octet.x, octet.y, octet.z, octet.w};
+    HD_UNROLL
+    for (int i = 0; i < 8; ++i) sums[i] = __dp2a_lo(static_cast<int>(words[i / 2]), i % 2 == 0 ? 1 : 0x100, sums[i]);
 }
 
 /// Appends to a list that may be too short; the count goes on regardless.

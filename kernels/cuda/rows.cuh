@@ -35,8 +35,8 @@ struct Copy : Blocks<256> {
     }
 };
 
-__device__ __forceinline__ void halve_octet(const Halving& step, int row, int i) {
-    const std::int16_t* from = step.in.row(row) + step.in.place(2 * i);
+__device__ __forceinline__ void halve_octet(const Rows& in, const Rows& out, int i) {
+    const std::int16_t* from = &in.at(0, 2 * i);
     const uint4 low = load(from);
     const uint4 high = load(from + 8);
     const std::array words{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
@@ -45,47 +45,60 @@ __device__ __forceinline__ void halve_octet(const Halving& step, int row, int i)
     for (int j = 0; j < 8; ++j) {
         sums[j] = halved(static_cast<std::int16_t>(words[j]), static_cast<int>(words[j]) >> 16, j);
     }
-    store(step.out.row(row) + step.out.place(i), pack(sums));
+    store(&out.at(0, i), pack(sums));
 }
 
-struct Halve : EachItem<Halve, 256> {
-    struct Job {
-        Halving step;
-        int rows;
-    };
-    static constexpr int rows(const Job& job) { return job.rows; }
-    static constexpr int columns(const Job& job) { return divide_up(job.step.count, 8); }
-    static __device__ __forceinline__ void item(const Job& job, int row, int octet) {
-        halve_octet(job.step, row, 8 * octet);
-    }
-};
+/// A block takes a stretch of one row through all the levels, and so finds all but the first in the cache.
+struct Halve : Blocks<128> {
+    static constexpr int most_levels = 20;
 
-/// For levels too short to be worth a launch each. A block takes one row through them all.
-struct HalveShort : Blocks<128> {
     struct Job {
-        std::array<Halving, 20> steps;
+        std::array<DelayLines, most_levels> levels;
         int count, rows;
+        std::int64_t first, end;
+
+        /// Stretches begin at multiples of 2^bits(), and so at whole vectors of every level.
+        [[nodiscard]] constexpr int bits() const { return count > 10 ? count + 4 : 14; }
     };
-    static int blocks(const Job& job) { return job.rows; }
-    static __device__ __forceinline__ void run(const Job& job, int row) {
-        for (int level = 0; level < job.count; ++level) {
-            const Halving step = job.steps[level];
-            for (auto i = static_cast<int>(8 * threadIdx.x); i < step.count; i += 8 * threads)
-                halve_octet(step, row, i);
+    static int blocks(const Job& job) {
+        return job.rows * static_cast<int>(((job.end - 1) >> job.bits()) - (job.first >> job.bits()) + 1);
+    }
+    static __device__ __forceinline__ void run(const Job& job, int block) {
+        struct Step {
+            Rows in, out;
+            int count;
+        };
+        auto& steps = in_shared<std::array<Step, most_levels>>();
+        if (const auto level = static_cast<int>(threadIdx.x); level > 0 && level < job.count) {
+            const int row = block % job.rows;
+            const std::int64_t start = ((job.first >> job.bits()) + block / job.rows) << job.bits();
+            const Halving step(level, greater(start, job.first),
+                               lesser(start + (std::int64_t{1} << job.bits()), job.end));
+            steps[level] = {job.levels[level - 1].from(2 * step.start).row(row),
+                            job.levels[level].from(step.start).row(row), step.count};
+        }
+        for (int level = 1; level < job.count; ++level) {
             __syncthreads();
+            const Step step = steps[level];
+#pragma unroll 2
+            for (auto i = static_cast<int>(8 * threadIdx.x); i < step.count; i += 8 * threads)
+                halve_octet(step.in, step.out, i);
         }
     }
 };
 
-/// A block takes a row.
+/// A block takes a row, of `lines` if there are any.
 struct Zero : Blocks<128> {
     struct Job {
         Rows data;
+        DelayLines lines;
         int rows, samples;
     };
     static int blocks(const Job& job) { return job.rows; }
     static __device__ __forceinline__ void run(const Job& job, int row) {
-        for (auto i = static_cast<int>(threadIdx.x); i < job.samples; i += threads) job.data.at(row, i) = 0;
+        const bool plain = job.lines.data == nullptr;
+        const Rows data = plain ? job.data : job.lines.row(row);
+        for (auto i = static_cast<int>(threadIdx.x); i < job.samples; i += threads) data.at(plain ? row : 0, i) = 0;
     }
 };
 
@@ -104,16 +117,22 @@ struct CutPicture : EachItem<CutPicture, 128> {
         const int first = cut.first_channel + row * cut.per;
         CutSums sums{};
         for (int channel = first; channel < lesser(first + cut.per, cut.end_channel); ++channel) {
-            const int slice = layout.slice_of(channel);
+            const int first_row = channel * layout.per;
+            const int earliest = cut.earliest(job.delay[first_row]);
+            const int valid = cut.valid - earliest;
+            const Rows in = cut.in.from(earliest).group(channel);
+            const Rows slices = cut.baselines.from(earliest);
+            const std::int16_t* baselines = slices.row(layout.slice_of(channel));
 #pragma unroll 8
-            for (int r = channel * layout.per; r < lesser((channel + 1) * layout.per, layout.rows); ++r) {
+            for (int r = 0, rows = layout.rows_in(channel); r < rows; ++r) {
                 // Without a branch, the loads of several rows are under way together.
-                const int wanted = cut.start(job.delay[r]) + bin;
-                const int i = bounded(wanted, 0, greater(cut.valid - 1, 0));
-                const int at = cut.weights.place(i);
-                const int count = cut.in.at(r, i);
-                add_to_cut(wanted >= 0 && wanted < cut.valid ? count : 0, cut.projects * cut.lasting.row(channel)[at],
-                           cut.projects * cut.baselines.row(slice)[at], cut.weights.row(channel)[at], sums.plain,
+                const int wanted = cut.start(job.delay[first_row + r]) + bin - earliest;
+                const int i = bounded(wanted, 0, greater(valid - 1, 0));
+                const int at = in.place(i);
+                const int count = in.row(r)[at];
+                const int lasting = in.row(layout.per + lasting_row)[at];
+                add_to_cut(wanted >= 0 && wanted < valid ? count : 0, cut.projects * lasting,
+                           cut.projects * baselines[slices.place(i)], in.row(layout.per + weight_row)[at], sums.plain,
                            sums.count, sums.clean, sums.weight);
             }
         }

@@ -240,17 +240,18 @@ Pyramid Engine::make_pyramid() {
             first_s = std::max(first_s, Cleaner::window(plan_.levels[other].sample_s) * plan_.levels[other].sample_s);
         }
         const auto samples_of = [&](double seconds) { return static_cast<std::int64_t>(seconds / sample_s) + 2; };
-        const std::int64_t measured =
-            std::max(Measurer::history(plan_, level) + samples_of(wait_s(coarsest)), samples_of(first_s));
-        const std::int64_t streaming =
-            (plan_.uses(level) ? measured : 0) + (std::int64_t{sizes_.in_flight} * sizes_.block >> level);
         const std::int64_t whole = ((sizes_.longest + 2L * plan_.chunk) >> level) + margin;
-        const std::int64_t samples = std::min(streaming, whole) + margin;
-        PyramidLevel& added = pyramid.emplace_back(RowBuffer(arena_, layout.rows, samples));
-        if (!plan_.uses(level)) continue;
-        added.lasting = RowBuffer(arena_, layout.channels(), samples);
-        added.weights = RowBuffer(arena_, layout.channels(), samples);
-        added.baselines = RowBuffer(arena_, layout.slices(), samples);
+        const std::int64_t waiting = samples_of(wait_s(coarsest));
+        const Measurer::History history = Measurer::history(plan_, level);
+        std::vector<std::int64_t> samples;
+        for (const Span& channel : plan_.band.coarse) {
+            const std::int64_t measured =
+                std::max(history.at(plan_.band.delay[channel.first]) + waiting, samples_of(first_s));
+            const std::int64_t streaming =
+                (plan_.uses(level) ? measured : 0) + (std::int64_t{sizes_.in_flight} * sizes_.block >> level);
+            samples.push_back(std::min(streaming, whole) + margin);
+        }
+        pyramid.emplace_back(arena_, layout, samples, plan_.uses(level));
     }
     return pyramid;
 }

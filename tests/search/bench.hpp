@@ -39,33 +39,53 @@ struct Bench {
 
     using Table = std::vector<std::vector<int>>;  ///< [row][sample]
 
-    Table read(const RowBuffer& ring, std::int64_t first, int count) {
-        kernels::Rows rows = ring.from(first);
-        std::vector<std::int16_t> all = read(rows.data, ring.rows() * rows.stride);
-        rows.data = all.data();
-        Table table(ring.rows(), std::vector<int>(count));
-        for (int r = 0; r < ring.rows(); ++r) {
-            for (int i = 0; i < count; ++i) table[r][i] = rows.at(r, i);
+    /// Of `rows` rows of a view.
+    Table read(const kernels::Rows& ring, int rows, int count) {
+        kernels::Rows copy = ring;
+        std::vector<std::int16_t> all = read(ring.data, rows * ring.stride);
+        copy.data = all.data();
+        Table table(rows, std::vector<int>(count));
+        for (int r = 0; r < rows; ++r) {
+            for (int i = 0; i < count; ++i) table[r][i] = copy.at(r, i);
+        }
+        return table;
+    }
+
+    /// As DelayLines::group, for the host.
+    kernels::Rows group(kernels::DelayLines lines, int number) {
+        const auto own = read(lines.groups + number, 1);
+        lines.groups = own.data();
+        return lines.group(0);
+    }
+
+    Table read(const kernels::DelayLines& lines, int rows, int count) {
+        Table table;
+        for (int r = 0; r < rows; r += lines.per) {
+            std::ranges::move(read(group(lines, r / lines.per), std::min(lines.per, rows - r), count),
+                              std::back_inserter(table));
         }
         return table;
     }
 
     /// Writes samples [first, end) of `table`, which begins at sample 0.
-    void write(const RowBuffer& ring, const Table& table, std::int64_t first, std::int64_t end) {
-        const kernels::Rows rows = ring.from(first);
-        std::vector<std::int16_t> all = read(rows.data, ring.rows() * rows.stride);
-        for (int r = 0; r < ring.rows(); ++r) {
-            for (int i = 0; i < end - first; ++i)
-                all[r * rows.stride + rows.place(i)] = static_cast<std::int16_t>(table[r][first + i]);
+    void write(const DelayLineBuffer& ring, const Table& table, std::int64_t first, std::int64_t end) {
+        const kernels::DelayLines lines = ring.from(first);
+        for (int top = 0; top < std::ssize(table); top += lines.per) {
+            const kernels::Rows rows = group(lines, top / lines.per);
+            std::vector<std::int16_t> all = read(rows.data, lines.per * rows.stride);
+            for (int r = 0; r < lines.per && top + r < std::ssize(table); ++r) {
+                for (int i = 0; i < end - first; ++i)
+                    all[r * rows.stride + rows.place(i)] = static_cast<std::int16_t>(table[top + r][first + i]);
+            }
+            backend->upload(rows.data, all.data(), all.size() * sizeof(std::int16_t));
         }
-        backend->upload(rows.data, all.data(), all.size() * sizeof(std::int16_t));
     }
 
+    /// Its coarse channels keep at least `samples`, and wrap in different places.
     PyramidLevel level(const kernels::CoarseLayout& layout, int samples) {
-        return {{arena, layout.rows, samples},
-                {arena, layout.channels(), samples},
-                {arena, layout.channels(), samples},
-                {arena, layout.slices(), samples}};
+        std::vector<std::int64_t> kept(layout.channels());
+        for (int c = 0; c < layout.channels(); ++c) kept[c] = samples + c % 3 * 64;
+        return {arena, layout, kept, true};
     }
 
     bool gpu;

@@ -27,26 +27,33 @@ NoiseModel white() {
 /// Cleans a stretch of `data` in which the rows wrap.
 struct Cleaned {
     Cleaned(Bench& bench, const Bench::Table& data, const NoiseModel& model) : level(bench.level(layout, 700)) {
-        const RowBuffer out(bench.arena, layout.rows, 600);
+        const RowBuffer trigger(bench.arena, 2 * layout.channels(), 600);
         bench.write(level.channels, data, first_cleaned - 32, length);
         const kernels::Cleaning job{.layout = layout,
                                     .samples = end_cleaned - first_cleaned,
                                     .in = level.channels.from(first_cleaned),
-                                    .out = out.from(first_cleaned),
-                                    .lasting = level.lasting.from(first_cleaned),
-                                    .weights = level.weights.from(first_cleaned),
                                     .baselines = level.baselines.from(first_cleaned),
+                                    .trigger = trigger.from(first_cleaned),
                                     .variances = RowBufferOf<float>(bench.arena, 8, 100).from(0),
                                     .parts = 8,
                                     .models = bench.arena.copy(std::vector{model}),
                                     .window_bits = 12,
                                     .phase = 64};
         bench.backend->clean({&job, 1});
-        for (auto [table, rows] : {std::pair(&counts, &out),
-                                   {&lasting, &level.lasting},
-                                   {&weights, &level.weights},
-                                   {&baselines, &level.baselines}}) {
-            *table = bench.read(*rows, first_cleaned, job.samples);
+        baselines = bench.read(job.baselines, layout.slices(), job.samples);
+        for (int c = 0; c < layout.channels(); ++c) {
+            const auto group = bench.read(bench.group(job.in, c), layout.per + kernels::group_tables, job.samples);
+            lasting.push_back(group[layout.per + kernels::lasting_row]);
+            weights.push_back(group[layout.per + kernels::weight_row]);
+        }
+        const Bench::Table tables = bench.read(job.trigger, 2 * layout.channels(), job.samples);
+        counts.assign(layout.rows, std::vector<int>(job.samples));
+        for (int r = 0; r < layout.rows; ++r) {
+            const int c = r / layout.per;
+            for (int i = 0; i < job.samples; ++i)
+                counts[r][i] = kernels::cleaned(data[r][first_cleaned + i], tables[2 * c][i], tables[2 * c + 1][i], r);
+        }
+        for (Bench::Table* table : {&counts, &lasting, &weights, &baselines}) {
             for (auto& row : *table) row.insert(row.begin(), first_cleaned, 0);
         }
     }
@@ -135,25 +142,26 @@ TEST_ON_EACH_DEVICE("a cut sums the data along a sweep, both as they came and as
     for (int r = 0; r < layout.rows; ++r) delays[r] = r * r * 3e-4;
     const PyramidLevel& level = cleaned.level;
     constexpr int from = first_cleaned + 10;
-    const kernels::Cut cut{layout,
-                           level.channels.from(from),
-                           level.lasting.from(from),
-                           level.weights.from(from),
-                           level.baselines.from(from),
-                           37.5,
-                           1,
-                           layout.channels(),
-                           10,
-                           -15,
-                           150,
-                           500};
+    const kernels::Cut cut{.layout = layout,
+                           .in = level.channels.from(from),
+                           .baselines = level.baselines.from(from),
+                           .slope = 37.5,
+                           .first_channel = 1,
+                           .end_channel = layout.channels(),
+                           .per = 10,
+                           .first = -15,
+                           .bins = 150,
+                           .valid = 500,
+                           .oldest = -40,
+                           .kept_slope = 45};
     const auto sums = bench.backend->cut({&cut, 1}, bench.arena.copy(delays));
 
     std::vector<std::array<double, 4>> expected(sums.size());
     for (int r = 3; r < layout.rows; ++r) {
         for (int i = 0; i < 150; ++i) {
             const auto t = static_cast<int>(from - 15 + i + std::lround(37.5 * delays[r]));
-            if (t < from || t >= from + 500 || data[r][t] == 0) continue;
+            const int earliest = from + std::max(static_cast<int>(45 * delays[r - r % 3]) - 40, 0);
+            if (t < earliest || t >= from + 500 || data[r][t] == 0) continue;
             const int value = 8 * data[r][t] - cleaned.lasting[r / 3][t];
             const double weight = cleaned.weights[r / 3][t];
             auto& [plain, count, clean, weights] = expected[(r / 3 - 1) / 10 * 150 + i];
@@ -172,7 +180,7 @@ TEST_ON_EACH_DEVICE("a spectrum that stays loud is learnt from the probes, and b
     Bench bench(each_target(device));
     constexpr int samples = 2064;
     const auto learnt = [&](const Bench::Table& data) {
-        const RowBuffer rows(bench.arena, layout.rows, samples);
+        const DelayLineBuffer rows = bench.level(layout, samples).channels;
         bench.write(rows, data, 0, samples);
         const kernels::Probing job{layout, rows.from(0), 64, 0, NoiseLearner::memory};
         std::vector<kernels::Probing::Value> values(std::size_t{NoiseLearner::memory} * layout.channels());

@@ -81,10 +81,10 @@ TEST_ON_EACH_DEVICE("conditioning unpacks every packing, and gives each channel'
 
         bench.backend->upload(tables.scale, scale.data(), cells * sizeof(float));
         bench.backend->upload(tables.base, base.data(), cells * sizeof(float));
-        const RowBuffer ring(bench.arena, channels, 3L * chunk);
+        const DelayLineBuffer ring = bench.level({channels, 5}, 3 * chunk).channels;
         // From sample 256, so that the rows wrap.
         bench.backend->normalise(spectra, tables, bench.arena.copy(row_of), ring.from(256));
-        const Bench::Table rows = bench.read(ring, 256, 3 * chunk);
+        const Bench::Table rows = bench.read(ring.from(256), channels, 3 * chunk);
         worst = 0;
         for (int c = 0; c < channels; ++c) {
             for (int t = 0; t < 3 * chunk; ++t) {
@@ -106,10 +106,10 @@ TEST_ON_EACH_DEVICE("halving is exact, and keeps what is blank, wherever the row
     constexpr int block = 448;
     Bench::Table data = noise(rows, 6 * block);
     std::fill_n(&data[3][500], 77, 0);
-    std::vector<RowBuffer> levels;
-    std::vector<kernels::Rows> views(4);
+    std::vector<DelayLineBuffer> levels;
+    std::vector<kernels::DelayLines> views(4);
     for (int level = 0; level < 4; ++level) {
-        views[level] = levels.emplace_back(bench.arena, rows, 2 * block >> level).from(0);
+        views[level] = levels.emplace_back(bench.level({rows, 3}, 2 * block >> level).channels).from(0);
     }
     Bench::Table eighths = data;
     for (auto& row : eighths) {
@@ -125,7 +125,7 @@ TEST_ON_EACH_DEVICE("halving is exact, and keeps what is blank, wherever the row
     for (int first = 0; first < 6 * block; first += block) {
         bench.write(levels[0], data, first, first + block);
         bench.backend->halve(views, rows, first, first + block);
-        const Bench::Table made = bench.read(levels[3], first / 8, block / 8);
+        const Bench::Table made = bench.read(levels[3].from(first / 8), rows, block / 8);
         for (int r = 0; r < rows; ++r)
             REQUIRE(std::ranges::equal(made[r], std::span(eighths[r]).subspan(first / 8, block / 8)));
     }

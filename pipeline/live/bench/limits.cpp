@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "pipeline/base/time/stopwatch.hpp"
+#include "pipeline/search/dedisperse/dedisperser.hpp"
 #include "pipeline/search/device/choice.hpp"
-#include "pipeline/search/device/memory.hpp"
 
 namespace hd::bench {
 namespace {
@@ -44,22 +44,23 @@ double read_rate(kernels::Backend& backend, std::byte* to, int threads) {
     });
 }
 
-/// Of a tree with one stage, whose rows all sum the first `terms` rows of `in`.
-double sum_rate(Arena& arena, const RowBuffer& in, int rows, int terms, int samples) {
-    std::vector<kernels::SumRow> sums;
-    std::vector<kernels::Term> reads;
-    for (int row = 0; row < rows; ++row) {
-        sums.push_back({static_cast<int>(reads.size()), 0, static_cast<std::int16_t>(terms), 1});
-        for (int j = 0; j < terms; ++j) reads.push_back({j, 0});
-    }
+DelayLineBuffer equal_rows(Arena& arena, int rows, std::int64_t samples) {
+    return {arena, std::vector(rows, samples), rows};
+}
+
+/// Of a tree with one stage, whose rows all sum the first rows of `in`.
+double sum_rate(Arena& arena, const DelayLineBuffer& in, int rows, int samples) {
+    constexpr int terms = kernels::most_terms;
+    const std::vector<kernels::SumRow> sums(rows, {.first_term = 0, .lead = 0, .extra = 0, .terms = terms, .gain = 1});
+    std::vector<kernels::Term> reads(terms);
+    for (int j = 0; j < terms; ++j) reads[j].row = j;
     kernels::Tree tree{.stage_count = 1, .parts = kernels::most_parts};
-    tree.stages[0] = {.rows = arena.copy(sums), .terms = arena.copy(reads)};
-    kernels::PartRows out{};
-    for (int part = 0; part < tree.parts; ++part) {
-        tree.stages[0].first_row.at(part + 1) = (part + 1) * rows / tree.parts;
-        out.at(part) = RowBuffer(arena, rows / tree.parts, samples).from(0);
-    }
-    const kernels::Dedispersion job{&tree, in.from(0), out, samples};
+    tree.stages[0] = {.rows = arena.copy(sums),
+                      .terms = arena.copy(reads),
+                      .batches = copy_batches(BatchPlan::of_stage(sums, reads, true), arena)};
+    for (int part = 0; part <= tree.parts; ++part) tree.stages[0].first_row.at(part) = part * rows / tree.parts;
+    const kernels::Dedispersion job{&tree, in.from(0), RowBuffer(arena, 2 * terms, samples).from(0),
+                                    equal_rows(arena, rows, samples).from(0), samples};
     constexpr int repeats = 8;
     return rate_of(1.0 * repeats * rows * terms * samples, [&] {
         for (int i = 0; i < repeats; ++i) arena.backend()->dedisperse({&job, 1});
@@ -76,8 +77,8 @@ Limits measure_limits(const Settings& settings) {
     constexpr int rows = 1024;
     constexpr int samples = 1 << 17;
     Arena arena(*backend, std::size_t{640} << 20);
-    const RowBuffer large(arena, rows, samples);
-    const RowBuffer copy(arena, rows, samples);
+    const DelayLineBuffer large = equal_rows(arena, rows, samples);
+    const DelayLineBuffer copy = equal_rows(arena, rows, samples);
     Limits limits;
     with_threads(settings, [&] {
         limits.read = read_rate(*backend, reinterpret_cast<std::byte*>(copy.from(0).data), threads);
@@ -87,7 +88,7 @@ Limits measure_limits(const Settings& settings) {
             backend->wait();
         });
         const int length = device.is_cuda() ? 1 << 14 : threads << 10;
-        limits.sums = sum_rate(arena, large, device.is_cuda() ? 1024 : 256, kernels::most_terms, length);
+        limits.sums = sum_rate(arena, large, device.is_cuda() ? 1024 : 256, length);
     });
     return limits;
 }

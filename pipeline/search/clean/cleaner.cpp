@@ -28,7 +28,7 @@ std::size_t used_bytes(const kernels::NoiseModel& model) {
 
 void halve_pyramid(kernels::Backend& queue, const Plan& plan, const Pyramid& pyramid, std::int64_t first,
                    std::int64_t end, bool last) {
-    std::vector<kernels::Rows> fast;
+    std::vector<kernels::DelayLines> fast;
     fast.reserve(plan.fast_levels());
     for (int level = 0; level < plan.fast_levels(); ++level) fast.push_back(pyramid[level].channels.from(0));
     queue.halve(fast, plan.band.rows(), first, end);
@@ -187,8 +187,6 @@ kernels::Cleaning Cleaner::job(const Pyramid& pyramid, int number, std::int64_t 
             .samples = static_cast<int>(end - first),
             .limits = plan_.cleans(),
             .in = data.channels.from(first),
-            .lasting = data.lasting.from(first),
-            .weights = data.weights.from(first),
             .baselines = data.baselines.from(first),
             .parts = static_cast<int>(plan_.band.parts.size()),
             .models = level.models,

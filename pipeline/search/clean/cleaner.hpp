@@ -38,7 +38,7 @@ public:
     /// [level]: the end of the samples that can be cleaned; whole tiles.
     [[nodiscard]] std::vector<std::int64_t> ready() const;
 
-    /// The work for some of those in level `number`, all but its `out` and `variances`. They are at most a step.
+    /// The work for some of those in level `number`, all but its `trigger` and `variances`. They are at most a step.
     /// Another thread may be learning meanwhile.
     [[nodiscard]] kernels::Cleaning job(const Pyramid& pyramid, int number, std::int64_t first, std::int64_t end) const;
 

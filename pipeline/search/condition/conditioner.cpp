@@ -30,7 +30,6 @@ Conditioner::Conditioner(const Plan& plan, const Sizes& sizes, int threads, Aren
     slow_.channels = plan.channels;
     slow_.chunk = plan.chunk;
     slow_.states = arena.take<kernels::SlowLevels::State>(slow_.levels * channels);
-    slow_.starts = arena.take<kernels::SlowLevels::Channel>(channels);
     slow_.row_of = arena.copy(plan.band.row_of);
 }
 
@@ -72,7 +71,6 @@ void Conditioner::start(Stretch& stretch, std::span<const MaskedRegion> mask) {
     backend_->fill(tracker_.running, 0, kernels::Running::members * channels * sizeof(float));
     track(chunks);
     backend_->fill(slow_.states, 0, slow_.levels * channels * sizeof(kernels::SlowLevels::State));
-    backend_->fill(slow_.starts, 0, channels * sizeof(kernels::SlowLevels::Channel));
     slow_.first_chunks = static_cast<float>(chunks);
 
     std::vector<float> running(kernels::Running::members * channels);

@@ -49,6 +49,11 @@ void thin(std::vector<kernels::Peak>& peaks, int tile, int phase) {
 
 }  // namespace
 
+kernels::Batches copy_batches(const BatchPlan& plan, Arena& arena) {
+    return {arena.copy(plan.batches), arena.copy(plan.windows), arena.copy(plan.sums),
+            static_cast<int>(plan.batches.size())};
+}
+
 double Dedisperser::lag(const Plan& plan, int level) {
     const LevelPlan& tables = plan.levels[level];
     return (Cleaner::lag + tile_for(tables) + peak_reach + 1) * tables.sample_s + tables.arrival_lag_s;
@@ -66,31 +71,37 @@ Dedisperser::Dedisperser(const Plan& plan, const Sizes& sizes, kernels::Backend*
         level.number = number;
         level.tile = tile_for(tables);
         level.step = sizes.step_of(number);
-        level.reach = std::ranges::max(tables.part_history) + 2 * tables.channel_history;
-        level.cleaned = RowBuffer(arena, plan.band.rows(), tables.channel_history + level.step);
+        level.reach = tables.part_history + 2 * tables.channel_history;
+        level.trigger = RowBuffer(arena, 2 * plan.band.coarse_count(), tables.channel_history + level.step);
         const int tiles = (level.reach + level.step + level.tile + 2 * peak_reach) >> tile_bits;
         level.variances = {arena, kernels::most_parts, tiles + kernels::variance_tiles};
         cleaning += kernels::Cleaning{.layout = plan.band.layout(), .samples = level.step}.scratch_bytes();
         if (tables.trials.empty()) continue;
-        make_tree(level, arena);
+        make_tree(level, sizes.gpu, arena);
         summing += kernels::Dedispersion{.tree = &level.tree, .samples = level.step}.scratch_bytes();
     }
     if (sizes.gpu) scratch_bytes_ = std::max(cleaning, summing);
 }
 
-void Dedisperser::make_tree(Level& level, Arena& arena) {
+void Dedisperser::make_tree(Level& level, bool gpu, Arena& arena) {
     const LevelPlan& tables = *level.plan;
     const Band& band = plan_.band;
     level.tree.parts = static_cast<int>(band.parts.size());
     for (const LevelPlan::Stage& stage : tables.stages) {
         kernels::Stage& copy = level.tree.stages[level.tree.stage_count++] = stage.shape;
-        copy.rows = arena.copy(stage.rows);
-        copy.terms = arena.copy(stage.terms);
+        if (gpu) {
+            copy.batches = copy_batches(stage.batches, arena);
+        } else {
+            copy.rows = arena.copy(stage.rows);
+            copy.terms = arena.copy(stage.terms);
+        }
     }
+    std::vector<std::int64_t> kept(tables.part_lags.begin(), tables.part_lags.end());
+    for (std::int64_t& samples : kept) samples += level.step + level.tile + 2 * peak_reach;
+    level.parts = DelayLineBuffer(arena, kept, static_cast<int>(kept.size()));
     kernels::Filter& filter = level.filter;
+    if (gpu) filter.batches = copy_batches(tables.batches, arena);
     for (int part = 0; part < level.tree.parts; ++part) {
-        level.parts[part] = RowBuffer(arena, tables.part_rows(part),
-                                      tables.part_history[part] + level.step + level.tile + 2 * peak_reach);
         constexpr float rounding = 1.007F;  // what the tree's rounding adds
         filter.shares[part] =
             rounding * static_cast<float>(band.parts[part].size() * level.tree.parts) / static_cast<float>(band.rows());
@@ -114,8 +125,8 @@ void Dedisperser::start(std::int64_t first_sample, float skewness, bool searches
         level.filter.skew_excess = skew_excess(skewness, level.filter.threshold) /
                                    static_cast<float>(std::sqrt(std::ldexp(part_rows, level.number)));
         if (!used_) continue;
-        for (int part = 0; part < level.tree.parts; ++part) level.parts[part].clear(*backend_);
-        level.cleaned.zero(*backend_, level.summed - level.plan->channel_history, level.summed);
+        level.parts.clear(*backend_);
+        level.trigger.zero(*backend_, level.summed - level.plan->channel_history, level.summed);
         level.variances.clear(*backend_);
     }
     used_ = true;
@@ -124,17 +135,17 @@ void Dedisperser::start(std::int64_t first_sample, float skewness, bool searches
 
 /// Adds the job that takes the tree on to sample `end`, which is at most a step from the start of the vector that it
 /// stopped in.
-void Dedisperser::sum(Level& level, std::int64_t end, std::vector<kernels::Dedispersion>& jobs) {
+void Dedisperser::sum(Level& level, const Pyramid& pyramid, std::int64_t end,
+                      std::vector<kernels::Dedispersion>& jobs) {
     const std::int64_t first = level.summed / vector_samples * vector_samples;
     const std::int64_t blank = std::max(level.summed, level.data_end);
     level.variances.zero(*backend_, blank >> tile_bits, end >> tile_bits);
     if (first >= level.data_end + level.plan->channel_history) {
-        for (int part = 0; part < level.tree.parts; ++part) level.parts[part].zero(*backend_, first, end);
+        level.parts.zero(*backend_, first, end);
     } else {
-        level.cleaned.zero(*backend_, blank, end);
-        kernels::PartRows out{};
-        for (int part = 0; part < level.tree.parts; ++part) out[part] = level.parts[part].from(first);
-        jobs.push_back({&level.tree, level.cleaned.from(first), out, static_cast<int>(end - first)});
+        level.trigger.zero(*backend_, blank, end);
+        jobs.push_back({&level.tree, pyramid[level.number].channels.from(first), level.trigger.from(first),
+                        level.parts.from(first), static_cast<int>(end - first)});
     }
 }
 
@@ -168,7 +179,7 @@ bool Dedisperser::step(std::span<Level> levels, const Pyramid& pyramid, const Cl
         if (level.summed >= level.data_end) continue;
         kernels::Cleaning& job =
             cleanings.emplace_back(cleaner.job(pyramid, level.number, level.summed, std::min(end, level.data_end)));
-        job.out = level.cleaned.from(level.summed);
+        job.trigger = level.trigger.from(level.summed);
         job.variances = level.variances.from(level.summed >> tile_bits);
     }
     backend_->clean(cleanings);
@@ -176,14 +187,13 @@ bool Dedisperser::step(std::span<Level> levels, const Pyramid& pyramid, const Cl
     std::vector<kernels::Dedispersion> sums;
     std::vector<kernels::Filter> filters;
     for (const auto& [level, end] : ends) {
-        if (searches_ && level->tree.parts > 0) sum(*level, end, sums);
+        if (searches_ && level->tree.parts > 0) sum(*level, pyramid, end, sums);
         level->summed = end;
         kernels::Filter& filter = level->filter;
         filter.end = static_cast<int>(std::max((end - peak_reach) / level->tile * level->tile, level->filtered) -
                                       level->filtered);
         if (filter.end == 0 || filter.trial_count == 0 || !searches_) continue;
-        for (int part = 0; part < level->tree.parts; ++part)
-            filter.parts[part] = level->parts[part].from(level->filtered);
+        filter.parts = level->parts.from(level->filtered);
         filter.variances = level->variances.from(level->filtered >> tile_bits);
         filter.phase = static_cast<int>(level->filtered % kernels::tile_samples);
         filters.push_back(filter);
@@ -206,7 +216,7 @@ void Dedisperser::advance(const Pyramid& pyramid, const Cleaner& cleaner, std::s
     for (Level& level : levels_) {
         level.data_end = level.target = ready[level.number];
         // Sweeps are followed off the end, unless they last so long that the data hold next to nothing of them.
-        const std::int64_t sweep = level.plan->channel_history + std::ranges::max(level.plan->part_history);
+        const std::int64_t sweep = level.plan->channel_history + level.plan->part_history;
         const std::int64_t tail =
             std::min(sweep, longest_tail * (level.data_end - level.first)) + level.tile + peak_reach;
         if (last && searches_ && level.tree.parts > 0)

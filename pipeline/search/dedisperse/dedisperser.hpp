@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -8,6 +7,9 @@
 #include "pipeline/search/clean/cleaner.hpp"
 
 namespace hd {
+
+/// Puts the tables on the device.
+kernels::Batches copy_batches(const BatchPlan& plan, Arena& arena);
 
 /// Cleans, dedisperses and filters every level of the pyramid, a step at a time, and lists the hits.
 class Dedisperser {
@@ -46,19 +48,19 @@ private:
         int reach = 0;  ///< the most samples that a trial reads back through the parts and the tree
         kernels::Tree tree;
         kernels::Filter filter;
-        RowBuffer cleaned;
+        RowBuffer trigger;  ///< as in kernels::Cleaning
         RowBufferOf<float> variances;
-        std::array<RowBuffer, kernels::most_parts> parts;
+        DelayLineBuffer parts;
 
         std::int64_t first = 0, summed = 0, filtered = 0;
         std::int64_t data_end = 0, target = 0;  ///< of the present block
         std::vector<Hit> hits;                  ///< likewise
     };
 
-    void make_tree(Level& level, Arena& arena);
+    void make_tree(Level& level, bool gpu, Arena& arena);
     /// Takes each of the levels one step on. Returns false if none had anywhere to go.
     bool step(std::span<Level> levels, const Pyramid& pyramid, const Cleaner& cleaner);
-    void sum(Level& level, std::int64_t end, std::vector<kernels::Dedispersion>& jobs);
+    void sum(Level& level, const Pyramid& pyramid, std::int64_t end, std::vector<kernels::Dedispersion>& jobs);
     void add_hits(Level& level, std::vector<kernels::Peak> peaks) const;
 
     const Plan& plan_;

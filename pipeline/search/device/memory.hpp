@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "kernels/backend.hpp"
@@ -39,17 +41,20 @@ private:
     std::size_t used_ = 0;
 };
 
+/// That of a row which keeps at least `samples`, besides what kernels may write or read beyond their ends.
+constexpr int capacity_for(std::int64_t samples) {
+    constexpr std::int64_t line = kernels::vector_samples;
+    return static_cast<int>(kernels::round_up(samples + 4 * line, 2 * line));
+}
+
 /// Rows that each keep the latest samples of an endless stream, addressed by absolute sample number.
 template <class T>
 class RowBufferOf {
 public:
     RowBufferOf() = default;
-    /// Keeps at least `samples`, besides what kernels may write or read beyond their ends.
     RowBufferOf(Arena& arena, int rows, std::int64_t samples) : count_(rows) {
-        constexpr std::int64_t line = kernels::vector_samples;
-        const std::int64_t capacity = kernels::round_up(samples + 4 * line, 2 * line);
-        // An odd number of cache lines from row to row spreads them over the cache's sets.
-        rows_ = {arena.take<T>(rows * (capacity + line)), capacity + line, static_cast<int>(capacity), 0};
+        const std::int64_t stride = kernels::DelayLines::stride_for(capacity_for(samples));
+        rows_ = {arena.take<T>(rows * stride), stride, capacity_for(samples), 0};
     }
 
     [[nodiscard]] kernels::RowsOf<T> from(std::int64_t sample) const {
@@ -73,9 +78,45 @@ private:
 
 using RowBuffer = RowBufferOf<std::int16_t>;
 
+/// The same, with a length for each group of rows.
+class DelayLineBuffer {
+public:
+    DelayLineBuffer() = default;
+    /// `samples` is [group]. Each has `per` of the rows, or the rest of them, and then `tables` more.
+    DelayLineBuffer(Arena& arena, std::span<const std::int64_t> samples, int rows, int per = 1, int tables = 0)
+        : count_(rows) {
+        std::vector<kernels::DelayLines::Group> groups;
+        groups.reserve(samples.size());
+        for (const std::int64_t kept : samples) {
+            groups.push_back({size_, capacity_for(kept)});
+            size_ += std::int64_t{per + tables} * kernels::DelayLines::stride_for(capacity_for(kept));
+        }
+        lines_ = {.data = arena.take<std::int16_t>(size_), .groups = arena.copy(groups), .per = per};
+    }
+
+    [[nodiscard]] kernels::DelayLines from(std::int64_t sample) const { return lines_.from(sample); }
+
+    void clear(kernels::Backend& backend) const { backend.fill(lines_.data, 0, size_ * sizeof(std::int16_t)); }
+
+    void zero(kernels::Backend& backend, std::int64_t first, std::int64_t end) const {
+        if (end > first) backend.zero(from(first), count_, static_cast<int>(end - first));
+    }
+
+private:
+    kernels::DelayLines lines_;
+    std::int64_t size_ = 0;
+    int count_ = 0;
+};
+
 /// One level of the pyramid: the channels at one time resolution, and what cleaning made of them (kernels/clean.hpp).
 struct PyramidLevel {
-    RowBuffer channels, lasting, weights, baselines;
+    /// `samples` is [coarse channel]. A level that is not `cleaned` only leads to the next.
+    PyramidLevel(Arena& arena, const kernels::CoarseLayout& layout, std::span<const std::int64_t> samples, bool cleaned)
+        : channels(arena, samples, layout.rows, layout.per, cleaned ? kernels::group_tables : 0),
+          baselines(arena, cleaned ? layout.slices() : 0, std::ranges::max(samples)) {}
+
+    DelayLineBuffer channels;
+    RowBuffer baselines;
 };
 
 /// Its resolutions halve from each level to the next.

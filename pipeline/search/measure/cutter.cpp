@@ -34,9 +34,21 @@ int Cutter::add(const Frame& frame, const PyramidLevel& level, const Band& band)
     const std::int64_t from = frame.valid_first;
     const std::int64_t valid = std::max<std::int64_t>(frame.valid_end - from, 0);
     const auto first = static_cast<int>(std::clamp<std::int64_t>(frame.first - from, -(1 << 30), 1 << 29));
-    cuts_.push_back({band.layout(), level.channels.from(from), level.lasting.from(from), level.weights.from(from),
-                     level.baselines.from(from), frame.dm / frame.bin_s, frame.first_channel, frame.end_channel,
-                     frame.per, first, frame.bins, static_cast<int>(valid), size_, frame.projects ? 1 : 0});
+    cuts_.push_back({.layout = band.layout(),
+                     .in = level.channels.from(from),
+                     .baselines = level.baselines.from(from),
+                     .slope = frame.dm / frame.bin_s,
+                     .first_channel = frame.first_channel,
+                     .end_channel = frame.end_channel,
+                     .per = frame.per,
+                     .first = first,
+                     .bins = frame.bins,
+                     .valid = static_cast<int>(valid),
+                     .oldest = static_cast<int>(std::clamp<std::int64_t>(frame.oldest - from, -(1 << 30), 1 << 29)),
+                     .kept_slope = frame.kept_slope,
+                     .out = size_,
+                     .projects = frame.projects ? 1 : 0,
+                     .weighs = frame.weighs});
     size_ += std::int64_t{frame.rows()} * frame.bins;
     return static_cast<int>(cuts_.size()) - 1;
 }

@@ -105,8 +105,11 @@ struct Measurer::Job {
     }
 };
 
-std::int64_t Measurer::history(const Plan& plan, int level) {
-    return static_cast<std::int64_t>(plan.sweep(held_dm(plan, level)) / plan.levels[level].sample_s) + noise_bins;
+Measurer::History Measurer::history(const Plan& plan, int level) {
+    const double slope = held_dm(plan, level) / plan.levels[level].sample_s;
+    // The coarse levels are small, and show a whole sweep as it was recorded.
+    const bool coarse = 2 << level >= plan.chunk;
+    return {static_cast<std::int64_t>(plan.sweep(slope)) + noise_bins, coarse ? 0 : slope};
 }
 
 double Measurer::reach(const Plan& plan, int scale) {
@@ -124,7 +127,7 @@ Measurer::Measurer(const Plan& plan, const Sizes& sizes, Arena& arena)
     : plan_(plan),
       most_cells_(sizes.stream ? stream_cells : file_cells),
       delays_(arena.copy(plan.band.delay)),
-      sweep_cutter_(plan, arena) {}
+      sweep_cutter_(plan) {}
 
 bool Measurer::holds(const Job& job, int level, double dm) const {
     return level >= job.level || (level >= job.level - Plan::finer_levels && dm <= held_dm(plan_, level) * 1.02);
@@ -166,12 +169,14 @@ void Measurer::order(Job& job, const Data& data) {
     const std::int64_t first = data.stretch.first >> level;
     const std::int64_t end = std::clamp(sample(job.sweep_end + ahead(job.group.best.width)), first,
                                         kernels::divide_up(data.stretch.end, std::int64_t{1} << level));
-    const std::int64_t kept = held ? history(plan_, level) : sample(plan_.sweep(plan_.dm_max)) + noise_bins;
+    const History kept = held ? history(plan_, level) : History{sample(plan_.sweep(plan_.dm_max)) + noise_bins, 0};
     Frame frame{.level = level,
                 .bin_s = bin_s,
                 .dm = guess.dm,
-                .valid_first = std::clamp(sample(job.sweep_end) - kept, first, end),
+                .valid_first = std::clamp(sample(job.sweep_end) - kept.samples, first, end),
                 .valid_end = end,
+                .oldest = sample(job.sweep_end) - kept.samples,
+                .kept_slope = kept.slope,
                 .end_channel = plan_.band.coarse_count(),
                 .projects = job.projects};
     const auto add = [&](int bins, std::int64_t before) {

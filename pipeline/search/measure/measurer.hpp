@@ -22,8 +22,14 @@ public:
     static double dm_reach(const Plan& plan) {
         return plan.tells_dm() ? 1.5 * plan.dm_max + Limits::local_dm : plan.dm_min;
     }
-    /// Samples of `level` before the end of a hit's sweep that its measurement may read.
-    static std::int64_t history(const Plan& plan, int level);
+    /// The samples of a level before the end of a hit's sweep that its measurement may read.
+    struct History {
+        std::int64_t samples;  ///< at the top of the band
+        double slope;          ///< and so many fewer for each unit of delay
+
+        [[nodiscard]] std::int64_t at(double delay) const { return samples - static_cast<int>(slope * delay); }
+    };
+    static History history(const Plan& plan, int level);
     /// s after the end of its sweep that the measurement of a hit of this width may read.
     static double ahead(double width) { return ahead_s + 2 * width; }
     /// s. An event's time is at most this long before the end of its hit's sweep.

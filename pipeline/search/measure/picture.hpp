@@ -21,9 +21,12 @@ struct Frame {
     std::int64_t first = 0;  ///< the first bin, in samples of the level, in the highest channel
     int bins = 0;
     std::int64_t valid_first = 0, valid_end = 0;  ///< samples of the level outside these are left out
+    std::int64_t oldest = 0;                      ///< so are those before this, at the top of the band,
+    double kept_slope = 0;                        ///< and before so many more for each unit of delay
     int first_channel = 0, end_channel = 0;       ///< coarse ones
     int per = 1;                                  ///< coarse channels in each of its rows
     bool projects = true;                         ///< whether the loud spectra are taken out
+    bool weighs = true;                           ///< whether cleaning has come so far
 
     [[nodiscard]] int rows() const { return kernels::divide_up(end_channel - first_channel, per); }
     [[nodiscard]] double time_of(double bin) const { return (static_cast<double>(first) + bin) * bin_s; }

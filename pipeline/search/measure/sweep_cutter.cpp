@@ -30,9 +30,6 @@ DynamicSpectrum spectrum_of(const Frame& frame, std::span<const kernels::CutSums
 
 }  // namespace
 
-SweepCutter::SweepCutter(const Plan& plan, Arena& arena)
-    : plan_(plan), zeros_(arena, plan.band.coarse_count(), most_sweep_bins) {}
-
 /// It spans the sweep through the event's band and half as much again, within what a measurement may read.
 Frame SweepCutter::frame_for(const Candidate& event, const Hit& hit, const Stretch& stretch) const {
     const Band& band = plan_.band;
@@ -52,16 +49,22 @@ Frame SweepCutter::frame_for(const Candidate& event, const Hit& hit, const Stret
     const double bin_s = plan_.levels[level].sample_s;
     const auto sample = [&](double time) { return static_cast<std::int64_t>(std::floor(time / bin_s)); };
     const std::int64_t end = std::min(sample(end_s), stretch.end >> level);
-    const std::int64_t first = std::max({sample(early - margin), stretch.first >> level, end - most_sweep_bins,
-                                         sample(sweep_end) - Measurer::history(plan_, level)});
+    const Measurer::History kept = Measurer::history(plan_, level);
+    const std::int64_t oldest = sample(sweep_end) - kept.samples;
+    const std::int64_t first =
+        std::max({sample(early - margin), stretch.first >> level, end - most_sweep_bins, oldest});
     return {.level = level,
             .bin_s = bin_s,
             .first = first,
             .bins = static_cast<int>(std::max<std::int64_t>(end - first, 0)),
             .valid_first = first,
             .valid_end = end,
+            .oldest = oldest,
+            .kept_slope = kept.slope,
             .end_channel = band.coarse_count(),
-            .per = kernels::divide_up(band.coarse_count(), sweep_bands)};
+            .per = kernels::divide_up(band.coarse_count(), sweep_bands),
+            .projects = false,
+            .weighs = false};
 }
 
 void SweepCutter::cut(std::span<Measurement> measurements, kernels::Backend& backend, const Pyramid& pyramid,
@@ -80,7 +83,7 @@ void SweepCutter::cut(std::span<Measurement> measurements, kernels::Backend& bac
             if (std::isnan(event.candidate.features.sweep_widths)) continue;
             const Frame frame = frame_for(event.candidate, measurement.hit, stretch);
             if (frame.bins == 0) continue;
-            cutter_.add(frame, {pyramid[frame.level].channels, zeros_, zeros_, zeros_}, plan_.band);
+            cutter_.add(frame, pyramid[frame.level], plan_.band);
             ordered.emplace_back(&event.candidate.cutout, frame);
         }
     }

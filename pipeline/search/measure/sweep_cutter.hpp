@@ -11,7 +11,7 @@ namespace hd {
 /// Only the channels' own noise has been scaled there, so it needs nothing of the cleaning, which comes later to it.
 class SweepCutter {
 public:
-    SweepCutter(const Plan& plan, Arena& arena);
+    explicit SweepCutter(const Plan& plan) : plan_(plan) {}
 
     /// Sets Cutout::recorded for the events that have no fault of their own. `delay` is on the device, [row].
     void cut(std::span<Measurement> measurements, kernels::Backend& backend, const Pyramid& pyramid,
@@ -21,7 +21,6 @@ private:
     [[nodiscard]] Frame frame_for(const Candidate& event, const Hit& hit, const Stretch& stretch) const;
 
     const Plan& plan_;
-    RowBuffer zeros_;  ///< stands for all that the cleaning would have taken out
     Cutter cutter_;
 };
 

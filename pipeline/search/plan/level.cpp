@@ -8,6 +8,7 @@
 #include <cmath>
 #include <limits>
 #include <span>
+#include <tuple>
 
 namespace hd {
 namespace {
@@ -35,7 +36,7 @@ struct Row {
     std::array<Link, kernels::most_terms> links{};
     int lead = -1;  ///< it is computed from this many samples before the output; -1: unused
     int tail = std::numeric_limits<int>::max();  ///< and until this many before the output's end
-    int index = 0;                               ///< among the used rows of its stage and part
+    int index = 0;                               ///< among the used rows of its stage
 };
 
 struct Node {
@@ -134,23 +135,23 @@ Node grow(const Band& band, const Span& span, std::span<const int> radices, cons
 }
 
 /// Appends the used rows of `node` to stage `stage`, after its descendants' to the stages before.
-void emit(Node& node, int stage, int part, LevelPlan& plan) {
+void emit(Node& node, int stage, LevelPlan& plan) {
     const auto used = [](const Row& row) { return row.lead >= 0; };
     for (std::size_t j = 0; stage > 0 && j < node.children.size(); ++j) {
         for (const Row& row : node.rows) {
             if (!used(row)) continue;
             Row& child = node.children[j].rows[row.links[j].row];
-            child.lead = std::max(child.lead, row.lead + row.links[j].shift);
+            child.lead = std::max(child.lead, kernels::round_up(row.lead + row.links[j].shift, kernels::lead_samples));
             child.tail = std::min(child.tail, row.tail + row.links[j].shift);
         }
-        emit(node.children[j], stage - 1, part, plan);
+        emit(node.children[j], stage - 1, plan);
     }
     LevelPlan::Stage& out = plan.stages[stage];
     for (Row& row : node.rows) {
         if (!used(row)) continue;
-        row.index = static_cast<int>(out.rows.size()) - out.shape.first_row[part];
-        out.rows.push_back({static_cast<int>(out.terms.size()), row.lead - row.tail,
-                            static_cast<std::int16_t>(node.children.size()), 0});
+        row.index = static_cast<int>(out.rows.size());
+        out.rows.push_back({static_cast<int>(out.terms.size()), &out == &plan.stages.back() ? 0 : row.lead,
+                            row.lead - row.tail, static_cast<std::int16_t>(node.children.size()), 0});
         out.shape.most_extra = std::max(out.shape.most_extra, row.lead - row.tail);
         for (std::size_t j = 0; j < node.children.size(); ++j) {
             const Row& child = node.children[j].rows[row.links[j].row];
@@ -235,6 +236,23 @@ std::vector<Order> trial_order(const std::vector<SubBand>& bands, const LevelGoa
     return order;
 }
 
+/// Time is counted at the bottom of a band, so trials read the same stretches if their bands end together.
+BatchPlan batch_trials(const LevelPlan& plan) {
+    std::vector<BatchPlan::Sum> sums;
+    sums.reserve(plan.trials.size());
+    for (const kernels::Trial& trial : plan.trials) {
+        sums.push_back({static_cast<int>(sums.size()),
+                        {trial.first_term, 0, 0, trial.parts, 0},
+                        kernels::peak_reach,
+                        kernels::peak_reach});
+    }
+    std::ranges::sort(sums, {}, [&](const BatchPlan::Sum& sum) {
+        const kernels::Trial& trial = plan.trials[sum.index];
+        return std::tuple(trial.first_part + trial.parts, trial.width, plan.meanings[sum.index].dm, sum.index);
+    });
+    return {sums, plan.terms};
+}
+
 }  // namespace
 
 LevelPlan::LevelPlan(const Band& band, const LevelGoal& goal) : sample_s(goal.sample_s) {
@@ -267,41 +285,39 @@ LevelPlan::LevelPlan(const Band& band, const LevelGoal& goal) : sample_s(goal.sa
             child.lead = width - 1;
             child.tail = 0;
             middles.push_back(-row.links[j].shift - static_cast<int>(child.centre));
-            part_history[part] = std::max(part_history[part], row.links[j].shift);
         }
     }
 
     stages.resize(radix.size());
     for (int part = 0; part < part_count; ++part) {
         parts[part].rows = std::move(boxcars[part]);
-        emit(parts[part], static_cast<int>(stages.size()) - 1, part, *this);
+        emit(parts[part], static_cast<int>(stages.size()) - 1, *this);
         for (Stage& stage : stages) {
             std::fill(stage.shape.first_row.begin() + part + 1, stage.shape.first_row.end(), std::ssize(stage.rows));
         }
     }
+    part_lags.resize(stages.back().rows.size());
     for (const kernels::Trial& trial : trials) {
         for (int j = 0; j < trial.parts; ++j) {
-            int& row = terms[trial.first_term + j].row;
+            auto& [row, offset] = terms[trial.first_term + j];
             row = parts[trial.first_part + j].rows[row].index;
+            part_lags[row] = std::max(part_lags[row], -offset);
+            part_history = std::max(part_history, -offset);
         }
     }
     set_gains(band, radix, *this);
-}
-
-int LevelPlan::part_rows(int part) const {
-    const auto& first = stages.back().shape.first_row;
-    return first[part + 1] - first[part];
+    for (Stage& stage : stages) stage.batches = BatchPlan::of_stage(stage.rows, stage.terms, &stage == &stages.back());
+    batches = batch_trials(*this);
 }
 
 std::vector<int> LevelPlan::trace(int trial) const {
     std::vector<int> back;
     for (int j = 0; j < trials[trial].parts; ++j) {
-        const int part = trials[trial].first_part + j;
         std::vector<kernels::Term> reads{terms[trials[trial].first_term + j]};
         for (auto stage = stages.rbegin(); stage != stages.rend(); ++stage) {
             std::vector<kernels::Term> deeper;
             for (const kernels::Term& read : reads) {
-                const kernels::SumRow& row = stage->rows[stage->shape.first_row[part] + read.row];
+                const kernels::SumRow& row = stage->rows[read.row];
                 for (const kernels::Term& term : std::span(stage->terms).subspan(row.first_term, row.terms)) {
                     deeper.push_back({term.row, read.offset + term.offset});
                 }

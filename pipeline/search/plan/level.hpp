@@ -5,6 +5,7 @@
 
 #include "kernels/tree.hpp"
 #include "pipeline/search/plan/band.hpp"
+#include "pipeline/search/plan/batching.hpp"
 
 namespace hd {
 
@@ -24,6 +25,7 @@ struct LevelPlan {
     struct Stage {
         std::vector<kernels::SumRow> rows;
         std::vector<kernels::Term> terms;
+        BatchPlan batches;
         kernels::Stage shape;  ///< all but its pointers
     };
 
@@ -42,13 +44,14 @@ struct LevelPlan {
     std::vector<Meaning> meanings;       ///< [trial]
     std::vector<kernels::Term> terms;    ///< of the trials
     std::vector<int> middles;            ///< [term]
+    BatchPlan batches;                   ///< of the trials
 
-    int channel_history = 0;                              ///< the most samples that the tree reads back
-    std::array<int, kernels::most_parts> part_history{};  ///< the most that the trials read back in each part
-    double dm_max = 0;                                    ///< of any trial
-    double arrival_lag_s = 0;  ///< the most by which a peak follows the end of its sweep through its own band
+    int channel_history = 0;     ///< the most samples that the tree reads back
+    std::vector<int> part_lags;  ///< [row of the last stage]: the most that the trials read back in it
+    int part_history = 0;        ///< the most of those
+    double dm_max = 0;           ///< of any trial
+    double arrival_lag_s = 0;    ///< the most by which a peak follows the end of its sweep through its own band
 
-    [[nodiscard]] int part_rows(int part) const;
     /// How many samples back a trial's boxcar begins in each row of its band, found by following the tables.
     [[nodiscard]] std::vector<int> trace(int trial) const;
 };

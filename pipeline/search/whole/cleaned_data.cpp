@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "hd/error.hpp"
+#include "kernels/cpu/loops.hpp"
 #include "pipeline/search/clean/cleaner.hpp"
 #include "pipeline/search/condition/conditioner.hpp"
 #include "pipeline/search/device/choice.hpp"
@@ -37,17 +38,10 @@ void refine(std::span<const float> coarse, std::span<float> fine) {
     }
 }
 
-void copy_in_sigmas(const kernels::Rows& counts, int row, std::span<float> out) {
-    const auto in_sigmas = [](std::int16_t count) { return static_cast<float>(count) / kernels::channel_sigma; };
-    const std::size_t unbroken = std::min<std::size_t>(out.size(), counts.capacity - counts.origin);
-    std::ranges::transform(std::span(&counts.at(row, 0), unbroken), out.begin(), in_sigmas);
-    std::ranges::transform(std::span(counts.row(row), out.size() - unbroken), out.subspan(unbroken).begin(), in_sigmas);
-}
-
 /// The stages and their buffers. On an arena without a backend it serves only to count memory.
 struct CleaningStages {
     struct Level {
-        RowBuffer cleaned;
+        RowBuffer trigger;
         RowBufferOf<float> variances;
         std::int64_t done = 0;
     };
@@ -64,13 +58,10 @@ struct CleaningStages {
         const kernels::CoarseLayout layout = plan.band.layout();
         for (int level = 0; level <= plan.top(); ++level) {
             const std::int64_t block = ((sizes.block + plan.chunk) >> level) + 2 * kernels::vector_samples;
-            const std::int64_t samples = block + waiting(level);
-            pyramid.push_back({{arena, layout.rows, samples},
-                               {arena, layout.channels(), samples},
-                               {arena, layout.channels(), samples},
-                               {arena, layout.slices(), samples}});
-            levels.push_back({{arena, layout.rows, block + (slowest >> level)},
-                              {arena, kernels::most_parts, samples >> kernels::tile_bits}});
+            const std::int64_t samples = block + (slowest >> level);
+            pyramid.emplace_back(arena, layout, std::vector(layout.channels(), samples), true);
+            levels.push_back(
+                {{arena, 2 * layout.channels(), samples}, {arena, kernels::most_parts, samples >> kernels::tile_bits}});
         }
     }
 
@@ -108,8 +99,9 @@ public:
         const auto samples = static_cast<std::size_t>(given_ - first);
         tbb::parallel_for(tbb::blocked_range(0, plan_.band.rows()), [&](const tbb::blocked_range<int>& rows) {
             std::vector<float> spare(samples / 2);
+            std::vector<std::int16_t> counts(samples + kernels::vector_samples);
             for (int row = rows.begin(); row < rows.end(); ++row)
-                join_levels(row, first, std::span(values_).subspan(row * stride_, samples), spare);
+                join_levels(row, first, std::span(values_).subspan(row * stride_, samples), spare, counts);
         });
         const std::int64_t from = std::max(first, stretch_.first);
         return {&values_[from - first], static_cast<std::size_t>(stride_),
@@ -139,18 +131,26 @@ private:
             ready_ = std::min(ready_, (level.done << number) / top_samples_ * top_samples_);
             if (from == level.done) continue;
             kernels::Cleaning& job = jobs.emplace_back(cleaner.job(pyramid, number, from, level.done));
-            job.out = level.cleaned.from(from);
+            job.trigger = level.trigger.from(from);
             job.variances = level.variances.from(from >> kernels::tile_bits);
         }
         backend_->clean(jobs);
     }
 
     /// From the coarsest level down, in `out` and `spare` by turns.
-    void join_levels(int row, std::int64_t first, std::span<float> out, std::span<float> spare) const {
+    void join_levels(int row, std::int64_t first, std::span<float> out, std::span<float> spare,
+                     std::span<std::int16_t> counts) const {
         std::span<const float> coarse;
         for (int level = plan_.top(); level >= 0; --level) {
             const std::span<float> fine = (level % 2 == 0 ? out : spare).first(out.size() >> level);
-            copy_in_sigmas(stages_.levels[level].cleaned.from(first >> level), row, fine);
+            const std::int64_t start = (first >> level) & -kernels::tile_samples;
+            const auto skipped = static_cast<int>((first >> level) - start);
+            const int count = kernels::round_up(skipped + static_cast<int>(fine.size()), kernels::tile_samples);
+            kernels::cpu::clean_row(stages_.pyramid[level].channels.from(start),
+                                    stages_.levels[level].trigger.from(start), row, 0, count, counts.data());
+            std::ranges::transform(counts.subspan(skipped, fine.size()), fine.begin(), [](std::int16_t value) {
+                return static_cast<float>(value) / kernels::channel_sigma;
+            });
             refine(coarse, fine);
             coarse = fine;
         }

@@ -1,0 +1,100 @@
+// The matched filter on the GPU; kernels/tree.hpp has the sums.
+#pragma once
+
+#include "kernels/cuda/batch.cuh"
+
+namespace hd::kernels::gpu {
+
+/// A block for each run of a filter, and a warp for each of its parts.
+struct FindLeastVariances : Blocks<most_parts * warp_size> {
+    using Job = Filter;
+    static int blocks(const Job& filter) { return filter.runs(); }
+    static __device__ __forceinline__ void run(const Job& filter, int run) {
+        const auto part = static_cast<int>(threadIdx.x / warp_size);
+        if (filter.shares[part] == 0) return;
+        float least = filter.variance(part, filter.first_tile_of(run));
+#pragma unroll 4
+        for (int tile = filter.first_tile_of(run) + threadIdx.x % warp_size; tile <= filter.last_tile_of(run);
+             tile += warp_size) {
+            least = lesser(least, filter.variance(part, tile));
+        }
+        for (int step = warp_size / 2; step > 0; step /= 2) {
+            least = lesser(least, __shfl_xor_sync(whole_warp, least, step));
+        }
+        filter.least_variance[run * most_parts + part] = least;
+    }
+};
+
+/// A filter's blocks go through its batches, and then through time. They count that from the start of a tile, so that
+/// their windows are aligned.
+struct FindPeaks : BatchBlocks {
+    struct Job {
+        Filter filter;
+        List<Peak> found;
+    };
+    struct Memory : BatchMemory {
+        std::array<std::int16_t, Batches::most_sums> gates;
+    };
+
+    static int blocks(const Job& job) {
+        return job.filter.batches.count * divide_up(job.filter.phase + job.filter.end, int{Batches::samples});
+    }
+
+    /// A warp looks again, closely, at the sums of a trial from its sample `first`.
+    static __device__ __noinline__ void list_peaks(const Job& job, int number, int first, int gate) {
+        auto& memory = in_shared<Memory>();
+        const Filter& filter = job.filter;
+        const Batches::Sum sum = filter.batches.sums[number];
+        const auto lane = static_cast<int>(threadIdx.x % warp_size);
+        std::int16_t* sums = reinterpret_cast<std::int16_t*>(memory.sums[threadIdx.x / warp_size].data()) + peak_reach;
+        const auto words = memory.add<lane_words + 1>(sum, lane - peak_reach);
+        HD_UNROLL
+        for (int k = 0; k <= lane_words; ++k) {
+            const int i = k * warp_size + lane - peak_reach;
+            if (i < Batches::words) sums[i] = static_cast<std::int16_t>(half_of(words[k], 0));
+            if (i >= 0) sums[Batches::words + i] = static_cast<std::int16_t>(half_of(words[k], 1));
+        }
+        __syncwarp();
+        for (int i = lane; i < lesser(filter.end - first, int{Batches::samples}); i += warp_size) {
+            const std::int16_t* at = sums + i;
+            if (*at <= gate || first + i < 0 || *at - footing(at) <= gate / 2) continue;
+            const float snr = examine_peak(filter, filter.trials[sum.index], at, first + i);
+            if (snr > 0) job.found.push({filter.level, sum.index, first + i, snr});
+        }
+        __syncwarp();
+    }
+
+    static __device__ __forceinline__ void run(const Job& job, int block) {
+        auto& memory = in_shared<Memory>();
+        const Filter& filter = job.filter;
+        const Batches batches = filter.batches;
+        const Batches::Batch batch = batches.batches[block % batches.count];
+        const int first = block / batches.count * Batches::samples - filter.phase;
+        const auto own = static_cast<int>(threadIdx.x);
+        if (const int window = threads - 1 - own; window < batch.windows) {
+            const auto [row, offset, words] = batches.windows[batch.first_window + window];
+            memory.windows[window] = {{filter.parts.from(first + offset).group(row), 0, 0}, row, words};
+        }
+        if (own < batch.sums) {
+            const Trial trial = filter.trials[batches.sums[batch.first_sum + own].index];
+            const int run = greater(first, 0) / filter_run;
+            const int last_run = (lesser(first + Batches::samples, filter.end) - 1) / filter_run;
+            const int gate = filter.gate(trial, run);
+            memory.gates[own] =
+                static_cast<std::int16_t>(last_run > run ? lesser(gate, filter.gate(trial, last_run)) : gate);
+        }
+        memory.fill(batch.windows, filter.end - first,
+                    [&](int window, int i) { return __ldg(memory.windows[window].source.octet(i)); });
+        for (int i = own / warp_size; i < batch.sums; i += block_warps) {
+            const Batches::Sum sum = batches.sums[batch.first_sum + i];
+            unsigned highest = 0;
+            HD_UNROLL
+            for (const unsigned word : memory.add<lane_words>(sum, own % warp_size)) highest = __vmaxu2(highest, word);
+            const int gate = memory.gates[i];
+            if (__any_sync(whole_warp, greater(half_of(highest, 0), half_of(highest, 1)) > gate) != 0)
+                list_peaks(job, batch.first_sum + i, first, gate);
+        }
+    }
+};
+
+}  // namespace hd::kernels::gpu
