@@ -66,15 +66,22 @@ public:
     [[nodiscard]] double lag() const { return horizon_ + tick_; }
 
 private:
-    /// What an open hit stands for: itself, and any that were merged into it.
-    struct Share {
+    /// A hit that has arrived, and what it stands for: itself, and any that were merged into it.
+    struct Open {
+        Hit hit;
         std::int64_t members;
         double first_end;
+        bool follows = false;  ///< it can never be the best of its group
     };
 
     [[nodiscard]] double end(const Hit& hit) const;
     [[nodiscard]] double last_neighbour(const Hit& hit) const;
-    void settle(double now, bool cut, std::vector<Group>& groups);
+    [[nodiscard]] double longest() const { return limits_.dm_max * limits_.delay_max + horizon_; }
+    [[nodiscard]] bool is_due(const Open& open, double now) const;
+    [[nodiscard]] std::vector<std::int32_t> labels_of(std::span<const Open> open, bool by_snr) const;
+    [[nodiscard]] std::vector<std::vector<Open>> separate_sets() const;
+    void settle(std::span<Open>& all, double now, bool cut, std::vector<Group>& groups) const;
+    void advance(std::vector<Open>& set, double until, std::vector<Group>& groups) const;
 
     GroupMethod method_;
     Tolerances tolerances_;
@@ -83,9 +90,8 @@ private:
     double horizon_;  ///< at a tick, a group is cut if its best hit ended this long ago
     double tick_;     ///< ticks are the multiples of this
     double complete_ = -std::numeric_limits<double>::infinity();
-    std::vector<Hit> open_;      ///< arrived before complete_, in order of arrival
-    std::vector<Share> shares_;  ///< [open hit]
-    std::vector<Hit> waiting_;   ///< hits that are not open yet
+    std::vector<Open> open_;    ///< arrived before complete_
+    std::vector<Hit> waiting_;  ///< hits that are not open yet
 };
 
 }  // namespace hd

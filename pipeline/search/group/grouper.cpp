@@ -1,11 +1,13 @@
 // The groups are defined by a process that the caller's calls cannot influence: at each tick, label the hits that
 // have arrived, and cut the groups that are past the horizon. Returning a group between ticks changes nothing, since
-// no later hit touches it and no other hit's chain leads into it.
+// no later hit touches it and no other hit's chain leads into it. Hits that are not connected never affect each
+// other, so each connected set goes through the ticks by itself, and skips those at which it has nothing to cut.
+
+#include <tbb/parallel_for.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-
 #include <map>
 #include <tuple>
 
@@ -94,47 +96,59 @@ void Grouper::add(std::span<const Hit> hits) {
     waiting_.insert(waiting_.end(), hits.begin(), hits.end());
 }
 
-/// Moves the groups that are certain at `now`, and with `cut` those past the horizon, out of the open hits.
-void Grouper::settle(double now, bool cut, std::vector<Group>& groups) {
+/// Whether its group may be certain, or past the horizon, by `now`.
+bool Grouper::is_due(const Open& open, double now) const {
+    return last_neighbour(open.hit) < now || std::min(end(open.hit), open.first_end + longest()) < now - horizon_;
+}
+
+std::vector<std::int32_t> Grouper::labels_of(std::span<const Open> open, bool by_snr) const {
+    if (open.size() == 1) return {0};
+    std::vector<Hit> hits(open.size());
+    std::ranges::transform(open, hits.begin(), &Open::hit);
+    return label(hits, tolerances_, by_snr ? Labelling::snr : Labelling::min_label, device_for(hits.size(), device_));
+}
+
+/// Of the hits that have arrived by `now`, takes out the groups that are certain, and with `cut` those past the
+/// horizon.
+void Grouper::settle(std::span<Open>& all, double now, bool cut, std::vector<Group>& groups) const {
     const double cut_before = cut ? now - horizon_ : -infinity;
-    const auto is_due = [&](const Hit& hit) { return last_neighbour(hit) < now || end(hit) < cut_before; };
-    if (std::ranges::none_of(open_, is_due)) return;
-    auto labels = label(open_, tolerances_, method_ == GroupMethod::snr ? Labelling::snr : Labelling::min_label,
-                        device_for(open_.size(), device_));
+    const std::span open(all.begin(),
+                         std::ranges::lower_bound(all, now, {}, [](const Open& one) { return arrival(one.hit); }));
+    auto labels = labels_of(open, method_ == GroupMethod::snr);
 
     struct Tally {
-        const Hit* best = nullptr;
+        Open* best = nullptr;
         std::int64_t members = 0;
         double first_end = infinity;
     };
     const auto count_members = [&] {
-        std::vector<Tally> tallies(open_.size());
-        for (std::size_t i = 0; i < open_.size(); ++i) {
+        std::vector<Tally> tallies(open.size());
+        for (std::size_t i = 0; i < open.size(); ++i) {
             Tally& tally = tallies[labels[i]];
-            if (tally.members == 0 || open_[i].snr > tally.best->snr) tally.best = &open_[i];
-            tally.members += shares_[i].members;
-            tally.first_end = std::min(tally.first_end, shares_[i].first_end);
+            if (tally.members == 0 || open[i].hit.snr > tally.best->hit.snr) tally.best = &open[i];
+            tally.members += open[i].members;
+            tally.first_end = std::min(tally.first_end, open[i].first_end);
         }
         return tallies;
     };
     auto tallies = count_members();
-    std::vector<bool> certain(open_.size(), true);  // [label]
-    for (std::size_t i = 0; i < open_.size(); ++i) {
-        if (last_neighbour(open_[i]) >= now) certain[labels[i]] = false;
+    std::vector<bool> certain(open.size(), true);  // [label]
+    for (std::size_t i = 0; i < open.size(); ++i) {
+        if (last_neighbour(open[i].hit) >= now) certain[labels[i]] = false;
     }
 
     const bool divides = method_ == GroupMethod::dbscan || method_ == GroupMethod::kmeans;
     if (divides) {
         // Only a stretch that is complete, or of which some part may have to be cut, is divided.
         std::map<std::int32_t, std::vector<std::int32_t>> stretches;
-        for (std::int32_t i = 0; i < std::ssize(open_); ++i) {
+        for (std::int32_t i = 0; i < std::ssize(open); ++i) {
             const Tally& tally = tallies[labels[i]];
             if (tally.members > 1 && (certain[labels[i]] || tally.first_end < cut_before))
                 stretches[labels[i]].push_back(i);
         }
         for (const auto& [name, members] : stretches) {
             std::vector<Hit> hits(members.size());
-            std::ranges::transform(members, hits.begin(), [&](std::int32_t i) { return open_[i]; });
+            std::ranges::transform(members, hits.begin(), [&](std::int32_t i) { return open[i].hit; });
             const auto parts = divide_stretch(hits, method_, tolerances_, device_);
             for (std::size_t j = 0; j < members.size(); ++j) {
                 labels[members[j]] = members[parts[j]];
@@ -145,28 +159,62 @@ void Grouper::settle(double now, bool cut, std::vector<Group>& groups) {
     }
 
     // One pulse's hits can end a whole sweep apart, so only a member older than that shows a chain that keeps rising.
-    const double longest = limits_.dm_max * limits_.delay_max + horizon_;
-    std::vector<bool> stays(open_.size(), false);
-    for (std::size_t i = 0; i < open_.size(); ++i) {
+    std::vector<bool> stays(open.size(), false);
+    for (std::size_t i = 0; i < open.size(); ++i) {
         const Tally& tally = tallies[labels[i]];
-        if (certain[labels[i]] || std::min(end(*tally.best), tally.first_end + longest) < cut_before) {
-            if (tally.best == &open_[i]) groups.push_back({open_[i], tally.members});
-        } else if (divides && end(open_[i]) < cut_before) {
+        if (certain[labels[i]] || std::min(end(tally.best->hit), tally.first_end + longest()) < cut_before) {
+            if (tally.best == &open[i]) groups.push_back({open[i].hit, tally.members});
+        } else if (divides && end(open[i].hit) < cut_before) {
             // A later division might make this hit the best of a group, too late. It is merged into its best hit.
-            Share& share = shares_[tally.best - open_.data()];
-            share = {share.members + shares_[i].members, tally.first_end};
+            tally.best->members += open[i].members;
+            tally.best->first_end = tally.first_end;
         } else {
             stays[i] = true;
+            open[i].follows = !divides && tally.best != &open[i];
         }
     }
-    std::size_t kept = 0;
-    for (std::size_t i = 0; i < open_.size(); ++i) {
-        if (!stays[i]) continue;
-        open_[kept] = open_[i];
-        shares_[kept++] = shares_[i];
+    std::size_t first = open.size();
+    for (std::size_t i = open.size(); i-- > 0;) {
+        if (stays[i]) open[--first] = open[i];
     }
-    open_.resize(kept);
-    shares_.resize(kept);
+    all = all.subspan(first);
+}
+
+/// Takes a set of hits through the ticks from complete_ to `until`.
+void Grouper::advance(std::vector<Open>& set, double until, std::vector<Group>& groups) const {
+    std::ranges::sort(set, arrives_first, &Open::hit);
+    std::span<Open> open = set;
+    for (double now = complete_; !open.empty();) {
+        double first_end = infinity;
+        for (const Open& one : open) {
+            if (arrival(one.hit) > std::max(first_end, now)) break;
+            first_end = std::min({first_end, one.follows ? infinity : end(one.hit), one.first_end + longest()});
+        }
+        const double after = std::max(now, first_end + horizon_);
+        double count = std::floor(after / tick_) - 1;
+        while (count * tick_ <= after) ++count;
+        now = count * tick_;
+        if (now > until) break;
+        settle(open, now, true, groups);
+    }
+    if (std::ranges::any_of(open, [&](const Open& one) { return !one.follows && last_neighbour(one.hit) < until; }))
+        settle(open, until, false, groups);
+    set.erase(set.begin(), set.end() - std::ssize(open));
+}
+
+/// The open hits, in sets that are not connected. A hit is labelled at every tick until its sweep ends, and finding the
+/// sets costs as much as a few of those.
+std::vector<std::vector<Grouper::Open>> Grouper::separate_sets() const {
+    double ticks = 0;
+    for (const Open& open : open_) ticks += (end(open.hit) - arrival(open.hit)) / tick_;
+    if (ticks < 2 * static_cast<double>(open_.size())) return {open_};
+    std::vector<std::vector<Open>> sets;
+    std::vector<std::int32_t> places = labels_of(open_, false);  // a label is the index of a set's first hit
+    for (std::int32_t i = 0; i < std::ssize(open_); ++i) {
+        places[i] = places[i] == i ? static_cast<std::int32_t>(sets.size()) : places[places[i]];
+        (places[i] == std::ssize(sets) ? sets.emplace_back() : sets[places[i]]).push_back(open_[i]);
+    }
+    return sets;
 }
 
 std::vector<Group> Grouper::close(double complete_until) {
@@ -175,44 +223,35 @@ std::vector<Group> Grouper::close(double complete_until) {
     if (complete_until <= complete_) return groups;
     const auto arrived =
         std::ranges::partition(waiting_, [&](const Hit& hit) { return arrival(hit) >= complete_until; });
-    std::ranges::sort(arrived, arrives_first);
-    auto next = arrived.begin();
-    const auto admit = [&](double now) {
-        for (; next != arrived.end() && arrival(*next) < now; ++next) {
-            open_.push_back(*next);
-            shares_.push_back({1, end(*next)});
-        }
-    };
-    while (!open_.empty() || next != arrived.end()) {
-        // Skip the ticks at which no hit is old enough for its group to be cut.
-        double first_end = next != arrived.end() ? arrival(*next) : infinity;
-        for (const Hit& hit : open_) first_end = std::min(first_end, end(hit));
-        const double after = std::max(complete_, first_end + horizon_);
-        double count = std::floor(after / tick_) - 1;
-        while (count * tick_ <= after) ++count;
-        if (count * tick_ > complete_until) break;
-        complete_ = count * tick_;
-        admit(complete_);
-        settle(complete_, true, groups);
+    for (const Hit& hit : arrived) open_.push_back({hit, 1, end(hit)});
+    waiting_.erase(arrived.begin(), arrived.end());
+
+    const auto due = [&](const Open& open) { return is_due(open, complete_until); };
+    if (std::ranges::any_of(open_, due)) {
+        std::vector<std::vector<Open>> sets = separate_sets();
+        std::vector<std::vector<Group>> closed(sets.size());
+        tbb::parallel_for(std::size_t{0}, sets.size(), [&](std::size_t i) {
+            if (std::ranges::any_of(sets[i], due)) advance(sets[i], complete_until, closed[i]);
+        });
+        open_.clear();
+        for (const auto& set : sets) open_.insert(open_.end(), set.begin(), set.end());
+        for (const auto& some : closed) groups.insert(groups.end(), some.begin(), some.end());
     }
     complete_ = complete_until;
-    admit(complete_);
-    waiting_.erase(arrived.begin(), arrived.end());
-    settle(complete_, false, groups);
     std::ranges::sort(groups, {}, [](const Group& group) { return fields(group.best); });
     return groups;
 }
 
 double Grouper::earliest_end() const {
     double earliest = complete_;
-    for (const auto* hits : {&open_, &waiting_}) {
-        for (const Hit& hit : *hits) earliest = std::min(earliest, end(hit));
-    }
+    for (const Open& open : open_) earliest = std::min(earliest, end(open.hit));
+    for (const Hit& hit : waiting_) earliest = std::min(earliest, end(hit));
     return std::max(earliest, complete_ - lag());
 }
 
 double Grouper::earliest_open() const {
-    double earliest = open_.empty() ? complete_ : std::min(complete_, arrival(open_.front()));
+    double earliest = complete_;
+    for (const Open& open : open_) earliest = std::min(earliest, arrival(open.hit));
     for (const Hit& hit : waiting_) earliest = std::min(earliest, arrival(hit));
     return earliest;
 }
