@@ -33,8 +33,8 @@ inline constexpr int cleaning_reach = baseline_tiles / 2 * tile_samples;
 /// Offsets are kept in counts / 2^offset_bits, and weights in 1 / full_weight.
 inline constexpr int offset_bits = 3;
 inline constexpr float full_weight = 32767;
-/// Each of the two parts of an offset is at most this, so that their sum fits.
-inline constexpr float most_offset = 16383;
+/// Each of the two parts of an offset is at most this, so that their sum fits, with its dither.
+inline constexpr float most_offset = 16376;
 
 /// What has been learnt of a level's noise. Arrays are [coarse channel].
 struct NoiseModel {
@@ -436,8 +436,8 @@ constexpr int offset_dither(int row) { return (row & 1) << 2 | (row & 2) | (row 
 
 /// A sample of a channel, as the trigger gets it.
 HD_BOTH int cleaned(int count, int offset, int weight, int row) {
-    const int left = count - (saturate(offset + offset_dither(row)) >> offset_bits);
-    return count == 0 ? 0 : bounded(apply_gain(left, weight), -most_count, int{most_count});
+    const int left = count - ((offset + offset_dither(row)) >> offset_bits);
+    return count == 0 ? 0 : bounded((left * weight + 16384) >> 15, -most_count, int{most_count});
 }
 
 /// Probes of a level's noise, from which its model is learnt. A probe is the difference of two neighbouring tiles plus

@@ -1,8 +1,7 @@
 // What the tree and the matched filter share on the GPU: a batch's windows in shared memory (kernels/batches.hpp).
 //
 // Word i of a window holds its samples i and Batches::words + i. So a term is aligned whatever its shift, a warp loads
-// it without conflicts, and one addition sums two samples. The low half is kept plus 2^15, which makes the word a plain
-// linear sum of the two: no carry is lost as long as each total fits.
+// it without conflicts, and one addition sums two samples. These kernels are bound by their integer instructions.
 #pragma once
 
 #include "kernels/cuda/octet.cuh"
@@ -12,7 +11,8 @@ namespace hd::kernels::gpu {
 
 inline constexpr int block_warps = 8;
 inline constexpr int lane_words = Batches::words / warp_size;
-inline constexpr unsigned half_bias = 0x8000;
+/// Times this, a 16-bit value is in both halves of a word.
+inline constexpr unsigned both_halves = 0x10001;
 
 /// The kernels that work through batches.
 using BatchBlocks = Blocks<block_warps * warp_size, 4>;
@@ -26,11 +26,15 @@ struct Source {
     __device__ Source(const Rows& rows, int number, int offset)
         : row(rows.row(number)), place(wrapped(rows.origin + offset, rows.capacity)), capacity(rows.capacity) {}
 
-    /// Of sample `i`, a multiple of 8.
-    [[nodiscard]] __device__ __forceinline__ const uint4* octet(int i) const {
+    [[nodiscard]] __device__ __forceinline__ bool wraps() const {
+        return place + Batches::words + Batches::window_words > capacity;
+    }
+    /// The four samples from `i`, a multiple of 4.
+    template <bool Wraps>
+    [[nodiscard]] __device__ __forceinline__ const uint2* four(int i) const {
         int at = place + i;
-        while (at >= capacity) at -= capacity;
-        return reinterpret_cast<const uint4*>(row + at);
+        while (Wraps && at >= capacity) at -= capacity;
+        return reinterpret_cast<const uint2*>(Wraps ? row + at : row + place + i);
     }
 };
 
@@ -47,46 +51,53 @@ struct BatchMemory {
     alignas(16) std::array<std::array<unsigned, sum_words>, block_warps> sums;
     std::array<Window, Batches::most_windows> windows;
 
-    /// Copies the first `count` windows, as far as `samples` of the sums need them. read(window, i) gives an octet.
+    /// A warp copies a window, as far as `samples` of the sums need it. read(i) gives four samples.
     template <class Read>
-    __device__ __forceinline__ void fill(int count, int samples, Read read) {
-        constexpr int octets = Batches::window_words / 8;
-        __syncthreads();
-#pragma unroll 1
-        for (auto item = static_cast<int>(threadIdx.x); item < count * octets; item += BatchBlocks::threads) {
-            const int window = item / octets;
-            const int i = item % octets * 8;
-            if (i >= windows[window].words) continue;
-            const int needed = samples + windows[window].words - Batches::words;
-            const uint4 low = i < needed ? read(window, i) : uint4{};
-            const uint4 high = i + Batches::words < needed ? read(window, i + Batches::words) : uint4{};
-            // Half of the threads store their later words first, which keeps neighbours out of each other's banks.
-            const int turned = item / 4 % 2;
-            auto* to = reinterpret_cast<uint4*>(&words[8 * item]);
-            const auto store_four = [&](int half) {
-                const uint4 from =
-                    half == 0 ? uint4{low.x, high.x, low.y, high.y} : uint4{low.z, high.z, low.w, high.w};
-                to[half] = {
-                    __byte_perm(from.x, from.y, 0x5410) ^ half_bias, __byte_perm(from.x, from.y, 0x7632) ^ half_bias,
-                    __byte_perm(from.z, from.w, 0x5410) ^ half_bias, __byte_perm(from.z, from.w, 0x7632) ^ half_bias};
-            };
-            store_four(turned);
-            store_four(1 - turned);
+    __device__ __forceinline__ void fill(int window, int samples, Read read) {
+        constexpr int step = 4 * warp_size;
+        constexpr int half = Batches::words / step;
+        const auto first = static_cast<int>(threadIdx.x % warp_size * 4);
+        const int length = windows[window].words;
+        const int needed = lesser(samples, int{Batches::samples}) + length - Batches::words;
+        std::array<uint2, 2 * half + 1> fours{};
+        HD_UNROLL
+        for (int k = 0; k <= 2 * half; ++k) {
+            if (first + k * step < needed) fours[k] = read(first + k * step);
         }
-        __syncthreads();
+        HD_UNROLL
+        for (int k = 0; k <= half; ++k) {
+            if (k == half && first + k * step >= length) break;
+            const uint2 low = fours[k];
+            const uint2 high = fours[k + half];
+            *reinterpret_cast<uint4*>(&words[window * Batches::window_words + first + k * step]) = {
+                __byte_perm(low.x, high.x, 0x5410), __byte_perm(low.x, high.x, 0x7632),
+                __byte_perm(low.y, high.y, 0x5410), __byte_perm(low.y, high.y, 0x7632)};
+        }
     }
 
-    /// Words first, first + 32 and so on of a sum. Both halves are plus 2^15, and so compare as unsigned numbers.
+    /// The same, straight from its source, of which it keeps the `bits`.
+    __device__ __forceinline__ void copy(int window, int samples, unsigned bits = ~0U) {
+        const Source source = windows[window].source;
+        const auto read = [&](const uint2* at) {
+            const uint2 four = __ldg(at);
+            return uint2{four.x & bits, four.y & bits};
+        };
+        if (source.wraps()) return fill(window, samples, [&](int i) { return read(source.four<true>(i)); });
+        fill(window, samples, [&](int i) { return read(source.four<false>(i)); });
+    }
+
+    /// `start` plus words first, first + 32 and so on of each term.
     template <int Count>
-    [[nodiscard]] __device__ __forceinline__ std::array<unsigned, Count> add(const Batches::Sum& sum, int first) const {
+    [[nodiscard]] __device__ __forceinline__ std::array<unsigned, Count> add(const Batches::Sum& sum, int first,
+                                                                             unsigned start) const {
         std::array<unsigned, Count> totals;  // written next
         HD_UNROLL
-        for (unsigned& total : totals) total = half_bias * (0x10001 - sum.terms);
+        for (unsigned& total : totals) total = start;
         HD_UNROLL
         for (int j = 0; j < most_terms; j += 2) {
-            if (j >= sum.terms) break;
-            const unsigned* one = words.data() + sum.at[j] + first;
-            const unsigned* other = words.data() + sum.at[j + 1] + first;
+            if (j > 0 && j >= sum.terms) break;
+            const unsigned* one = words.data() + first + sum.at[j];
+            const unsigned* other = words.data() + first + sum.at[j + 1];
             if (j + 1 < sum.terms) {
                 HD_UNROLL
                 for (int k = 0; k < Count; ++k) totals[k] += one[k * warp_size] + other[k * warp_size];
@@ -98,10 +109,5 @@ struct BatchMemory {
         return totals;
     }
 };
-
-/// A sample of a word that BatchMemory::add gave.
-__device__ __forceinline__ int half_of(unsigned word, int half) {
-    return static_cast<int>(half == 0 ? word & 0xFFFF : word >> 16) - static_cast<int>(half_bias);
-}
 
 }  // namespace hd::kernels::gpu

@@ -47,12 +47,19 @@ struct FindPeaks : BatchBlocks {
         const Batches::Sum sum = filter.batches.sums[number];
         const auto lane = static_cast<int>(threadIdx.x % warp_size);
         std::int16_t* sums = reinterpret_cast<std::int16_t*>(memory.sums[threadIdx.x / warp_size].data()) + peak_reach;
-        const auto words = memory.add<lane_words + 1>(sum, lane - peak_reach);
+        std::array<std::array<int, 2>, lane_words + 1> totals{};
+        for (int j = 0; j < sum.terms; ++j) {
+            const unsigned* words = memory.words.data() + filter.batches.sums[number].at[j] + lane - peak_reach;
+            HD_UNROLL
+            for (int k = 0; k <= lane_words; ++k)
+                totals[k] = {half_of(words[k * warp_size], 0, totals[k][0]),
+                             half_of(words[k * warp_size], 1, totals[k][1])};
+        }
         HD_UNROLL
         for (int k = 0; k <= lane_words; ++k) {
             const int i = k * warp_size + lane - peak_reach;
-            if (i < Batches::words) sums[i] = static_cast<std::int16_t>(half_of(words[k], 0));
-            if (i >= 0) sums[Batches::words + i] = static_cast<std::int16_t>(half_of(words[k], 1));
+            if (i < Batches::words) sums[i] = static_cast<std::int16_t>(totals[k][0]);
+            if (i >= 0) sums[Batches::words + i] = static_cast<std::int16_t>(totals[k][1]);
         }
         __syncwarp();
         for (int i = lane; i < lesser(filter.end - first, int{Batches::samples}); i += warp_size) {
@@ -83,15 +90,20 @@ struct FindPeaks : BatchBlocks {
             memory.gates[own] =
                 static_cast<std::int16_t>(last_run > run ? lesser(gate, filter.gate(trial, last_run)) : gate);
         }
-        memory.fill(batch.windows, filter.end - first,
-                    [&](int window, int i) { return __ldg(memory.windows[window].source.octet(i)); });
+        __syncthreads();
+        for (int window = own / warp_size; window < batch.windows; window += block_warps)
+            memory.copy(window, filter.end - first);
+        __syncthreads();
         for (int i = own / warp_size; i < batch.sums; i += block_warps) {
+            // A sum that passes the gate sets its top bit. Each negative term carries 1 into the upper half, which can
+            // only make that seem higher than it is.
             const Batches::Sum sum = batches.sums[batch.first_sum + i];
-            unsigned highest = 0;
-            HD_UNROLL
-            for (const unsigned word : memory.add<lane_words>(sum, own % warp_size)) highest = __vmaxu2(highest, word);
             const int gate = memory.gates[i];
-            if (__any_sync(whole_warp, greater(half_of(highest, 0), half_of(highest, 1)) > gate) != 0)
+            unsigned bits = 0;
+            HD_UNROLL
+            for (const unsigned word : memory.add<lane_words>(sum, own % warp_size, (0x7FFF - gate) * both_halves))
+                bits |= word;
+            if (__any_sync(whole_warp, (bits & 0x8000 * both_halves) != 0) != 0)
                 list_peaks(job, batch.first_sum + i, first, gate);
         }
     }

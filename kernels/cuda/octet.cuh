@@ -51,11 +51,15 @@ __device__ __forceinline__ uint4 pack(const Octet& v) {
             __byte_perm(v[6], v[7], 0x5410)};
 }
 
-/// A dot product with (1, 0) or (0, 1) picks, widens and adds in one step.
+/// The signed sample in a half of a word. A dot product with (1, 0) or (0, 1) picks, widens and adds in one step.
+__device__ __forceinline__ int half_of(unsigned word, int half, int plus = 0) {
+    return __dp2a_lo(static_cast<int>(word), half == 0 ? 1 : 0x100, plus);
+}
+
 __device__ __forceinline__ void add(Octet& sums, uint4 octet) {
     const std::array words{octet.x, octet.y, octet.z, octet.w};
     HD_UNROLL
-    for (int i = 0; i < 8; ++i) sums[i] = __dp2a_lo(static_cast<int>(words[i / 2]), i % 2 == 0 ? 1 : 0x100, sums[i]);
+    for (int i = 0; i < 8; ++i) sums[i] = half_of(words[i / 2], i % 2, sums[i]);
 }
 
 /// Appends to a list that may be too short; the count goes on regardless.

@@ -1,4 +1,6 @@
 // A stage of dedispersion on the GPU; kernels/tree.hpp has the sums.
+//
+// Until the last stage, samples are kept plus `bias`, so that no sum carries from one half of a word into the other.
 #pragma once
 
 #include "kernels/clean.hpp"
@@ -18,8 +20,31 @@ struct SumStage : BatchBlocks {
         std::array<Source, Batches::most_windows> offsets;  ///< of the first stage; the weights are in the next row
     };
 
+    static constexpr int bias = most_count + 1;
+
     static constexpr int stretches(const Job& job) { return divide_up(job.whole.samples, int{Batches::samples}); }
     static int blocks(const Job& job) { return job.batches.count * stretches(job); }
+
+    template <bool Wraps>
+    static __device__ __forceinline__ void clean_window(const Job& job, int window, int samples, Memory& memory) {
+        const Source counts = memory.windows[window].source;
+        const Source tables = memory.offsets[window];
+        const int row = memory.windows[window].row;
+        const std::int64_t to_weights = job.whole.trigger.stride / 4;
+        memory.fill(window, samples, [&](int i) {
+            const uint2 count = __ldg(counts.four<Wraps>(i));
+            const uint2 offset = __ldg(tables.four<Wraps>(i));
+            const uint2 weight = __ldg(tables.four<Wraps>(i) + to_weights);
+            const auto pair = [&](unsigned uint2::* word) {
+                const auto one = [&](int half) {
+                    return cleaned(half_of(count.*word, half), half_of(offset.*word, half), half_of(weight.*word, half),
+                                   row);
+                };
+                return static_cast<unsigned>(one(1) * 0x10000 + one(0)) + bias * both_halves;
+            };
+            return uint2{pair(&uint2::x), pair(&uint2::y)};
+        });
+    }
 
     static __device__ __forceinline__ void read_windows(const Job& job, const Batches::Batch& batch, int first,
                                                         int samples, Memory& memory) {
@@ -32,22 +57,18 @@ struct SumStage : BatchBlocks {
             memory.windows[own] = {source, row, words};
             if (cleans) memory.offsets[own] = {job.whole.trigger, row / job.whole.channels.per * 2, first + offset};
         }
-        const auto plain = [&](int window, int i) { return __ldg(memory.windows[window].source.octet(i)); };
-        if (!cleans) return memory.fill(batch.windows, samples, plain);
-        const std::int64_t to_weights = job.whole.trigger.stride / 8;
-        memory.fill(batch.windows, samples, [&](int window, int i) {
-            const uint4* tables = memory.offsets[window].octet(i);
-            Octet counts{};
-            Octet offsets{};
-            Octet weights{};
-            add(counts, plain(window, i));
-            add(offsets, __ldg(tables));
-            add(weights, __ldg(tables + to_weights));
-            const int row = memory.windows[window].row;
-            HD_UNROLL
-            for (int j = 0; j < 8; ++j) counts[j] = cleaned(counts[j], offsets[j], weights[j], row);
-            return pack(counts);
-        });
+        __syncthreads();
+        for (int window = own / warp_size; window < batch.windows; window += block_warps) {
+            if (!cleans) {
+                // What lies beside a row in the scratch must not carry either.
+                memory.copy(window, samples, (2 * bias - 1) * both_halves);
+            } else if (memory.windows[window].source.wraps() || memory.offsets[window].wraps()) {
+                clean_window<true>(job, window, samples, memory);
+            } else {
+                clean_window<false>(job, window, samples, memory);
+            }
+        }
+        __syncthreads();
     }
 
     /// A warp makes the samples of a row from `first`, and writes those that lie in [0, count).
@@ -58,7 +79,7 @@ struct SumStage : BatchBlocks {
         constexpr int made = lane_words + (Last ? 1 : 0);
         const auto lane = static_cast<int>(threadIdx.x % warp_size);
         auto& sums = memory.sums[threadIdx.x / warp_size];
-        const auto totals = memory.add<made>(sum, lane);
+        const auto totals = memory.add<made>(sum, lane, 0);
         __syncwarp();
         HD_UNROLL
         for (int k = 0; k < made; ++k) sums[k * (warp_size + 4) + lane] = totals[k];
@@ -68,18 +89,28 @@ struct SumStage : BatchBlocks {
         const uint4 late = four(8 * lane + 4);
         const uint4 next = Last ? four(8 * lane + 8) : uint4{};
         const std::array words{early.x, early.y, early.z, early.w, late.x, late.y, late.z, late.w, next.x, next.y};
+
+        // As apply_gain() does, but times two, which leaves the result in the upper half.
+        const unsigned gain = 2 * sum.gain;
+        const std::array gains{gain, Last && sum.extra > 0 ? gain : 0, Last && sum.extra > 1 ? gain : 0};
+        const unsigned start = 0x8000 + (Last ? 0 : bias << 16) - (gains[0] + gains[1] + gains[2]) * bias * sum.terms;
+        const int most = Last ? lesser(apply_gain(32767, sum.gain), int{most_count}) : most_count;
+        const unsigned highest = (most + (Last ? 0 : bias)) * both_halves;
+        const unsigned lowest = ((Last ? 0 : bias) - most & 0xFFFF) * both_halves;
         HD_UNROLL
         for (int half = 0; half < 2; ++half) {
-            Octet values{};
-            HD_UNROLL
-            for (int j = 0; j < 8; ++j) {
-                int total = half_of(words[j], half);
-                if (Last && sum.extra > 0) total = saturate(total + half_of(words[j + 1], half));
-                if (Last && sum.extra > 1) total += half_of(words[j + 2], half);
-                values[j] = bounded(apply_gain(total, sum.gain), -most_count, int{most_count});
-            }
+            const auto scaled = [&](int j) {
+                unsigned total = start;
+                HD_UNROLL
+                for (int k = 0; k < (Last ? widest_boxcar : 1); ++k)
+                    total += gains[k] * (half == 0 ? words[j + k] & 0xFFFF : words[j + k] >> 16);
+                return total;
+            };
+            const auto pair = [&](int j) {
+                return __vmaxs2(__vmins2(__byte_perm(scaled(j), scaled(j + 1), 0x7632), highest), lowest);
+            };
             const int i = first + half * Batches::words + 8 * lane;
-            if (i >= 0 && i < count) store(&out.at(Last ? 0 : sum.index, i), pack(values));
+            if (i >= 0 && i < count) store(&out.at(Last ? 0 : sum.index, i), {pair(0), pair(2), pair(4), pair(6)});
         }
     }
 

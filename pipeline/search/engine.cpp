@@ -1,5 +1,6 @@
 #include "pipeline/search/engine.hpp"
 
+#include <tbb/parallel_for.h>
 #include <tbb/parallel_pipeline.h>
 #include <tbb/task_arena.h>
 
@@ -118,10 +119,13 @@ public:
         if (given_ != nullptr) return block;
         const Stopwatch stopwatch(group_s_);
         grouping_.add(block.records.hits);
-        for (int scale = 0; scale < plan_.scales(); ++scale) {
-            grouping_.close(scale, block.progress[scale].hits_until, block.records.groups);
+        std::vector<std::vector<Group>> closed(plan_.scales());
+        tbb::parallel_for(0, plan_.scales(), [&](int scale) {
+            grouping_.close(scale, block.progress[scale].hits_until, closed[scale]);
             block.due[scale] = std::min(block.due[scale], grouping_.complete_until(scale));
-        }
+        });
+        for (const std::vector<Group>& groups : closed)
+            std::ranges::copy(groups, std::back_inserter(block.records.groups));
         block.records.hits_until = block.progress.back().hits_until;
         return block;
     }

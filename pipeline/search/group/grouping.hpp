@@ -18,7 +18,8 @@ public:
 
     void add(std::span<const Hit> hits);
 
-    /// As Grouper::close. A scale's promise is never later than those of the finer ones, which are closed first.
+    /// As Grouper::close. A scale's promise is never later than those of the finer ones. Scales may be
+    /// closed side by side.
     void close(int number, double complete_until, std::vector<Group>& groups);
 
     /// No group of this scale that is still to come has a sweep that ends before this.

@@ -149,21 +149,16 @@ Sizes::Sizes(const Plan& plan, bool live, std::int64_t samples, bool on_gpu, int
     // A CPU keeps a piece in its cache from reading to normalising.
     piece = gpu ? block : std::min(block, whole_chunks((std::int64_t{threads} << 20) / spectrum_bytes));
     while (block % piece != 0) piece -= plan.chunk;
-    step = gpu ? std::clamp(kernels::round_up((48 << 20) / plan.band.rows(), 256), 4096, 1 << 18)
-               : std::clamp(3 * plan.band.rows() / 4, 2048, 4096) * std::min(threads, 4);
-    step = kernels::round_up(step, 256);
+    step = kernels::round_up(std::clamp(3 * plan.band.rows() / 4, 2048, 4096) * std::min(threads, 4), 256);
 }
 
 int Sizes::step_of(int level) const {
-    // On a GPU all the levels go side by side, each in as many steps as the finest.
-    const int steps = gpu ? kernels::divide_up(block, step) : 1;
-    const int whole =
-        kernels::round_up((block >> level) / steps + 2 * kernels::vector_samples, kernels::vector_samples);
+    const int whole = kernels::round_up((block >> level) + 2 * kernels::vector_samples, kernels::vector_samples);
     return gpu ? whole : std::min(step, whole);
 }
 
 bool Sizes::shrink(const Plan& plan) {
-    if (block == plan.chunk && step == 256) return false;
+    if (block == plan.chunk && (gpu || step == 256)) return false;
     block = kernels::round_up(block / 2, plan.chunk);
     least_block = std::min(least_block, block);
     piece = gpu ? block : plan.chunk;

@@ -103,7 +103,7 @@ struct Sizes {
     int least_block;       ///< a stream that is up to date is searched in these; whole chunks
     int in_flight;         ///< blocks in different steps of the engine at once
     int piece;             ///< samples read and conditioned together; whole chunks
-    int step;              ///< the most samples of a level that are cleaned, dedispersed and filtered together
+    int step;              ///< the most samples of a level that the CPU cleans, dedisperses and filters together
 
     [[nodiscard]] int step_of(int level) const;
 
