@@ -69,8 +69,8 @@ public:
     virtual void zero(const Rows& data, int rows, int samples) = 0;
     virtual void zero(const DelayLines& data, int rows, int samples) = 0;
 
-    /// Fills `out`, on the host.
-    virtual void probe(std::span<const Probing> jobs, std::span<Probing::Value> out) = 0;
+    /// Returns the values as cut() does its sums.
+    virtual std::span<const Probing::Value> probe(std::span<const Probing> jobs) = 0;
     virtual void clean(std::span<const Cleaning> jobs) = 0;
     virtual void dedisperse(std::span<const Dedispersion> jobs) = 0;
     /// Appends to `found` in no fixed order.

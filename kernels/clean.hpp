@@ -457,6 +457,10 @@ struct Probing {
     int first = 0, count = 0;
     int out = 0;  ///< the place of its first probe among all, each of which is [coarse channel]
 
+    /// Of its values among all.
+    [[nodiscard]] constexpr std::size_t end() const {
+        return static_cast<std::size_t>(out + count) * layout.channels();
+    }
     [[nodiscard]] static constexpr std::int64_t start(std::int64_t probe, int spacing) {
         return probe / run * spacing + probe % run * tile_samples;
     }

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <type_traits>
 
 #include "kernels/rows.hpp"
@@ -36,6 +35,7 @@ template <int Step>
 HD_BOTH Tile swapped(const Tile& a) { return Tile::of([&](int i) { return a[i ^ Step]; }); }
 HD_BOTH Tile to_tile(const Counts& a) { return Tile::of([&](int i) { return a[i]; }); }
 HD_BOTH Counts whole_counts(const Tile& a) { return Counts::of([&](int i) { return static_cast<int>(a[i]); }); }
+HD_BOTH Tile all(float value) { return Tile::of([=](int) { return value; }); }
 template <class T>
 HD_BOTH T load_aligned(const void* at) { return *static_cast<const T*>(at); }
 template <class T>
@@ -48,6 +48,10 @@ using Tile = float __attribute__((vector_size(4 * tile_samples)));
 using Counts = std::int16_t __attribute__((vector_size(2 * tile_samples)));
 using WideCounts = std::int32_t __attribute__((vector_size(4 * tile_samples)));
 
+HD_BOTH Tile all(float value) {
+    const Tile first{value};
+    return __builtin_shufflevector(first, first, 0, 0, 0, 0, 0, 0, 0, 0);
+}
 HD_BOTH Tile if_above(const Tile& a, const Tile& b, const Tile& yes, const Tile& no) { return a > b ? yes : no; }
 /// Value i is a[i ^ Step].
 template <int Step>
@@ -61,16 +65,16 @@ HD_BOTH Tile to_tile(const Counts& a) {
 HD_BOTH Counts whole_counts(const Tile& a) {
     return __builtin_convertvector(__builtin_convertvector(a, WideCounts), Counts);
 }
-/// `at` is aligned to 16 bytes.
+/// `at` is aligned to 16 bytes. With memcpy, GCC would take the values through integer registers.
 template <class T>
 HD_BOTH T load_aligned(const void* at) {
-    T value;  // written next
-    std::memcpy(&value, at, sizeof value);
-    return value;
+    using Stored __attribute__((aligned(16), may_alias)) = T;
+    return *static_cast<const Stored*>(at);
 }
 template <class T>
 HD_BOTH void store_aligned(void* at, const T& value) {
-    std::memcpy(at, &value, sizeof value);
+    using Stored __attribute__((aligned(16), may_alias)) = T;
+    *static_cast<Stored*>(at) = value;
 }
 
 #endif
@@ -79,9 +83,6 @@ HD_BOTH void store_aligned(void* at, const T& value) {
 template <class Value>
 HD_BOTH Tile tile_of(Value value) {
     return Tile{value(0), value(1), value(2), value(3), value(4), value(5), value(6), value(7)};
-}
-HD_BOTH Tile all(float value) {
-    return tile_of([=](int) HD_INLINE { return value; });
 }
 HD_BOTH float if_above(float a, float b, float yes, float no) { return a > b ? yes : no; }
 /// all(value), or a plain float.

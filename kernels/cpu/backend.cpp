@@ -138,10 +138,12 @@ public:
         for (int r = 0; r < rows; ++r) zero_row(data.row(r), 0, samples);
     }
 
-    void probe(std::span<const Probing> jobs, std::span<Probing::Value> out) override {
+    std::span<const Probing::Value> probe(std::span<const Probing> jobs) override {
+        values_.resize(jobs.back().end());
         for (const Probing& job : jobs) {
-            each(job.layout.channels(), [&](int channel) { cpu::probe_channel(job, channel, out.data()); });
+            each(job.layout.channels(), [&](int channel) { cpu::probe_channel(job, channel, values_.data()); });
         }
+        return values_;
     }
 
     void clean(std::span<const Cleaning> jobs) override {
@@ -184,6 +186,7 @@ public:
     }
 
 private:
+    std::vector<Probing::Value> values_;
     std::vector<CutSums> sums_;
 };
 

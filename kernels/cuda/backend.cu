@@ -133,13 +133,13 @@ public:
         add_beside<gpu::Zero>(zero_rank, {{}, data, rows, samples});
     }
 
-    void probe(std::span<const Probing> jobs, std::span<Probing::Value> out) override {
-        auto* values = results<Probing::Value>(out.size());
+    std::span<const Probing::Value> probe(std::span<const Probing> jobs) override {
+        auto* values = results<Probing::Value>(jobs.back().end());
         std::vector<gpu::Probe::Job> probes;
         for (const Probing& job : jobs) probes.push_back({job, values});
         add_all<gpu::Probe>(10, probes);
         wait();
-        std::copy_n(values, out.size(), out.begin());
+        return {values, jobs.back().end()};
     }
 
     void clean(std::span<const Cleaning> given) override {

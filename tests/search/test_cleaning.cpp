@@ -183,11 +183,10 @@ TEST_ON_EACH_DEVICE("a spectrum that stays loud is learnt from the probes, and b
         const DelayLineBuffer rows = bench.level(layout, samples).channels;
         bench.write(rows, data, 0, samples);
         const kernels::Probing job{layout, rows.from(0), 64, 0, NoiseLearner::memory};
-        std::vector<kernels::Probing::Value> values(std::size_t{NoiseLearner::memory} * layout.channels());
-        bench.backend->probe({&job, 1}, values);
+        const auto values = bench.backend->probe({&job, 1});
         NoiseLearner learner(layout, true);
         for (std::size_t at = 0; at < values.size(); at += layout.channels()) {
-            learner.add(std::span(values).subspan(at, layout.channels()));
+            learner.add(values.subspan(at, layout.channels()));
         }
         learner.update(NoiseLearner::memory);
         return learner.model();

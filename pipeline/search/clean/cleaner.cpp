@@ -136,9 +136,7 @@ std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end
         order(std::max(level.probed, level.first_sparse), until, level.sparse_spacing);
     }
     const std::size_t channels = plan_.band.coarse.size();
-    values_.clear();
-    values_.resize(probes * channels);
-    if (probes > 0) backend_->probe(jobs, values_);
+    const auto values = probes > 0 ? backend_->probe(jobs) : std::span<const Probing::Value>();
 
     tbb::parallel_for(std::size_t{0}, tasks.size(), [&](std::size_t i) {
         Task& task = tasks[i];
@@ -147,7 +145,7 @@ std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end
         for (; level.modelled < task.windows; ++level.modelled) {
             for (const std::int64_t until = probes_for(level, level.modelled, task.end); level.probed < until;
                  ++level.probed) {
-                level.learner->add(std::span(values_).subspan(next++ * channels, channels));
+                level.learner->add(values.subspan(next++ * channels, channels));
             }
             const std::int64_t start = std::min(level.modelled << level.window_bits, task.end);
             if (level.modelled % recorded_windows == 0) record(task.level, start, task.records);

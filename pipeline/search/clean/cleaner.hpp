@@ -70,7 +70,6 @@ private:
     const Plan& plan_;
     kernels::Backend* backend_;
     std::vector<Level> levels_;
-    Aligned<kernels::Probing::Value> values_;  ///< [probe][coarse channel], of the latest block
 };
 
 }  // namespace hd
