@@ -31,7 +31,7 @@ class Backend {
 public:
     virtual ~Backend() = default;
 
-    /// Zeroed memory, which lasts as long as the pointer.
+    /// Memory that lasts as long as the pointer. It is zeroed in its turn.
     virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) = 0;
     virtual std::size_t free_bytes() = 0;
     virtual void fill(void* to, std::uint8_t value, std::size_t bytes) = 0;

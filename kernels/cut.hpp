@@ -4,7 +4,8 @@
 //     plain[r][i]  = sum of (in[c][t] - lasting[t])            count[r][i]  = sum of 1
 //     clean[r][i]  = sum of (in[c][t] - lasting[t] - baseline[t]) * weight[t]    weight[r][i] = sum of weight[t]
 //
-// Values are in counts / 2^offset_bits, and weights in 1 / full_weight. Both devices add in the order of the channels.
+// Values are in counts / 2^offset_bits, and weights in 1 / full_weight. Both devices add the channels of a segment in
+// order, and then the segments.
 #pragma once
 
 #include "kernels/clean.hpp"
@@ -13,6 +14,10 @@ namespace hd::kernels {
 
 struct alignas(16) CutSums {
     float plain, count, clean, weight;
+
+    HD_BOTH void operator+=(const CutSums& more) {
+        plain += more.plain, count += more.count, clean += more.clean, weight += more.weight;
+    }
 };
 
 struct Cut {
@@ -32,6 +37,8 @@ struct Cut {
         true;  ///< without, and without `projects`, the tables may hold anything, and only the plain sums are good
 
     [[nodiscard]] constexpr int rows() const { return divide_up(end_channel - first_channel, per); }
+    /// Coarse channels in a segment of a row, which is as much as a GPU's thread should add by itself.
+    [[nodiscard]] constexpr int segment() const { return divide_up(64, layout.per); }
     [[nodiscard]] constexpr std::int64_t end() const { return out + std::int64_t{rows()} * bins; }
     /// `delay` is that of the coarse channel's first row.
     [[nodiscard]] HD_BOTH int earliest(double delay) const {

@@ -196,12 +196,17 @@ void cut_channel(const Cut& cut, const double* delay, int channel, float* planes
 
 void cut_row(const Cut& cut, const double* delay, int row, CutSums* out) {
     thread_local std::vector<float> planes;
-    planes.assign(std::size_t{4} * cut.bins, 0);
-    const int first_channel = cut.first_channel + row * cut.per;
-    for (int channel = first_channel; channel < lesser(first_channel + cut.per, cut.end_channel); ++channel)
-        cut_channel(cut, delay, channel, planes.data());
     const std::ptrdiff_t bins = cut.bins;
-    for (int i = 0; i < bins; ++i) out[i] = {planes[i], planes[bins + i], planes[2 * bins + i], planes[3 * bins + i]};
+    const int first = cut.first_channel + row * cut.per;
+    const int end = lesser(first + cut.per, cut.end_channel);
+    std::fill_n(out, bins, CutSums{});
+    for (int start = first; start < end; start += cut.segment()) {
+        planes.assign(4 * bins, 0);
+        for (int channel = start; channel < lesser(start + cut.segment(), end); ++channel)
+            cut_channel(cut, delay, channel, planes.data());
+        for (int i = 0; i < bins; ++i)
+            out[i] += {planes[i], planes[bins + i], planes[2 * bins + i], planes[3 * bins + i]};
+    }
 }
 
 }  // namespace

@@ -53,7 +53,6 @@ public:
     std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
         std::shared_ptr<std::byte> memory = gpu::reserve(gpu_, bytes);
         fill(memory.get(), 0, bytes);
-        wait();  // other queues may use it next
         return memory;
     }
     std::size_t free_bytes() override {
@@ -65,7 +64,7 @@ public:
     }
     void reserve_scratch(std::size_t bytes) override {
         if (bytes == 0 || (pool_ && pool_->bytes() >= bytes)) return;
-        wait();
+        if (scratch_) wait();
         pool_ = live_ ? shared_by<gpu::ScratchPool>(std::pair(gpu_, bytes), gpu_, bytes)
                       : std::make_shared<gpu::ScratchPool>(gpu_, bytes);
         pool_->add_user();

@@ -73,23 +73,42 @@ struct FinishTables : OverStretch<FinishTables> {
     }
 };
 
-struct Probe : EachItem<Probe, 128> {
+/// A block takes a run of probes in 32 coarse channels. Neighbouring threads read neighbouring tiles, and then write
+/// neighbouring channels.
+struct Probe : Blocks<Probing::run * warp_size, 3> {
     struct Job : Probing {
         Probing::Value* values;
     };
-    static constexpr int rows(const Probing& job) { return job.count; }
-    static constexpr int columns(const Probing& job) { return job.layout.channels(); }
-    static __device__ __forceinline__ void item(const Job& job, int probe, int channel) {
-        const auto start = static_cast<int>(Probing::start(job.first + probe, job.spacing));
+    static constexpr int across(const Probing& job) { return divide_up(job.layout.channels(), int{warp_size}); }
+    static int blocks(const Probing& job) { return across(job) * divide_up(job.count, int{Probing::run}); }
+
+    static __device__ __forceinline__ Probing::Value measure(const Job& job, int probe, int channel) {
+        const Rows in = job.in.from(Probing::start(job.first + probe, job.spacing)).group(channel);
         Probing::Sums early;
         Probing::Sums late;
-        const Rows in = job.in.from(start).group(channel);
-#pragma unroll 8
+#pragma unroll 4
         for (int r = 0, rows = job.layout.rows_in(channel); r < rows; ++r) {
             early.add(&in.at(r, 0));
             late.add(&in.at(r, tile_samples));
         }
-        job.values[std::int64_t{job.out + probe} * job.layout.channels() + channel] = job.value(early, late);
+        return job.value(early, late);
+    }
+
+    static __device__ __forceinline__ void run(const Job& job, int block) {
+        auto& made = in_shared<std::array<std::array<Probing::Value, warp_size + 1>, Probing::run>>();
+        const int first_probe = block / across(job) * Probing::run;
+        const int first_channel = block % across(job) * warp_size;
+        const auto exists = [&](int probe, int channel) {
+            return first_probe + probe < job.count && first_channel + channel < job.layout.channels();
+        };
+        const auto own = static_cast<int>(threadIdx.x);
+        if (const int probe = own % Probing::run, channel = own / Probing::run; exists(probe, channel))
+            made[probe][channel] = measure(job, first_probe + probe, first_channel + channel);
+        __syncthreads();
+        if (const int probe = own / warp_size, channel = own % warp_size; exists(probe, channel)) {
+            const std::int64_t number = job.out + first_probe + probe;
+            job.values[number * job.layout.channels() + first_channel + channel] = made[probe][channel];
+        }
     }
 };
 

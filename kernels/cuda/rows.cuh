@@ -102,21 +102,25 @@ struct Zero : Blocks<128> {
     }
 };
 
-/// A thread takes one bin of one row through all its channels.
-struct CutPicture : EachItem<CutPicture, 128> {
+/// A block takes 32 bins of a few rows, and each of its warps a segment at a time.
+struct CutPicture : Blocks<4 * warp_size> {
     struct Job {
         Cut cut;
         const double* delay;
         CutSums* out;
     };
-    static constexpr int rows(const Job& job) { return job.cut.rows(); }
-    static constexpr int columns(const Job& job) { return job.cut.bins; }
-    static __device__ __forceinline__ void item(const Job& job, int row, int bin) {
+    static constexpr int warps = threads / warp_size;
+
+    static constexpr int segments(const Cut& cut) { return divide_up(cut.per, cut.segment()); }
+    static constexpr int rows_together(const Cut& cut) { return segments(cut) < warps ? warps / segments(cut) : 1; }
+    static constexpr int across(const Cut& cut) { return divide_up(cut.bins, int{warp_size}); }
+    static int blocks(const Job& job) { return across(job.cut) * divide_up(job.cut.rows(), rows_together(job.cut)); }
+
+    static __device__ __forceinline__ CutSums add_channels(const Job& job, int first, int end, int bin) {
         const Cut& cut = job.cut;
         const CoarseLayout layout = cut.layout;
-        const int first = cut.first_channel + row * cut.per;
         CutSums sums{};
-        for (int channel = first; channel < lesser(first + cut.per, cut.end_channel); ++channel) {
+        for (int channel = first; channel < end; ++channel) {
             const int first_row = channel * layout.per;
             const int earliest = cut.earliest(job.delay[first_row]);
             const int valid = cut.valid - earliest;
@@ -136,7 +140,29 @@ struct CutPicture : EachItem<CutPicture, 128> {
                            sums.count, sums.clean, sums.weight);
             }
         }
-        job.out[cut.out + std::int64_t{row} * cut.bins + bin] = sums;
+        return sums;
+    }
+
+    static __device__ __forceinline__ void run(const Job& job, int block) {
+        auto& made = in_shared<std::array<std::array<CutSums, warp_size>, warps>>();
+        const Cut& cut = job.cut;
+        const auto warp = static_cast<int>(threadIdx.x / warp_size);
+        const auto lane = static_cast<int>(threadIdx.x % warp_size);
+        const int sharing = lesser(segments(cut), int{warps});  // warps that a row has
+        const int row = block / across(cut) * rows_together(cut) + warp / sharing;
+        const int bin = block % across(cut) * warp_size + lane;
+        const bool wanted = warp / sharing < rows_together(cut) && row < cut.rows() && bin < cut.bins;
+        const int first = cut.first_channel + row * cut.per;
+        const int end = wanted ? lesser(first + cut.per, cut.end_channel) : 0;
+        CutSums sums{};
+        for (int done = 0; done < segments(cut); done += sharing) {
+            const int start = first + (done + warp % sharing) * cut.segment();
+            made[warp][lane] = add_channels(job, start, lesser(start + cut.segment(), end), bin);
+            __syncthreads();
+            for (int i = 0; warp % sharing == 0 && wanted && i < sharing; ++i) sums += made[warp + i][lane];
+            __syncthreads();
+        }
+        if (warp % sharing == 0 && wanted) job.out[cut.out + std::int64_t{row} * cut.bins + bin] = sums;
     }
 };
 

@@ -212,7 +212,9 @@ Engine::Engine(const Plan& plan, const Sizes& sizes, int threads, Queues queues,
       dedisperser_(plan, sizes, queues_.searching.get(), arena_),
       measurer_(plan, sizes, arena_),
       pyramid_(make_pyramid()) {
-    if (queues_.searching) queues_.searching->reserve_scratch(dedisperser_.scratch_bytes());
+    if (!queues_.searching) return;
+    queues_.searching->reserve_scratch(dedisperser_.scratch_bytes());
+    queues_.conditioning->wait();  // for the arena, which the other queues use too
 }
 
 double Engine::wait_s(int level) const {

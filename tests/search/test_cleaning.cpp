@@ -142,13 +142,14 @@ TEST_ON_EACH_DEVICE("a cut sums the data along a sweep, both as they came and as
     for (int r = 0; r < layout.rows; ++r) delays[r] = r * r * 3e-4;
     const PyramidLevel& level = cleaned.level;
     constexpr int from = first_cleaned + 10;
+    const int per = GENERATE(10, 50);  // in one segment, and in three
     const kernels::Cut cut{.layout = layout,
                            .in = level.channels.from(from),
                            .baselines = level.baselines.from(from),
                            .slope = 37.5,
                            .first_channel = 1,
                            .end_channel = layout.channels(),
-                           .per = 10,
+                           .per = per,
                            .first = -15,
                            .bins = 150,
                            .valid = 500,
@@ -164,7 +165,7 @@ TEST_ON_EACH_DEVICE("a cut sums the data along a sweep, both as they came and as
             if (t < earliest || t >= from + 500 || data[r][t] == 0) continue;
             const int value = 8 * data[r][t] - cleaned.lasting[r / 3][t];
             const double weight = cleaned.weights[r / 3][t];
-            auto& [plain, count, clean, weights] = expected[(r / 3 - 1) / 10 * 150 + i];
+            auto& [plain, count, clean, weights] = expected[(r / 3 - 1) / per * 150 + i];
             plain += value, count += 1, weights += weight;
             clean += (value - cleaned.baselines[layout.slice_of(r / 3)][t]) * weight;
         }

@@ -129,7 +129,9 @@ Sizes::Sizes(const Plan& plan, bool live, std::int64_t samples, bool on_gpu, int
             kernels::round_up<std::int64_t>(std::clamp<std::int64_t>(wanted, 1, longest), plan.chunk));
     };
     const std::int64_t spectrum_bytes = std::max<std::int64_t>(plan.packing.bytes(1, plan.channels), plan.channels);
-    std::int64_t automatic = gpu ? std::min<std::int64_t>((128 << 20) / spectrum_bytes, 1 << 18)
+    // Rows begin at different times, and a short block would waste more on that.
+    const std::int64_t gpu_block_bytes = std::clamp<std::int64_t>(spectrum_bytes << 14, 128 << 20, 256 << 20);
+    std::int64_t automatic = gpu ? std::min<std::int64_t>(gpu_block_bytes / spectrum_bytes, 1 << 18)
                                  : std::clamp((threads >= 8  ? 64 << 20
                                                : threads > 1 ? 16 << 20
                                                              : 32 << 20) /
