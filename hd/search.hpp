@@ -81,6 +81,10 @@ public:
 
     Summary search(const Source& source, Sink& sink);
 
+    /// Reserves now what any stream will need of a GPU that was named, so that its search starts sooner. It matters
+    /// where hundreds of beams begin at once.
+    void expect_stream();
+
     /// Measures groups of the hits that an earlier search found in `extent` of the same data. The sink's records hold
     /// only the measurements. Returns the name of the device.
     std::string measure(const Source& source, const Extent& extent, const std::vector<Group>& groups, Sink& sink);

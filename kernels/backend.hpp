@@ -13,6 +13,9 @@
 
 namespace hd::kernels {
 
+/// What an Uploader should carry at a time.
+inline constexpr std::size_t upload_bytes = 2 << 20;
+
 /// Carries bytes to a GPU through a pinned buffer, independently of any other work. One thread uses it at a time.
 class Uploader {
 public:

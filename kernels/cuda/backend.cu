@@ -47,7 +47,10 @@ public:
           live_(queue == Queue::live),
           launcher_(live_ ? shared_by<gpu::Launcher>(gpu, gpu, false, live_lanes)
                           : std::make_shared<gpu::Launcher>(gpu, queue == Queue::urgent, 1)) {
-        if (live_) results<std::byte>(live_result_bytes);
+        if (!live_) return;
+        results<std::byte>(live_result_bytes);
+        transit_ = gpu::pin(gpu_, transit_bytes);
+        first_uploader_ = std::make_unique<CudaUploader>(gpu_, upload_bytes);
     }
 
     std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
@@ -98,6 +101,7 @@ public:
         wait();
     }
     std::unique_ptr<Uploader> uploader(std::size_t bytes) override {
+        if (first_uploader_ && bytes <= upload_bytes) return std::move(first_uploader_);
         return std::make_unique<CudaUploader>(gpu_, bytes);
     }
 
@@ -200,7 +204,7 @@ private:
     /// While one lane's kernels start or end, the others fill the GPU.
     static constexpr int live_lanes = 3;
     static constexpr int upload_rank = -1, zero_rank = -2, last_rank = 30;
-    /// Pinning holds up all the beams, so each begins with enough for many pictures.
+    /// Pinning holds up all the beams, so each begins with an uploader, and with room for many pictures.
     static constexpr std::size_t live_result_bytes = 4 << 20;
     static constexpr std::size_t transit_bytes = 1 << 19;
 
@@ -265,6 +269,7 @@ private:
     std::shared_ptr<gpu::ScratchPool> pool_;
     std::shared_ptr<std::byte> scratch_;  ///< borrowed until the next wait
     std::shared_ptr<std::byte> counter_ = gpu::reserve(gpu_, sizeof(int));
+    std::unique_ptr<Uploader> first_uploader_;
     std::vector<gpu::Step> steps_;
     std::vector<gpu::Copy::Job> arriving_;
     std::shared_ptr<std::byte> transit_, results_;

@@ -121,6 +121,14 @@ struct Searcher::State {
         }
     }
 
+    /// A file's short kernels go ahead of its long ones.
+    Engine::Queues make_queues(Device where, bool stream) {
+        using enum kernels::Queue;
+        if (!stream) return {make_backend(where, urgent), make_backend(where), make_backend(where, urgent)};
+        const auto queue = expected && where == wanted ? std::exchange(expected, nullptr) : make_backend(where, live);
+        return {queue, queue, queue};
+    }
+
     void build_engine(const Stretch& stretch, Device where) {
         engine.reset();
         device = where;
@@ -186,6 +194,7 @@ struct Searcher::State {
     DeviceChoice choice;
     Device wanted, device;  ///< they differ if a GPU was too small
     std::shared_ptr<const Plan> plan;
+    std::shared_ptr<kernels::Backend> expected;  ///< for a stream that has not begun
     std::unique_ptr<Engine> engine;
 };
 
@@ -215,6 +224,11 @@ Summary Searcher::search(const Source& source, Sink& sink) {
                         source.header().file));
     }
     return summary;
+}
+
+void Searcher::expect_stream() {
+    if (state_->settings.device.starts_with("cuda"))
+        state_->expected = make_backend(state_->choice.device_for(0).get(), kernels::Queue::live);
 }
 
 std::string Searcher::measure(const Source& source, const Extent& extent, const std::vector<Group>& groups,

@@ -192,8 +192,7 @@ Beam::Beam(const Options& options, int source)
     status_.source = options.sources[source - 1];
 }
 
-void Beam::run(const Settings& settings, const Services& services, const std::stop_token& stop) {
-    Searcher searcher(settings);
+void Beam::run(Searcher& searcher, const Services& services, const std::stop_token& stop) {
     folder_ = &services.folder;
     while (true) {
         try {

@@ -41,7 +41,7 @@ public:
 
     /// Returns when the source ends, or soon after `stop`, with all that was received searched. An observation that
     /// cannot be read or searched is reported and skipped. What it throws, it cannot go on from.
-    void run(const Settings& settings, const Services& services, const std::stop_token& stop);
+    void run(Searcher& searcher, const Services& services, const std::stop_token& stop);
 
     /// Any thread may ask.
     [[nodiscard]] Status status() const;

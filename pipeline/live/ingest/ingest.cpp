@@ -67,14 +67,14 @@ private:
     std::exception_ptr failure_;
 };
 
-void run_beams(std::deque<Beam>& beams, std::span<const Settings> settings, const Services& services,
+void run_beams(std::deque<Beam>& beams, std::deque<Searcher>& searchers, const Services& services,
                FirstFailure& failure) {
     std::vector<std::jthread> threads;
     try {
         for (std::size_t i = 0; i < beams.size(); ++i) {
             threads.emplace_back([&, i] {
                 try {
-                    beams[i].run(settings[i], services, failure.stopper.get_token());
+                    beams[i].run(searchers[i], services, failure.stopper.get_token());
                 } catch (...) {
                     failure.raise(std::current_exception());
                 }
@@ -92,7 +92,9 @@ std::int64_t run(const Options& options, const std::stop_token& stop, const std:
     std::deque<Beam> beams;
     for (int source = 1; source <= std::ssize(options.sources); ++source) beams.emplace_back(options, source);
     const std::vector<Device> devices = devices_for(options.settings.device, std::ssize(beams));
-    const std::vector<Settings> settings = settings_of_beams(options.settings, devices, std::ssize(beams));
+    std::deque<Searcher> searchers;
+    for (const Settings& settings : settings_of_beams(options.settings, devices, std::ssize(beams)))
+        searchers.emplace_back(settings).expect_stream();
 
     FirstFailure failure;
     const std::stop_callback forward(stop, [&] { failure.stopper.request_stop(); });
@@ -118,7 +120,7 @@ std::int64_t run(const Options& options, const std::stop_token& stop, const std:
     std::optional<MetricsServer> server;
     if (options.metrics) server.emplace(*options.metrics, overview);
 
-    run_beams(beams, settings, {folder, dispatcher, cuts}, failure);
+    run_beams(beams, searchers, {folder, dispatcher, cuts}, failure);
     server.reset();
     dispatcher.finish();
     cuts.finish();

@@ -22,7 +22,7 @@ std::int64_t scales_per_row(const Plan& plan) { return std::int64_t{2} * plan.pa
 Reader::Reader(const Plan& plan, const Sizes& sizes, int threads, Arena& arena)
     : plan_(plan), backend_(arena.backend()), piece_(sizes.piece), reads_ahead_(sizes.gpu && !sizes.stream) {
     const std::int64_t eight_spectra = plan.packing.bytes(8, plan.channels);
-    const std::int64_t eights = (sizes.gpu ? 2 << 20 : 1 << 19) / eight_spectra;
+    const std::int64_t eights = (sizes.gpu ? std::int64_t{kernels::upload_bytes} : 1 << 19) / eight_spectra;
     portion_samples_ = static_cast<int>(std::clamp<std::int64_t>(8 * eights, 8, piece_));
     portion_bytes_ = plan.packing.bytes(portion_samples_, plan.channels);
     const auto portions =
