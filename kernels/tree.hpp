@@ -13,6 +13,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 
 #include "kernels/batches.hpp"
 #include "kernels/delay_lines.hpp"
@@ -98,8 +99,9 @@ struct Peak {
 /// How far back Filter::variance looks.
 inline constexpr int variance_tiles = 16;
 
-/// A filter works through runs of this many samples, each with a gate of its own.
-inline constexpr int filter_run = 2048;
+/// The least variance is known for runs of this many samples.
+inline constexpr int run_bits = 11;
+inline constexpr int filter_run = 1 << run_bits;
 
 struct Filter {
     DelayLines parts{};
@@ -119,18 +121,27 @@ struct Filter {
     int phase = 0;
     int first_tile = 0;                      ///< the earliest that a peak can look up
     std::array<float, most_parts> shares{};  ///< each part's variance when that of its rows is 1
-    float* least_variance = nullptr;  ///< [run][most_parts]: the backend sets it to the lowest that a peak can look up
+    float* least_variance = nullptr;         ///< [runs()][most_parts]; the backend sets it
 
     /// A short mask does not count, since it hides little of a sweep, and would open the gate for all the trials.
     [[nodiscard]] HD_BOTH float variance(int part, int tile) const {
         const float before = greater(variances.at(part, tile - 4), variances.at(part, tile - variance_tiles));
         return shares[part] * greater(variances.at(part, tile), lesser(before, 1.0F));
     }
-    [[nodiscard]] constexpr int runs() const { return divide_up(end, int{filter_run}); }
-    /// The tiles that the peaks of a run can look up.
-    [[nodiscard]] constexpr int first_tile_of(int run) const { return first_tile + run * (filter_run / tile_samples); }
-    [[nodiscard]] HD_BOTH int last_tile_of(int run) const {
-        return (phase + lesser((run + 1) * filter_run, end) - 1) / tile_samples;
+    /// The run that holds a tile, counted from that of first_tile.
+    [[nodiscard]] constexpr int run_of(int tile) const {
+        return (tile >> (run_bits - tile_bits)) - (first_tile >> (run_bits - tile_bits));
+    }
+    [[nodiscard]] constexpr int end_tile() const { return divide_up(phase + end, int{tile_samples}); }
+    [[nodiscard]] constexpr int runs() const { return run_of(end_tile() - 1) + 1; }
+    /// The least variance of every `step`-th tile of a run, from its tile `skipped`.
+    [[nodiscard]] HD_BOTH float least_in(int part, int run, int skipped = 0, int step = 1) const {
+        constexpr int tiles = filter_run / tile_samples;
+        const int start = (first_tile & -tiles) + run * tiles;
+        float least = std::numeric_limits<float>::max();
+        for (int tile = greater(start, first_tile) + skipped; tile < lesser(start + tiles, end_tile()); tile += step)
+            least = lesser(least, variance(part, tile));
+        return least;
     }
 
     /// The noise of one sample of a trial, given the sum of its parts' variances. A band that is mostly masked counts
@@ -139,11 +150,25 @@ struct Filter {
         return part_sigma * std::sqrt(greater(total, 0.25F * static_cast<float>(trial.parts)));
     }
 
-    /// No sum of at most this can be a peak.
-    [[nodiscard]] HD_BOTH int gate(const Trial& trial, int run) const {
-        float total = 0;
-        for (int j = 0; j < trial.parts; ++j) total += least_variance[run * most_parts + trial.first_part + j];
+    /// No sum of at most this can be a peak, if the variances of the trial's parts add up to at least `total`.
+    [[nodiscard]] HD_BOTH int gate(const Trial& trial, float total) const {
         return static_cast<int>(lesser(threshold * sigma(trial, total) - 1, 32766.0F));
+    }
+
+    /// The same for the trial's samples [first, until), by what their sweeps cross.
+    [[nodiscard]] HD_BOTH int gate_within(const Trial& trial, int first, int until) const {
+        float total = 0;
+        for (int j = 0; j < trial.parts; ++j) {
+            const int latest = terms[trial.first_term + j].offset;
+            const int earliest = 2 * middles[trial.first_term + j] - latest;
+            const auto run_at = [&](int sample)
+                                    HD_INLINE { return run_of(greater((phase + sample) >> tile_bits, first_tile)); };
+            float least = std::numeric_limits<float>::max();
+            for (int run = run_at(first + earliest); run <= run_at(until - 1 + latest); ++run)
+                least = lesser(least, least_variance[run * most_parts + trial.first_part + j]);
+            total += least;
+        }
+        return gate(trial, total);
     }
 };
 
@@ -166,8 +191,7 @@ HD_BOTH float examine_peak(const Filter& filter, const Trial& trial, const std::
         const int half = filter.terms[trial.first_term + j].offset - middle;
         for (int point = 1 - points; point < points; point += 2) {
             const int tile = (filter.phase + sample + middle + half * point / points) >> tile_bits;
-            total += filter.variance(trial.first_part + j, greater(tile, filter.first_tile_of(sample / filter_run))) /
-                     points;
+            total += filter.variance(trial.first_part + j, greater(tile, filter.first_tile)) / points;
         }
     }
     const float sigma = Filter::sigma(trial, total);

@@ -157,13 +157,8 @@ public:
     void find_peaks(std::span<const Filter> filters, std::vector<Peak>& found) override {
         for (const Filter& filter : filters) {
             for (int run = 0; run < filter.runs(); ++run) {
-                for (int part = 0; part < most_parts && filter.shares[part] > 0; ++part) {
-                    float least = filter.variance(part, filter.first_tile_of(run));
-                    for (int tile = filter.first_tile_of(run); tile <= filter.last_tile_of(run); ++tile) {
-                        least = lesser(least, filter.variance(part, tile));
-                    }
-                    filter.least_variance[run * most_parts + part] = least;
-                }
+                for (int part = 0; part < most_parts; ++part)
+                    filter.least_variance[run * most_parts + part] = filter.least_in(part, run);
             }
             collect(filter.trial_count, 64, found,
                     [&](int first, int end, std::vector<Peak>& list) { cpu::find_peaks_in(filter, first, end, list); });

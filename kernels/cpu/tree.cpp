@@ -3,6 +3,7 @@
 
 #include <array>
 #include <limits>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -176,13 +177,13 @@ void dedisperse_part(const Dedispersion& job, int part) {
     }
 }
 
-/// Whether any of a trial's sums at samples [first, end) passes `gate`. Nearly all the filter's time goes here, so
+/// The highest of a trial's sums at samples [first, end), in each lane. Nearly all the filter's time goes here, so
 /// nothing is stored or copied: the stretch is cut wherever one of the rings wraps.
 template <int Terms>
-HWY_INLINE bool any_passes(const Filter& filter, const Trial& trial, const std::int16_t* later, int first, int end,
-                           int gate) {
+HWY_INLINE Vector highest_sums(const Filter& filter, const Trial& trial, const std::int16_t* later, int first,
+                               int end) {
     if constexpr (Terms < most_parts) {
-        if (trial.parts > Terms) return any_passes<Terms + 1>(filter, trial, later, first, end, gate);
+        if (trial.parts > Terms) return highest_sums<Terms + 1>(filter, trial, later, first, end);
     }
     Vector highest = hn::Zero(shorts);
     for (int count = 0; first < end; first += count, later += count) {
@@ -203,11 +204,12 @@ HWY_INLINE bool any_passes(const Filter& filter, const Trial& trial, const std::
             highest = hn::Max(highest, hn::IfThenElseZero(hn::FirstN(shorts, count - whole), sum));
         });
     }
-    return !hn::AllFalse(shorts, hn::Gt(highest, hn::Set(shorts, static_cast<std::int16_t>(gate))));
+    return highest;
 }
 
-/// Finds the peaks among `count` sums of a trial, from its sample `first`.
-HWY_NOINLINE void list_peaks(const Filter& filter, int index, int first, int count, std::vector<Peak>& found) {
+/// Finds the peaks above `least` among `count` sums of a trial, from its sample `first`.
+HWY_NOINLINE void list_peaks(const Filter& filter, int index, int first, int count, int least,
+                             std::vector<Peak>& found) {
     using Buffer = std::array<std::int16_t, filter_run + 2 * vector_samples>;
     std::array<Buffer, most_parts> spare;  // written before it is read
     Buffer sums;
@@ -221,7 +223,7 @@ HWY_NOINLINE void list_peaks(const Filter& filter, int index, int first, int cou
     }
     sum_terms<1, most_parts>(sources, trial.parts, {}, needed,
                              [&](std::ptrdiff_t i, Vector sum) HWY_ATTR { hn::StoreU(sum, shorts, &sums[i]); });
-    const Vector gate = hn::Set(shorts, static_cast<std::int16_t>(filter.gate(trial, first / filter_run)));
+    const Vector gate = hn::Set(shorts, static_cast<std::int16_t>(least));
     for (int i = 0; i < count; i += lanes) {
         const std::int16_t* at = &sums[i + peak_reach];
         const auto sum = [at](int offset) HWY_ATTR { return hn::LoadU(shorts, at + offset); };
@@ -240,23 +242,33 @@ HWY_NOINLINE void list_peaks(const Filter& filter, int index, int first, int cou
 }
 
 void find_peaks_in(const Filter& filter, int first_trial, int end_trial, std::vector<Peak>& found) {
+    // The least variances anywhere give a gate that serves a whole band, and is nearly always high enough.
+    std::array<float, most_parts> least{};
+    least.fill(std::numeric_limits<float>::max());
+    for (int i = 0; i < filter.runs() * most_parts; ++i)
+        least[i % most_parts] = lesser(least[i % most_parts], filter.least_variance[i]);
     int gate = 0;
-    for (int run = 0; run < filter.runs(); ++run) {
-        const int first = run * filter_run;
+    for (int first = 0; first < filter.end; first += filter_run) {
         const int end = lesser(first + filter_run, filter.end);
         for (int index = first_trial; index < end_trial; ++index) {
             const Trial& trial = filter.trials[index];
             if (index == first_trial || trial.first_part != (&trial - 1)->first_part ||
                 trial.parts != (&trial - 1)->parts) {
-                gate = filter.gate(trial, run);
+                const float* own = &least[trial.first_part];
+                gate = filter.gate(trial, std::reduce(own, own + trial.parts));
             }
             // Trials of n parts move on to a new row in each part about once in n.
             const Trial& coming = filter.trials[lesser(index + trial.parts, filter.trial_count - 1)];
             const int part = index & (std::bit_floor(coming.parts) - 1);
             const Term& term = filter.terms[coming.first_term + part];
             const std::int16_t* later = &filter.parts.from(first + term.offset).group(term.row).at(0, 0);
-            if (any_passes<1>(filter, trial, later, first, end, gate))
-                list_peaks(filter, index, first, end - first, found);
+            const Vector highest = highest_sums<1>(filter, trial, later, first, end);
+            const auto passes = [&](int limit) HWY_ATTR {
+                return !hn::AllFalse(shorts, hn::Gt(highest, hn::Set(shorts, static_cast<std::int16_t>(limit))));
+            };
+            if (!passes(gate)) continue;
+            if (const int closer = filter.gate_within(trial, first, end); passes(closer))
+                list_peaks(filter, index, first, end - first, closer, found);
         }
     }
 }

@@ -11,13 +11,7 @@ struct FindLeastVariances : Blocks<most_parts * warp_size> {
     static int blocks(const Job& filter) { return filter.runs(); }
     static __device__ __forceinline__ void run(const Job& filter, int run) {
         const auto part = static_cast<int>(threadIdx.x / warp_size);
-        if (filter.shares[part] == 0) return;
-        float least = filter.variance(part, filter.first_tile_of(run));
-#pragma unroll 4
-        for (int tile = filter.first_tile_of(run) + threadIdx.x % warp_size; tile <= filter.last_tile_of(run);
-             tile += warp_size) {
-            least = lesser(least, filter.variance(part, tile));
-        }
+        float least = filter.least_in(part, run, static_cast<int>(threadIdx.x % warp_size), warp_size);
         for (int step = warp_size / 2; step > 0; step /= 2) {
             least = lesser(least, __shfl_xor_sync(whole_warp, least, step));
         }
@@ -78,19 +72,17 @@ struct FindPeaks : BatchBlocks {
         const Batches::Batch batch = batches.batches[block % batches.count];
         const int first = block / batches.count * Batches::samples - filter.phase;
         const auto own = static_cast<int>(threadIdx.x);
-        if (const int window = threads - 1 - own; window < batch.windows) {
-            const auto [row, offset, words] = batches.windows[batch.first_window + window];
-            memory.windows[window] = {{filter.parts.from(first + offset).group(row), 0, 0}, row, words};
-        }
-        if (own < batch.sums) {
-            const Trial trial = filter.trials[batches.sums[batch.first_sum + own].index];
-            const int run = greater(first, 0) / filter_run;
-            const int last_run = (lesser(first + Batches::samples, filter.end) - 1) / filter_run;
-            const int gate = filter.gate(trial, run);
-            memory.gates[own] =
-                static_cast<std::int16_t>(last_run > run ? lesser(gate, filter.gate(trial, last_run)) : gate);
+        if (own < batch.windows) {
+            const auto [row, offset, words] = batches.windows[batch.first_window + own];
+            memory.windows[own] = {{filter.parts.from(first + offset).group(row), 0, 0}, row, words};
         }
         __syncthreads();
+        // The last warps have the fewest windows to copy.
+        if (const int i = threads - 1 - own; i < batch.sums) {
+            const Trial trial = filter.trials[batches.sums[batch.first_sum + i].index];
+            const int until = lesser(first + Batches::samples, filter.end);
+            memory.gates[i] = static_cast<std::int16_t>(filter.gate_within(trial, first, until));
+        }
         for (int window = own / warp_size; window < batch.windows; window += block_warps)
             memory.copy(window, filter.end - first);
         __syncthreads();

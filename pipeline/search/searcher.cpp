@@ -77,14 +77,6 @@ std::shared_ptr<const Plan> plan_for(const Stretch& stretch, Band band, const Se
     return plan;
 }
 
-/// A file's short kernels go ahead of its long ones.
-Engine::Queues make_queues(Device device, bool stream) {
-    using enum kernels::Queue;
-    if (!stream) return {make_backend(device, urgent), make_backend(device), make_backend(device, urgent)};
-    const auto queue = make_backend(device, live);
-    return {queue, queue, queue};
-}
-
 }  // namespace
 
 Stretch choose_stretch(const Header& header, const Settings& settings, const Source* source) {

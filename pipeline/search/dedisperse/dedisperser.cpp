@@ -114,7 +114,7 @@ void Dedisperser::make_tree(Level& level, bool gpu, Arena& arena) {
     filter.threshold = static_cast<float>(plan_.trigger);
     filter.first_tile = -(level.reach >> tile_bits) - 1;
     filter.least_variance =
-        arena.take<float>(kernels::most_parts * ((level.step + level.tile) / kernels::filter_run + 2L));
+        arena.take<float>(kernels::most_parts * ((level.reach + level.step + level.tile) / kernels::filter_run + 3L));
 }
 
 void Dedisperser::start(std::int64_t first_sample, float skewness, bool searches) {
