@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/cut.hpp"
+#include "kernels/probing.hpp"
 #include "kernels/queue.hpp"
 #include "kernels/slow_levels.hpp"
 #include "kernels/tree.hpp"

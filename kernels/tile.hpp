@@ -36,10 +36,11 @@ HD_BOTH Tile swapped(const Tile& a) { return Tile::of([&](int i) { return a[i ^ 
 HD_BOTH Tile to_tile(const Counts& a) { return Tile::of([&](int i) { return a[i]; }); }
 HD_BOTH Counts whole_counts(const Tile& a) { return Counts::of([&](int i) { return static_cast<int>(a[i]); }); }
 HD_BOTH Tile all(float value) { return Tile::of([=](int) { return value; }); }
-template <class T>
-HD_BOTH T load_aligned(const void* at) { return *static_cast<const T*>(at); }
-template <class T>
-HD_BOTH void store_aligned(void* at, const T& value) { *static_cast<T*>(at) = value; }
+// `at` is aligned to 16 bytes.
+HD_BOTH Tile load_tile(const float* at) { return *reinterpret_cast<const Tile*>(at); }
+HD_BOTH Counts load_counts(const std::int16_t* at) { return *reinterpret_cast<const Counts*>(at); }
+HD_BOTH void store_tile(float* at, const Tile& tile) { *reinterpret_cast<Tile*>(at) = tile; }
+HD_BOTH void store_counts(std::int16_t* at, const Counts& counts) { *reinterpret_cast<Counts*>(at) = counts; }
 // clang-format on
 
 #else
@@ -65,17 +66,15 @@ HD_BOTH Tile to_tile(const Counts& a) {
 HD_BOTH Counts whole_counts(const Tile& a) {
     return __builtin_convertvector(__builtin_convertvector(a, WideCounts), Counts);
 }
-/// `at` is aligned to 16 bytes. With memcpy, GCC would take the values through integer registers.
-template <class T>
-HD_BOTH T load_aligned(const void* at) {
-    using Stored __attribute__((aligned(16), may_alias)) = T;
-    return *static_cast<const Stored*>(at);
-}
-template <class T>
-HD_BOTH void store_aligned(void* at, const T& value) {
-    using Stored __attribute__((aligned(16), may_alias)) = T;
-    *static_cast<Stored*>(at) = value;
-}
+// With memcpy, GCC would take counts through integer registers.
+using StoredTile = float __attribute__((vector_size(sizeof(Tile)), aligned(alignof(float)), may_alias));
+using StoredCounts =
+    std::int16_t __attribute__((vector_size(sizeof(Counts)), aligned(alignof(std::int16_t)), may_alias));
+
+HD_BOTH Tile load_tile(const float* at) { return *reinterpret_cast<const StoredTile*>(at); }
+HD_BOTH Counts load_counts(const std::int16_t* at) { return *reinterpret_cast<const StoredCounts*>(at); }
+HD_BOTH void store_tile(float* at, const Tile& tile) { *reinterpret_cast<StoredTile*>(at) = tile; }
+HD_BOTH void store_counts(std::int16_t* at, const Counts& counts) { *reinterpret_cast<StoredCounts*>(at) = counts; }
 
 #endif
 
@@ -117,12 +116,10 @@ HD_BOTH float highest_of(const Tile& a) {
     return greater(quarters, swapped<1>(quarters))[0];
 }
 
-HD_BOTH Tile load_tile(const float* at) { return load_aligned<Tile>(at); }
-HD_BOTH Tile load_tile(const std::int16_t* at) { return to_tile(load_aligned<Counts>(at)); }
-HD_BOTH void store_tile(float* at, const Tile& tile) { store_aligned(at, tile); }
+HD_BOTH Tile load_tile(const std::int16_t* at) { return to_tile(load_counts(at)); }
 /// As to_count() rounds. The values must fit.
 HD_BOTH Counts rounded(const Tile& tile) { return whole_counts(tile + all(rounder) - all(rounder)); }
-HD_BOTH void store_tile(std::int16_t* at, const Tile& tile) { store_aligned(at, rounded(tile)); }
+HD_BOTH void store_tile(std::int16_t* at, const Tile& tile) { store_counts(at, rounded(tile)); }
 
 /// Floyd's network of 25 exchanges.
 template <class T>

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/cut.hpp"
+#include "kernels/probing.hpp"
 #include "kernels/slow_levels.hpp"
 
 namespace hd::kernels::cpu {

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "kernels/clean.hpp"
+#include "kernels/probing.hpp"
 
 namespace hd::kernels::cpu {
 

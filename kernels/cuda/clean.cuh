@@ -4,6 +4,7 @@
 
 #include "kernels/clean.hpp"
 #include "kernels/cuda/octet.cuh"
+#include "kernels/probing.hpp"
 
 namespace hd::kernels::gpu {
 

@@ -3,6 +3,7 @@
 #include <rapidcheck.h>
 
 #include <map>
+#include <set>
 
 #include "pipeline/search/dedisperse/dedisperser.hpp"
 #include "tests/search/bench.hpp"
@@ -229,6 +230,41 @@ TEST_ON_EACH_DEVICE("the tree and the filter give the peaks of brute-force dedis
         }
     }
     CHECK(plain > 3);
+}
+
+TEST_CASE("a GPU's batches read every term where the tables have it") {
+    using kernels::Batches;
+    const auto check = [](const BatchPlan& plan, std::span<const kernels::Term> terms, std::size_t count, int reach,
+                          const auto& first_term_of) {
+        std::set<int> made;
+        int wrong = 0;
+        for (const Batches::Batch& batch : plan.batches) {
+            REQUIRE((batch.windows <= Batches::most_windows && batch.sums <= Batches::most_sums));
+            for (const Batches::Sum& sum : std::span(plan.sums).subspan(batch.first_sum, batch.sums)) {
+                made.insert(sum.index);
+                for (int j = 0; j < sum.terms; ++j) {
+                    const auto [number, word] = std::div(int{sum.at[j]}, Batches::window_words);
+                    const Batches::Window& window = plan.windows[batch.first_window + number];
+                    const kernels::Term& term = terms[first_term_of(sum.index) + j];
+                    const bool right = number < batch.windows && window.row == term.row &&
+                                       window.offset + word == term.offset + sum.lead && window.offset % 8 == 0 &&
+                                       word >= reach && word + Batches::words + reach <= window.words &&
+                                       window.words <= Batches::window_words && sum.lead <= batch.lead;
+                    wrong += right ? 0 : 1;
+                }
+            }
+        }
+        CHECK(wrong == 0);
+        CHECK(made.size() == count);
+    };
+    const Plan plan = plan_for(GENERATE(3, 70, 1000), GENERATE(1500.0, 330.0), 300, 1e-3, to_dm(500));
+    for (const LevelPlan& level : plan.levels) {
+        for (const LevelPlan::Stage& stage : level.stages)
+            check(stage.batches, stage.terms, stage.rows.size(), 0,
+                  [&](int row) { return stage.rows[row].first_term; });
+        check(level.batches, level.terms, level.trials.size(), kernels::peak_reach,
+              [&](int trial) { return level.trials[trial].first_term; });
+    }
 }
 
 TEST_CASE("every trial follows its sweep, and the plan's loss is bounded, for any band") {

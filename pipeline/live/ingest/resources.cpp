@@ -25,6 +25,9 @@ std::vector<Settings> settings_of_beams(const Settings& settings, std::span<cons
     for (std::size_t i = 0; i < all.size(); ++i) {
         const Device device = devices[i % devices.size()];
         all[i].threads = std::max<std::int64_t>(thread_count(settings) / beams, 1);
+        // A stream's blocks are short. Beside a GPU, further threads would only spin, and slow the one that receives.
+        constexpr std::int64_t beside_gpu = 4;
+        if (device.is_cuda() && settings.threads == 0) all[i].threads = std::min(all[i].threads, beside_gpu);
         all[i].device = device.is_cuda() ? fmt::format("cuda:{}", device.gpu) : "cpu";
     }
     return all;
