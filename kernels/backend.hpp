@@ -64,8 +64,8 @@ public:
     /// Writes channel c, in counts, to row row_of[c] of `out` unless that is negative. What is masked, blank or
     /// missing, and the rest of the last chunk, are zeros.
     virtual void normalise(const Spectra& in, const ChunkTables& chunks, const int* row_of, const DelayLines& out) = 0;
-    /// Runs extend_slow_level over `count` chunks, and then over `blank` more.
-    virtual void build_slow_levels(const SlowLevels& slow, const ChunkTables& chunks, int count, int blank) = 0;
+    /// Runs extend_slow_level for every level and channel.
+    virtual void build_slow_levels(const SlowLevels& slow, const ChunkTables& chunks, int count, bool last) = 0;
     /// Fills each level of a pyramid from the one before, as halved() does. Samples [first, end) of levels[0] are new.
     /// All views are of sample 0 of the observation.
     virtual void halve(std::span<const DelayLines> levels, int rows, std::int64_t first, std::int64_t end) = 0;

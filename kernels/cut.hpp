@@ -28,19 +28,19 @@ struct Cut {
     int first_channel = 0, end_channel = 0;  ///< coarse ones
     int per = 1;                             ///< coarse channels in a row of the picture
     int first = 0, bins = 0;
-    /// A coarse channel has no data outside [earliest(), valid).
-    int valid = 0, oldest = 0;
-    double kept_slope = 0;
-    std::int64_t out = 0;  ///< where its sums begin, which are [row][bin]
-    int projects = 1;      ///< 0 leaves out `lasting`, and the baselines that were found after it
-    bool weighs =
-        true;  ///< without, and without `projects`, the tables may hold anything, and only the plain sums are good
+    int valid = 0;          ///< the end of the samples that have data
+    int oldest = 0;         ///< the first that is kept at the top of the band,
+    double kept_slope = 0;  ///< and how many samples later that is for each unit of delay
+    std::int64_t out = 0;   ///< where its sums begin, which are [row][bin]
+    int projects = 1;       ///< 0 leaves out `lasting`, and the baselines that were found after it
+    /// Without this and `projects`, the tables may hold anything, and only the plain sums are good.
+    bool weighs = true;
 
     [[nodiscard]] constexpr int rows() const { return divide_up(end_channel - first_channel, per); }
     /// Coarse channels in a segment of a row, which is as much as a GPU's thread should add by itself.
     [[nodiscard]] constexpr int segment() const { return divide_up(64, layout.per); }
     [[nodiscard]] constexpr std::int64_t end() const { return out + std::int64_t{rows()} * bins; }
-    /// `delay` is that of the coarse channel's first row.
+    /// The first sample with data in a coarse channel whose first row has this delay.
     [[nodiscard]] HD_BOTH int earliest(double delay) const {
         return bounded(oldest + static_cast<int>(kept_slope * delay), 0, valid);
     }

@@ -50,8 +50,8 @@ HD_BOTH int finish_slow_sample(SlowLevels::State& state, float whole, int chunk,
     return counts != 0 ? counts : least_count(row);
 }
 
-/// Adds `count` chunks of channel `c` to a level, and then `blank` without data.
-HD_BOTH void extend_slow_level(const SlowLevels& slow, const ChunkTables& chunks, int count, int blank, int level,
+/// Adds `count` chunks of channel `c` to a level. With `last`, chunks without data then complete its sample.
+HD_BOTH void extend_slow_level(const SlowLevels& slow, const ChunkTables& chunks, int count, bool last, int level,
                                int c) {
     const int row = slow.row_of[c];
     if (row < 0) return;
@@ -60,10 +60,11 @@ HD_BOTH void extend_slow_level(const SlowLevels& slow, const ChunkTables& chunks
     const int chunk = slow.chunk;
     const int channels = slow.channels;
     const int phase = slow.phase & ((1 << level) - 1);
+    const int end = last ? round_up(phase + count, 1 << level) - phase : count;
     SlowLevels::State state = slow.states[level * channels + c];
     // Chunks must be taken in turn, so several are loaded at once rather than waited for one by one.
     constexpr int together = 8;
-    for (int first = 0; first < count + blank; first += together) {
+    for (int first = 0; first < end; first += together) {
         struct Seen {
             float scale, base, mean, present;
         };
@@ -77,7 +78,7 @@ HD_BOTH void extend_slow_level(const SlowLevels& slow, const ChunkTables& chunks
         }
         HD_UNROLL
         for (int j = 0; j < together; ++j) {
-            if (first + j >= count + blank) break;
+            if (first + j >= end) break;
             if (seen[j].scale > 0) {
                 if (state.scale == 0) {
                     state.pivot = -seen[j].base / seen[j].scale;

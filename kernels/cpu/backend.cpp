@@ -107,11 +107,11 @@ public:
         each(in.chunks() * in.chunk / run, [&](int i) { cpu::normalise_run(in, chunks, row_of, out, i * run, run); });
     }
 
-    void build_slow_levels(const SlowLevels& slow, const ChunkTables& chunks, int count, int blank) override {
+    void build_slow_levels(const SlowLevels& slow, const ChunkTables& chunks, int count, bool last) override {
         each_part(1, slow.channels, [&](const cpu::ChunkPart& part) {
             for (int c = part.first; c < part.end; ++c) {
                 for (int level = 0; level < slow.levels; ++level)
-                    extend_slow_level(slow, chunks, count, blank, level, c);
+                    extend_slow_level(slow, chunks, count, last, level, c);
             }
         });
     }

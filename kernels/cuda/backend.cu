@@ -120,8 +120,8 @@ public:
         const gpu::Normalising job{in, chunks, row_of, out};
         in.plain() ? add<gpu::Normalise<true>>(6, job) : add<gpu::Normalise<false>>(6, job);
     }
-    void build_slow_levels(const SlowLevels& slow, const ChunkTables& chunks, int count, int blank) override {
-        add<gpu::BuildSlowLevels>(7, {slow, chunks, count, blank});
+    void build_slow_levels(const SlowLevels& slow, const ChunkTables& chunks, int count, bool last) override {
+        add<gpu::BuildSlowLevels>(7, {slow, chunks, count, last});
     }
 
     void halve(std::span<const DelayLines> levels, int rows, std::int64_t first, std::int64_t end) override {
@@ -208,6 +208,7 @@ private:
     static constexpr std::size_t live_result_bytes = 4 << 20;
     static constexpr std::size_t transit_bytes = 1 << 19;
 
+    /// `rank` is as in gpu::Step. Only the order of the numbers matters.
     template <class Kernel>
     void add_all(int rank, std::span<const typename Kernel::Job> jobs) {
         if (!jobs.empty()) steps_.push_back(gpu::Step::of<Kernel>(rank, jobs));

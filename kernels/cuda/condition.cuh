@@ -159,12 +159,13 @@ struct BuildSlowLevels : EachItem<BuildSlowLevels, 32> {
     struct Job {
         SlowLevels slow;
         ChunkTables chunks;
-        int count, blank;
+        int count;
+        bool last;
     };
     static constexpr int rows(const Job& job) { return job.slow.levels; }
     static constexpr int columns(const Job& job) { return job.slow.channels; }
     static __device__ __forceinline__ void item(const Job& job, int level, int channel) {
-        extend_slow_level(job.slow, ChunkTables(job.chunks), job.count, job.blank, level, channel);
+        extend_slow_level(job.slow, ChunkTables(job.chunks), job.count, job.last, level, channel);
     }
 };
 

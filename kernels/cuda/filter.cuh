@@ -1,4 +1,4 @@
-// The matched filter on the GPU; kernels/tree.hpp has the sums.
+// The matched filter on the GPU; kernels/tree.hpp has the sums. It is checked as the tree is.
 #pragma once
 
 #include "kernels/cuda/batch.cuh"

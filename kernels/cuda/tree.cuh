@@ -1,4 +1,5 @@
-// A stage of dedispersion on the GPU; kernels/tree.hpp has the sums.
+// A stage of dedispersion on the GPU; kernels/tree.hpp has the sums. It is checked against brute-force dedispersion,
+// and against the CPU.
 //
 // Until the last stage, samples are kept plus `bias`, so that no sum carries from one half of a word into the other.
 #pragma once

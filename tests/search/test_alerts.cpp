@@ -162,6 +162,17 @@ SEARCH_TEST("a bright pulse with a long sweep is told of from the upper band, on
     }
 }
 
+SEARCH_TEST("a faint fit that crosses a bright sweep does not take over its early trigger") {
+    const Pulse pulse{.time_s = 10.79, .dm = 633.7, .fwhm_s = 0.3, .snr = 3000};
+    const Simulation sky{
+        .channels = 130, .fch1 = 190, .foff = -0.30769, .tsamp = 1e-3, .seconds = 100, .seed = 37, .pulses = {pulse}};
+    Settings settings = to_dm(900);
+    settings.coherent_dm = 450;
+    const Found live = search_stream(*simulate(sky), settings);
+    REQUIRE(!live.early.empty());
+    CHECK(std::ranges::max(live.early, {}, &Candidate::snr).trigger == live.the(pulse).trigger);
+}
+
 SEARCH_TEST("interference in the upper band is not taken for the start of a sweep") {
     Simulation sky = low_band(40, {});
     alter(sky, [](std::int64_t sample, int channel, float& value) {

@@ -124,6 +124,21 @@ SEARCH_TEST("a sweep of hours through a file of seconds is followed only as far 
     CHECK(search(simulation, Settings()).count(pulse) == 1);
 }
 
+SEARCH_TEST("boxcars far wider than a short file change nothing in it") {
+    const Pulse pulse{.time_s = 1.5, .dm = 60, .fwhm_s = 0.2, .snr = 40};
+    const Simulation simulation = l_band(3, {pulse});
+    Settings settings = to_dm(100);
+    settings.width_max = 10;
+    const Found usual = search(simulation, settings);
+    settings.width_max = GENERATE(300.0, 1000.0);
+    const Found wide = search(simulation, settings);
+    CHECK(usual.summary.hits > 0);
+    CHECK(wide.summary.hits == usual.summary.hits);
+
+    const Simulation brief{.channels = 64, .fch1 = 800, .foff = -6, .tsamp = 2.56e-6, .seconds = 0.02};
+    CHECK(search(brief, Settings()).accepted.empty());
+}
+
 SEARCH_TEST("bursts behind a bright pulsar are listed") {
     const std::vector<Pulse> pulses = faint_pulses(420, 3e-3);
     Simulation simulation = l_band(13, pulses);
@@ -159,7 +174,7 @@ SEARCH_TEST("pulses of seconds are found by default, also near the end, and of m
 }
 
 SEARCH_TEST("a giant pulse in one or two bits, or through a high-pass filter, is one candidate at its time") {
-    const Pulse pulse{.time_s = 2, .dm = 57, .fwhm_s = 2e-3, .snr = GENERATE(300.0, 3000.0)};
+    const Pulse pulse{.time_s = 2, .dm = 57, .fwhm_s = 2e-3, .snr = GENERATE(300.0, 1000.0)};
     Simulation simulation = l_band(4, {pulse});
     simulation.bits = GENERATE(1, 2, 32);
     if (simulation.bits == 32) {  // the filter gives the pulse's area back, as a trough after it

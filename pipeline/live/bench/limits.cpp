@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "pipeline/base/time/stopwatch.hpp"
-#include "pipeline/search/dedisperse/dedisperser.hpp"
 #include "pipeline/search/device/choice.hpp"
+#include "pipeline/search/device/memory.hpp"
 
 namespace hd::bench {
 namespace {

@@ -246,7 +246,7 @@ bool Dispatcher::Beam::send(const Candidate& candidate, TriggerMarks marks) {
         blocks_->add(candidate);
         in_block_.push_back(json);
     }
-    if (!options.verdict_receivers.empty()) unsettled_[candidate.trigger] = marks.id;
+    if (!options.verdict_receivers.empty() && candidate.trigger > 0) unsettled_[candidate.trigger] = marks.id;
     return within;
 }
 

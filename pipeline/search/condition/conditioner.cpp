@@ -104,13 +104,13 @@ void Conditioner::apply_user_mask(int chunks) {
     backend_->upload(tables_.state, states_.data(), states_.size());
 }
 
-void Conditioner::build_slow_levels(const Pyramid& pyramid, int chunks, int blank) {
+void Conditioner::build_slow_levels(const Pyramid& pyramid, int chunks, bool last) {
     if (slow_.levels == 0) return;
     const std::int64_t number = position_ / plan_.chunk;
     slow_.phase = static_cast<int>(number % (std::int64_t{1} << (slow_.levels - 1)));
     for (int i = 0; i < slow_.levels; ++i)
         slow_.out.at(i) = pyramid[plan_.fast_levels() + i].channels.from(number >> i);
-    backend_->build_slow_levels(slow_, tables_, chunks, blank);
+    backend_->build_slow_levels(slow_, tables_, chunks, last);
 }
 
 void Conditioner::record_masks(const kernels::Spectra& spectra, std::vector<MaskedRegion>& regions) {
@@ -142,7 +142,7 @@ bool Conditioner::next(const Pyramid& pyramid, Records& records) {
         track(spectra.chunks());
         backend_->judge(tables_, plan_.channels, spectra.chunks(), plan_.settings.clean);
         backend_->normalise(spectra, tables_, slow_.row_of, pyramid[0].channels.from(position_));
-        build_slow_levels(pyramid, spectra.chunks(), 0);
+        build_slow_levels(pyramid, spectra.chunks(), false);
         record_masks(spectra, records.masks);
         position_ += std::int64_t{spectra.chunks()} * plan_.chunk;
     }
@@ -151,9 +151,7 @@ bool Conditioner::next(const Pyramid& pyramid, Records& records) {
     records.open_masks = recorder_->open();
     if (position_ < stretch_->end) return true;
 
-    // Blank chunks complete the last sample of every slow level.
-    const std::int64_t padded = kernels::round_up(position_, std::int64_t{1} << plan_.top());
-    build_slow_levels(pyramid, 0, static_cast<int>((padded - position_) / plan_.chunk));
+    build_slow_levels(pyramid, 0, true);
     backend_->wait();
     records.masks.insert(records.masks.end(), records.open_masks.begin(), records.open_masks.end());
     records.open_masks.clear();

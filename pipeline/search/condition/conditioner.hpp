@@ -39,7 +39,7 @@ private:
     kernels::Spectra read(std::int64_t first, std::int64_t end);
     void track(int chunks);
     void apply_user_mask(int chunks);
-    void build_slow_levels(const Pyramid& pyramid, int chunks, int blank);
+    void build_slow_levels(const Pyramid& pyramid, int chunks, bool last);
     void record_masks(const kernels::Spectra& spectra, std::vector<MaskedRegion>& regions);
 
     const Plan& plan_;

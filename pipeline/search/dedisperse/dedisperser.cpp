@@ -49,11 +49,6 @@ void thin(std::vector<kernels::Peak>& peaks, int tile, int phase) {
 
 }  // namespace
 
-kernels::Batches copy_batches(const BatchPlan& plan, Arena& arena) {
-    return {arena.copy(plan.batches), arena.copy(plan.windows), arena.copy(plan.sums),
-            static_cast<int>(plan.batches.size())};
-}
-
 double Dedisperser::lag(const Plan& plan, int level) {
     const LevelPlan& tables = plan.levels[level];
     return (Cleaner::lag + tile_for(tables) + peak_reach + 1) * tables.sample_s + tables.arrival_lag_s;

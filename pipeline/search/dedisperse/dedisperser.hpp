@@ -8,9 +8,6 @@
 
 namespace hd {
 
-/// Puts the tables on the device.
-kernels::Batches copy_batches(const BatchPlan& plan, Arena& arena);
-
 /// Cleans, dedisperses and filters every level of the pyramid, a step at a time, and lists the hits.
 class Dedisperser {
 public:

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/backend.hpp"
+#include "pipeline/search/plan/batching.hpp"
 
 namespace hd {
 
@@ -41,7 +42,13 @@ private:
     std::size_t used_ = 0;
 };
 
-/// That of a row which keeps at least `samples`, besides what kernels may write or read beyond their ends.
+/// Puts the tables on the device.
+inline kernels::Batches copy_batches(const BatchPlan& plan, Arena& arena) {
+    return {arena.copy(plan.batches), arena.copy(plan.windows), arena.copy(plan.sums),
+            static_cast<int>(plan.batches.size())};
+}
+
+/// The capacity of a row that keeps at least `samples`, besides what kernels may write or read beyond their ends.
 constexpr int capacity_for(std::int64_t samples) {
     constexpr std::int64_t line = kernels::vector_samples;
     return static_cast<int>(kernels::round_up(samples + 4 * line, 2 * line));
@@ -60,7 +67,6 @@ public:
     [[nodiscard]] kernels::RowsOf<T> from(std::int64_t sample) const {
         return rows_.from(static_cast<int>(sample % rows_.capacity));
     }
-    [[nodiscard]] int rows() const { return count_; }
 
     void clear(kernels::Backend& backend) const { backend.fill(rows_.data, 0, count_ * rows_.stride * sizeof(T)); }
 
@@ -78,7 +84,7 @@ private:
 
 using RowBuffer = RowBufferOf<std::int16_t>;
 
-/// The same, with a length for each group of rows.
+/// The memory of kernels::DelayLines.
 class DelayLineBuffer {
 public:
     DelayLineBuffer() = default;

@@ -108,7 +108,7 @@ struct Measurer::Job {
 Measurer::History Measurer::history(const Plan& plan, int level) {
     const double slope = held_dm(plan, level) / plan.levels[level].sample_s;
     // The coarse levels are small, and show a whole sweep as it was recorded.
-    const bool coarse = 2 << level >= plan.chunk;
+    const bool coarse = (2 << level) >= plan.chunk;
     return {static_cast<std::int64_t>(plan.sweep(slope)) + noise_bins, coarse ? 0 : slope};
 }
 

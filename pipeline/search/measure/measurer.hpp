@@ -15,7 +15,7 @@ namespace hd {
 /// Measures groups of hits exactly. The device cuts pictures from the pyramid, and the host fits them.
 ///
 /// A measurement uses only the levels of its hit's scale and finer ones, from history() before the end of the hit's
-/// sweep to ahead() after it. So it is the same whenever it is made.
+/// sweep to ahead() after it. So it is the same whenever it is made, unless its stretch is cut short.
 class Measurer {
 public:
     /// The highest DM that a fit may reach. It tells a burst that lies beyond the search.

@@ -11,6 +11,8 @@ namespace {
 
 /// Nothing is asked of the widths, since a first look at a wide pulse may take in only its peak.
 constexpr Tolerances same_pulse{.time = 1, .width = 1e9};
+/// Two fits of one sweep differ in S/N by less than this factor, unless one has seen less of it.
+constexpr float far_brighter = 1.5F;
 
 }  // namespace
 
@@ -34,8 +36,7 @@ bool ProvisionalCandidates::is_same_pulse(const Candidate& earlier, const Candid
     const Hit first = as_hit(earlier);
     const Hit second = as_hit(later);
     const double apart_s = std::abs(second.dm - first.dm) * (second.delay_bottom - second.delay_top);
-    return coincide(first, second, same_pulse) &&
-           (later.snr < 1.5F * earlier.snr || apart_s < same_pulse.dm * second.width);
+    return coincide(first, second, same_pulse) && (later.snr < far_brighter * earlier.snr || apart_s < second.width);
 }
 
 /// Two fits of one pulse pass their band at one time, but may reach the top of the whole band far apart.
@@ -54,8 +55,9 @@ bool ProvisionalCandidates::is_announced(const Hit& hit) const {
 }
 
 void ProvisionalCandidates::announce(Candidate candidate, Records& records) {
-    const auto early = std::ranges::find_if(
-        early_, [&](const Candidate& c) { return coincide(as_hit(c), as_hit(candidate), same_pulse); });
+    const auto early = std::ranges::find_if(early_, [&](const Candidate& c) {
+        return c.snr < far_brighter * candidate.snr && coincide(as_hit(c), as_hit(candidate), same_pulse);
+    });
     candidate.id = 0;
     candidate.trigger = early != early_.end() ? early->trigger : ++count_;
     if (early != early_.end()) early_.erase(early);
@@ -121,7 +123,7 @@ void ProvisionalCandidates::add_early(std::vector<Event> events, double now, Rec
         const bool is_early = plan_.sweep(fit.dm) > UpperBandGroups::long_sweep_s && seen < band.coarse_count() &&
                               band.coarse[seen].end >= band.parts.front().end && fit.freq_low_mhz < fit.freq_high_mhz;
         const bool counts = is_early && fit.snr >= bright_snr && own_fault(event, rules_of(plan_)).empty();
-        fit.event = 1;
+        fit.event = 1;  // the sifter takes one without a number for a group that was not measured
         (counts ? bright : upper_).push_back(std::move(event));
         if (!counts) upper_.back().candidate.cutout = {};
     }
