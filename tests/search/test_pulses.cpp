@@ -156,6 +156,17 @@ SEARCH_TEST("a bright pulsar whose sweep lasts few widths keeps its S/N, althoug
     check_all_found(l_band(25, pulses), to_dm(600), 0.7);
 }
 
+SEARCH_TEST("bright pulses keep their S/N in strong hum that cancels along their sweep") {
+    std::vector<Pulse> pulses;
+    for (int i = 0; i < 14; ++i) pulses.push_back({.time_s = 2 + 0.83 * i, .dm = 400, .fwhm_s = 3e-3, .snr = 30});
+    Simulation simulation = l_band(15, pulses);
+    constexpr double hertz = 5;
+    alter(simulation, [&](std::int64_t sample, int /*channel*/, float& value) {
+        value += static_cast<float>(0.25 * std::sin(6.283 * hertz * 256e-6 * static_cast<double>(sample)));
+    });
+    check_all_found(simulation, to_dm(600), 0.85);
+}
+
 SEARCH_TEST("sub-bursts, and pulses at one time with different DMs, are separate candidates") {
     const int count = GENERATE(2, 4);
     std::vector<Pulse> pulses{{.time_s = 4, .dm = 300, .snr = 20}, {.time_s = 4, .dm = 330, .snr = 40}};

@@ -52,10 +52,10 @@ struct Measurer::Job {
     double sweep_end = 0;
     Guess start, guess;
     bool extra = false;
-    bool may_restore = true;  ///< what the cleaning weighed down may be the pulse itself
-    bool restores = false;    ///< and some of it has been
-    bool projects = true;     ///< the loud spectra are taken out
-    bool compared = false;    ///< and it has been tried whether that helps
+    bool may_restore = true;    ///< what the cleaning weighed down may be the pulse itself
+    bool restores = false;      ///< and some of it has been
+    bool projects = true;       ///< the loud spectra are taken out
+    double compared_width = 0;  ///< s; of the guess when it was tried whether that helps, or else 0
 
     Stage stage = Stage::look;
     int moves = 0;
@@ -66,12 +66,14 @@ struct Measurer::Job {
     std::vector<Guess> neighbours{};
     std::shared_ptr<const Event> brighter{};  ///< beside which it was found
 
+    [[nodiscard]] bool compared() const { return compared_width > 0; }
+
     /// Another fit for the same group.
     [[nodiscard]] Job again(const Guess& from, bool restoring) const {
         Job job{index, group, level, sweep_end, from, from, extra || event.has_value(), restoring};
         job.brighter = brighter;
         job.projects = projects;
-        job.compared = compared;
+        job.compared_width = compared() ? std::max(compared_width, from.width) : 0;
         return job;
     }
 
@@ -234,7 +236,7 @@ void Measurer::take_look(Job& job, const Data& data) const {
     const bool settled = look(picture, limits, guess);
     const bool stalled = job.moves > 0 && guess.snr <= before;
     const float needed = boxcar_share * limits.threshold * (settled || job.moves > 0 ? 1 : std::sqrt(boxcar_share));
-    const float left = job.compared ? 1 : noise_left(job, picture.frame, data);
+    const float left = job.compared() ? 1 : noise_left(job, picture.frame, data);
     if (left < boxcar_share && guess.snr >= needed * square(left)) {
         job.stage = Job::Stage::compare;
     } else if (guess.snr < needed) {
@@ -254,7 +256,7 @@ void Measurer::take_comparison(Job& job, const Data& data) const {
     const int box = std::max(static_cast<int>(std::lround(width)), 1);
     const float unprojected = usual_noise(pictures(job, 1, data).clean, pulse, box);
     job.projects = usual_noise(projected, pulse, box) <= unprojected * noise_left(job, frame, data);
-    job.compared = true;
+    job.compared_width = job.guess.width;
     job.stage = job.fit.spectrum.empty() ? Job::Stage::look : job.projects ? Job::Stage::done : Job::Stage::fit;
     if (job.projects) return;
     job.event.reset();
@@ -270,6 +272,12 @@ void Measurer::take_fit(Job& job, const Data& data) const {
     if (job.fit.spectrum.empty()) job.fit = fitter.start_from(job.guess, true);
     const Fit& fit = job.fit = fitter.improve(job.fit, false, true);
     const Boxcar boxcar = fitter.boxcar(fit);
+    if (!job.projects && boxcar.width > kernels::tile_samples / 2.0 * job.compared_width) {
+        // What was left in is slower than the pulse, and has drawn the fit away from it.
+        job = job.again(job.start, job.may_restore);
+        job.projects = true;
+        return;
+    }
     const float snr = std::max(fit.snr, boxcar.snr);
     const bool has_turned =
         std::abs(fit.shape.dm - job.guess.dm) * fit.delay_moments(plan_.band).second > boxcar.width / 2;
@@ -334,7 +342,7 @@ void Measurer::take_final(Job& job, const Data& data) const {
         if (white < least_snr(rough)) Fitter(both.clean, plan_.band, limits).respond(unrestored);
         if (unrestored.snr < least_snr(noise)) return;
     }
-    if (!job.compared && (noise > 1 || white > certain_snr) && noise_left(job, frame, data) < 1)
+    if (!job.compared() && (noise > 1 || white > certain_snr) && noise_left(job, frame, data) < 1)
         job.stage = Job::Stage::compare;
     if (white < least_snr(noise)) return;
 

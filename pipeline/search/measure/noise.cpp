@@ -101,7 +101,8 @@ float measure_noise(const Picture& picture, Bins pulse, const Pictures& series, 
 }
 
 float usual_noise(const Picture& series, Bins in_series, int width) {
-    return trusted_sigma(boxcars_of(series, 0, series.rows, in_series, width).values, width, 1);
+    const float whole = trusted_sigma(boxcars_of(series, 0, series.rows, in_series, width).values, width, 1);
+    return std::max(whole, usual_row_noise(series, in_series, width));
 }
 
 float usual_row_noise(const Picture& series, Bins in_series, int width) {

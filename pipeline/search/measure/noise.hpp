@@ -12,7 +12,8 @@ float measure_noise(const Picture& picture, Bins pulse, const Pictures& series, 
 /// That noise in the quieter rows of a series, so that a transmitter in one or two of them does not count.
 float usual_row_noise(const Picture& series, Bins in_series, int width);
 
-/// The noise of the series' boxcars away from the pulse, and at least 1.
+/// The noise of the series' boxcars away from the pulse, and at least 1. What cancels along the whole sweep counts
+/// too, since a fit may choose a part of the band.
 float usual_noise(const Picture& series, Bins in_series, int width);
 
 }  // namespace hd
