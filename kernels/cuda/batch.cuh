@@ -100,10 +100,10 @@ struct BatchMemory {
             const unsigned* other = words.data() + first + sum.at[j + 1];
             if (j + 1 < sum.terms) {
                 HD_UNROLL
-                for (int k = 0; k < Count; ++k) totals[k] += one[k * warp_size] + other[k * warp_size];
+                for (std::ptrdiff_t k = 0; k < Count; ++k) totals[k] += one[k * warp_size] + other[k * warp_size];
             } else {
                 HD_UNROLL
-                for (int k = 0; k < Count; ++k) totals[k] += one[k * warp_size];
+                for (std::ptrdiff_t k = 0; k < Count; ++k) totals[k] += one[k * warp_size];
             }
         }
         return totals;

@@ -24,7 +24,7 @@ struct SumRows : OverReach<SumRows> {
     static constexpr int rows(const Cleaning& job) { return job.layout.channels(); }
     static __device__ __forceinline__ void item(const Cleaning& job, int channel, int column) {
         const int tile = job.first_tile() + column;
-        const Rows in = job.in.from(tile * tile_samples).group(channel);
+        const Rows in = job.in.from(std::int64_t{tile} * tile_samples).group(channel);
         Octet sums{};
         Octet live{};
 #pragma unroll 8

@@ -233,7 +233,7 @@ struct Normalise : Blocks<128> {
         if (row >= 0) scale_run(job, first, first_channel + own, turned[own].data());
         __syncthreads();
         for (int c = own / octets; c < threads; c += threads / octets) {
-            if (places[c] != nullptr) store(places[c] + own % octets * 8, turned[c][own % octets]);
+            if (places[c] != nullptr) store(places[c] + std::ptrdiff_t{own % octets} * 8, turned[c][own % octets]);
         }
     }
 };

@@ -45,7 +45,7 @@ struct FindPeaks : BatchBlocks {
         for (int j = 0; j < sum.terms; ++j) {
             const unsigned* words = memory.words.data() + filter.batches.sums[number].at[j] + lane - peak_reach;
             HD_UNROLL
-            for (int k = 0; k <= lane_words; ++k)
+            for (std::ptrdiff_t k = 0; k <= lane_words; ++k)
                 totals[k] = {half_of(words[k * warp_size], 0, totals[k][0]),
                              half_of(words[k * warp_size], 1, totals[k][1])};
         }

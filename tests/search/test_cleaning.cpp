@@ -49,7 +49,7 @@ struct Cleaned {
         const Bench::Table tables = bench.read(job.trigger, 2 * layout.channels(), job.samples);
         counts.assign(layout.rows, std::vector<int>(job.samples));
         for (int r = 0; r < layout.rows; ++r) {
-            const int c = r / layout.per;
+            const std::size_t c = r / layout.per;
             for (int i = 0; i < job.samples; ++i)
                 counts[r][i] = kernels::cleaned(data[r][first_cleaned + i], tables[2 * c][i], tables[2 * c + 1][i], r);
         }

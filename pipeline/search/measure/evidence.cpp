@@ -269,10 +269,12 @@ std::vector<Guess> find_neighbours(const Fitted& f) {
     restore(left, residual(f, f.pictures.plain, true), {0, f.picture.bins},
             static_cast<float>(f.boxcar.width / f.picture.frame.bin_s));
     std::vector<Guess> found;
-    while (std::ssize(found) < most_moves / 2) {
+    for (int tried = 0; tried < most_moves / 2; ++tried) {
         const Guess guess = look_anywhere(left, f.freedom, f.boxcar.width);
         if (guess.snr < boxcar_share * f.freedom.threshold) break;
-        found.push_back(guess);
+        // One that is about as bright, and well apart, has hits and a group of its own.
+        const double gap = std::abs(guess.time - f.boxcar.time) / std::max(guess.width, f.boxcar.width);
+        if (2 * guess.snr < f.fit.snr || gap < kernels::tile_samples) found.push_back(guess);
         const Bins span =
             Bins::around(left.frame.bin_of(guess.time), static_cast<float>(guess.width / left.frame.bin_s), left.bins);
         for (int row = 0; row < left.rows; ++row) {
