@@ -161,18 +161,13 @@ SEARCH_TEST("the faint, barely dispersed pulses of a pulsar are not sifted away"
         CHECK(std::abs(std::remainder(candidate.time_s - 0.125, 0.25)) < 0.02);
 }
 
-SEARCH_TEST("real red noise and interference give no flood, and a pulse added to them is found") {
-    const std::string name =
-        GENERATE("parkes_8bit.fil", "parkes_4bit.fil", "parkes_2bit.fil", "parkes_1bit.fil", "parkes_4bit.sf");
-    const auto source = open_real("sigpyproc3/" + name);
-    const Found plain = search(*source, Settings());
-    INFO(name << "\n" << plain.text());
-    CHECK(plain.accepted.size() <= 1);
+namespace {
 
-    const Header& header = source->header();
+/// Searches real data with a pulse added, in units of each channel's white noise.
+Found search_with(const Source& source, const Pulse& pulse) {
+    const Header& header = source.header();
     const int channels = header.channels();
-    std::vector<float> values = reference::unpack(*source);
-    const Pulse pulse{.time_s = 0.03, .dm = 20, .fwhm_s = 1.5e-3, .snr = 30};
+    std::vector<float> values = reference::unpack(source);
     Simulation model{.channels = channels,
                      .fch1 = header.freq_mhz[0],
                      .foff = header.freq_mhz[1] - header.freq_mhz[0],
@@ -189,9 +184,32 @@ SEARCH_TEST("real red noise and interference give no flood, and a pulse added to
         const auto sigma = static_cast<float>(std::sqrt(squares / 2 / static_cast<double>(header.samples)));
         for (std::size_t i = c; i < values.size(); i += channels) values[i] += sigma * (with[i] - without[i]);
     }
-    const Found found =
-        search(*memory_source(header, {.bits = 32, .kind = SampleKind::floating}, std::as_bytes(std::span(values))),
-               Settings());
+    return search(*memory_source(header, {.bits = 32, .kind = SampleKind::floating}, std::as_bytes(std::span(values))),
+                  Settings());
+}
+
+}  // namespace
+
+SEARCH_TEST("wide pulses are found among the swells of real noise") {
+    const auto source = open_real("whole/parkes_8bit_1.fil");
+    int found = 0;
+    for (int k = 0; k < 4; ++k) {
+        const Pulse pulse{.time_s = 0.29 + 0.21 * k, .dm = 114.0 - 9 * k, .fwhm_s = 0.02, .snr = 15};
+        found += search_with(*source, pulse).count(pulse);
+    }
+    CHECK(found >= 3);
+}
+
+SEARCH_TEST("real red noise and interference give no flood, and a pulse added to them is found") {
+    const std::string name =
+        GENERATE("parkes_8bit.fil", "parkes_4bit.fil", "parkes_2bit.fil", "parkes_1bit.fil", "parkes_4bit.sf");
+    const auto source = open_real("sigpyproc3/" + name);
+    const Found plain = search(*source, Settings());
+    INFO(name << "\n" << plain.text());
+    CHECK(plain.accepted.size() <= 1);
+
+    const Pulse pulse{.time_s = 0.03, .dm = 20, .fwhm_s = 1.5e-3, .snr = 30};
+    const Found found = search_with(*source, pulse);
     CHECK(found.the(pulse).snr > 18);
     CHECK(found.accepted.size() <= 2);
 }

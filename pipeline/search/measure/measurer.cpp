@@ -336,11 +336,11 @@ void Measurer::take_final(Job& job, const Data& data) const {
     const auto least_snr = [&](float sigma) { return needed * sigma * std::lerp(1.0F, std::max(sigma, 1.0F), amid); };
     if (job.restores && around > quiet_share) {
         // It must stand out from the data as they came, in which interference may do as much; or else without what
-        // was restored.
+        // was restored, less what the weighing takes from a pulse itself.
         const float rough = usual_row_noise(series.plain, in_series, box);
         Fit unrestored = fit;
         if (white < least_snr(rough)) Fitter(both.clean, plan_.band, limits).respond(unrestored);
-        if (unrestored.snr < least_snr(noise)) return;
+        if (unrestored.snr < square(boxcar_share) * least_snr(noise)) return;
     }
     if (!job.compared() && (noise > 1 || white > certain_snr) && noise_left(job, frame, data) < 1)
         job.stage = Job::Stage::compare;
