@@ -157,8 +157,8 @@ SEARCH_TEST("a bright pulsar whose sweep lasts few widths keeps its S/N, althoug
 }
 
 SEARCH_TEST("bright pulses keep their S/N in strong hum that cancels along their sweep") {
-    std::vector<Pulse> pulses;
-    for (int i = 0; i < 14; ++i) pulses.push_back({.time_s = 2 + 0.83 * i, .dm = 400, .fwhm_s = 3e-3, .snr = 30});
+    std::vector<Pulse> pulses(14);
+    for (int i = 0; i < 14; ++i) pulses[i] = {.time_s = 2 + 0.83 * i, .dm = 400, .fwhm_s = 3e-3, .snr = 30};
     Simulation simulation = l_band(15, pulses);
     constexpr double hertz = 5;
     alter(simulation, [&](std::int64_t sample, int /*channel*/, float& value) {
