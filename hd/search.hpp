@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -82,8 +83,9 @@ public:
     Summary search(const Source& source, Sink& sink);
 
     /// Reserves now what any stream will need of a GPU that was named, so that its search starts sooner. It matters
-    /// where hundreds of beams begin at once.
-    void expect_stream();
+    /// where hundreds of beams begin at once. A stream that would take more than `share_bytes` of its device measures
+    /// on the host, which costs time there but changes no result.
+    void expect_stream(double share_bytes = HUGE_VAL);
 
     /// Measures groups of the hits that an earlier search found in `extent` of the same data. The sink's records hold
     /// only the measurements. Returns the name of the device.
@@ -104,7 +106,13 @@ struct Forecast {
         std::int64_t dm_trials = 0;   ///< over the full band
         std::int64_t all_trials = 0;  ///< sub-bands included
     };
+    /// One way to divide a stream's memory.
+    struct Split {
+        std::int64_t device_bytes = 0, host_bytes = 0;
+        std::int64_t spectra_bytes = 0;  ///< that the source holds besides
+    };
     std::vector<Level> levels;
+    std::vector<Split> splits;  ///< for a stream, from the one that takes the most of the device to the least
     std::int64_t block_samples = 0;
     std::int64_t device_bytes = 0;  ///< working memory, on the GPU if one is used
     std::int64_t host_bytes = 0;    ///< buffers for reading

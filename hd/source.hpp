@@ -47,6 +47,11 @@ public:
     /// header().samples. Spectra that are missing from the files are delivered as zero bytes.
     virtual void read(std::int64_t first, std::int64_t count, std::byte* out) const = 0;
 
+    /// As read(), but only of so many channels from `first_channel`, which are packed as if there were no others. Any
+    /// `first` will do. A product's channels, and those before `first_channel`, must be whole bytes.
+    virtual void read_channels(std::int64_t first, std::int64_t count, int first_channel, int channels,
+                               std::byte* out) const;
+
     /// Fills one row's `scale` and `offset`, each [summed][channels], with weights and zero levels folded in.
     /// Both are 0 for a flagged channel and for a missing row. Only called when packing().row_samples is not 0.
     virtual void read_scales(std::int64_t /*row*/, std::span<float> /*scale*/, std::span<float> /*offset*/) const {}

@@ -79,6 +79,8 @@ public:
     virtual void dedisperse(std::span<const Dedispersion> jobs) = 0;
     /// Appends to `found` in no fixed order.
     virtual void find_peaks(std::span<const Filter> filters, std::vector<Peak>& found) = 0;
+    /// Returns the samples as cut() does its sums.
+    virtual std::span<const std::int16_t> fetch(std::span<const RowFetch> jobs) = 0;
     /// Returns the sums, on the host, where they stay until the next call that gives results. `delay` is [row].
     virtual std::span<const CutSums> cut(std::span<const Cut> cuts, const double* delay) = 0;
 };

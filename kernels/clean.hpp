@@ -50,20 +50,22 @@ struct NoiseModel {
     } loud[most_spectra];
 };
 
-/// The tables for measuring that follow a coarse channel's rows in its group of delay lines.
-enum GroupTable : std::uint8_t {
+/// The tables for measuring are delay lines in pairs: these two for each coarse channel, and then the rest of the
+/// offset for each slice.
+enum MeasuringRow : std::uint8_t {
     lasting_row,  ///< the offset that the loud spectra give
     weight_row,
-    group_tables
 };
+constexpr int baseline_row(const CoarseLayout& layout, int slice) { return 2 * layout.channels() + slice; }
+constexpr int measuring_rows(const CoarseLayout& layout) { return baseline_row(layout, layout.slices()); }
 
 /// One stretch of one level. All views begin at its first sample, and `samples` is whole tiles.
 struct Cleaning {
     CoarseLayout layout;
     int samples = 0;
     bool limits = true;         ///< without, nothing is limited or taken off
-    DelayLines in{};            ///< a group for each coarse channel, with its GroupTable
-    Rows baselines{};           ///< [slice]: the rest of the offset for measuring
+    DelayLines in{};            ///< a group for each coarse channel
+    DelayLines tables{};        ///< for measuring
     Rows trigger{};             ///< [coarse channel][2]: the whole offset, and the weight, for the trigger
     RowsOf<float> variances{};  ///< [part][tile]: of one cleaned row, as a share of white noise
     int parts = 0;
@@ -93,7 +95,7 @@ struct Cleaning {
     [[nodiscard]] Cleaning from(int first, int count) const {
         Cleaning part = *this;
         part.in = in.from(first);
-        part.baselines = baselines.from(first);
+        part.tables = tables.from(first);
         part.trigger = trigger.from(first);
         part.variances = variances.from(first / tile_samples);
         part.phase += first;
@@ -415,7 +417,7 @@ HD_BOTH void limit_broad(const Cleaning& job, int tile) {
     find_variances(job, tile);
 }
 
-/// Writes a tile of the tables of coarse channel `c`, whose group is `group`.
+/// Writes a tile of the tables of coarse channel `c`, whose group in job.tables is `group`.
 HD_BOTH void finish_tables(const Cleaning& job, const Rows& group, int c, int tile) {
     const int slice = job.layout.slice_of(c);
     const float* figures = job.at(Cleaning::figures, slice, tile);
@@ -426,9 +428,10 @@ HD_BOTH void finish_tables(const Cleaning& job, const Rows& group, int c, int ti
     const int i = tile * tile_samples;
     store_counts(&job.trigger.at(2 * c, i), rounded(to_tile(offset) + baseline));
     store_counts(&job.trigger.at(2 * c + 1, i), weight(Cleaning::clipping, Cleaning::broad_trigger));
-    store_counts(&group.at(job.layout.per + lasting_row, i), offset);
-    store_counts(&group.at(job.layout.per + weight_row, i), weight(Cleaning::measuring, Cleaning::broad_measuring));
-    if (c == job.layout.first_of(slice)) store_tile(&job.baselines.at(slice, i), baseline);
+    store_counts(&group.at(lasting_row, i), offset);
+    store_counts(&group.at(weight_row, i), weight(Cleaning::measuring, Cleaning::broad_measuring));
+    if (c == job.layout.first_of(slice))
+        store_tile(&job.tables.row(baseline_row(job.layout, slice)).at(0, i), baseline);
 }
 
 /// Neighbouring rows round an offset differently, so that their sum loses it to a small part of a count.

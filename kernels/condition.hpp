@@ -40,16 +40,26 @@ struct Blank {
 struct ChunkTables {
     enum State : std::uint8_t { masked, whole, in_part };
 
-    float* mean;
-    float* variance;  ///< too_few if the chunk has too few spectra to tell; 0 for a dead channel
-    Blank* blank;
-    float* scale;  ///< counts = value * scale + base + slope * (sample in chunk); all three 0 if masked
-    float* base;
-    float* slope;
-    float* unrest;        ///< how much mean and variance change from chunk to chunk; 1 for white noise
-    std::uint8_t* state;  ///< on entry to judge_channel, masked if the user masks it; then a State
+    float* mean = nullptr;
+    float* variance = nullptr;  ///< too_few if the chunk has too few spectra to tell; 0 for a dead channel
+    Blank* blank = nullptr;
+    float* scale = nullptr;  ///< counts = value * scale + base + slope * (sample in chunk); all three 0 if masked
+    float* base = nullptr;
+    float* slope = nullptr;
+    float* level =
+        nullptr;  ///< the baseline at the chunk's end, in the data's units; NaN until the channel has had data
+    float* unrest = nullptr;        ///< how much mean and variance change from chunk to chunk; 1 for white noise
+    std::uint8_t* state = nullptr;  ///< on entry to judge_channel, masked if the user masks it; then a State
 
     static constexpr float too_few = -1;
+
+    /// Sets scale, base and slope for a chunk of `samples`, over which the level goes from `before` to `after`.
+    HD_BOTH void set_scaling(std::int64_t at, float factor, float before, float after, float samples) const {
+        const float start = std::isnan(before) ? after : before;
+        scale[at] = factor;
+        base[at] = factor > 0 ? -start * factor : 0;
+        slope[at] = factor > 0 ? (start - after) * factor / samples : 0;
+    }
 };
 
 /// Spectra are taken in strips of this many. The baseline is constant over one, and one of a single value may be
@@ -220,6 +230,8 @@ struct Running {
     float stepped;                   ///< chunks since the variance first lay far from this one, while the median lags
     float earlier_mean, earliest_mean;  ///< of the two chunks before the latest
 
+    [[nodiscard]] HD_BOTH float level() const { return count > 0 ? mean : NAN; }
+
     static HD_BOTH Running of(const Tracker& state, int c) {
         const float* at = state.running + c;
         const std::ptrdiff_t n = state.channels;
@@ -299,10 +311,8 @@ HD_BOTH void track_channel(const Tracker& state, const ChunkTables& chunks, int 
     const float above = mean > running.mean + std::sqrt(running.variance) / 2 ? running.variance : 0;
     const float usable = variance != 0 ? running.variance : above;
     const float scale = usable > 0 ? channel_sigma / std::sqrt(running.variance) : 0;
-    const float start = old.count > 0 ? old.mean : running.mean;
-    chunks.scale[at] = scale;
-    chunks.base[at] = -start * scale;
-    chunks.slope[at] = (start - running.mean) * scale / state.chunk;
+    chunks.set_scaling(at, scale, old.level(), running.level(), state.chunk);
+    chunks.level[at] = running.level();
     chunks.unrest[at] = running.unrest;
 }
 

@@ -22,8 +22,7 @@ struct alignas(16) CutSums {
 
 struct Cut {
     CoarseLayout layout{};
-    DelayLines in{};  ///< as in Cleaning
-    Rows baselines{};
+    DelayLines in{}, tables{};               ///< as in Cleaning
     double slope = 0;                        ///< samples for each unit of delay
     int first_channel = 0, end_channel = 0;  ///< coarse ones
     int per = 1;                             ///< coarse channels in a row of the picture

@@ -21,7 +21,7 @@ struct DelayLines {
     std::int16_t* data = nullptr;
     const Group* groups = nullptr;
     std::int64_t sample = 0;  ///< of the observation, at which the view was taken
-    int per = 1;              ///< rows in a group, which may be followed by tables of their own
+    int per = 1;              ///< rows in a group
 
     /// An odd number of cache lines from row to row spreads them over the cache's sets.
     static constexpr int stride_for(int capacity) { return capacity + vector_samples; }
@@ -38,6 +38,15 @@ struct DelayLines {
         return rows;
     }
     [[nodiscard]] HD_BOTH DelayLines from(std::int64_t i) const { return {data, groups, sample + i, per}; }
+};
+
+/// The first `samples` of some rows, to be brought to the host.
+struct RowFetch {
+    DelayLines lines;
+    int rows = 0, samples = 0;
+    std::int64_t out = 0;  ///< where they begin among all that are fetched, as [row][sample]
+
+    [[nodiscard]] constexpr std::int64_t end() const { return out + std::int64_t{rows} * samples; }
 };
 
 }  // namespace hd::kernels

@@ -12,8 +12,13 @@ namespace {
 constexpr double mib = 1 << 20;
 
 void print_beams(const ingest::BeamMemory& memory) {
-    fmt::print("\none live beam   {:.0f} MiB on the GPU, {:.0f} MiB on the host\n",
-               static_cast<double>(memory.gpu) / mib, static_cast<double>(memory.host) / mib);
+    const auto print_bytes = [&](std::string_view label, const ingest::BeamMemory::Bytes& bytes) {
+        fmt::print("{:<16}{:.0f} MiB on the GPU, {:.0f} MiB on the host\n", label, static_cast<double>(bytes.gpu) / mib,
+                   static_cast<double>(bytes.host) / mib);
+    };
+    fmt::print("\n");
+    print_bytes("one live beam", memory.alone);
+    if (memory.crowded.gpu < memory.alone.gpu) print_bytes("among many", memory.crowded);
     if (memory.gpus.empty()) {
         fmt::print("beams that fit  {} in this host's memory", memory.fit_host);
     } else {

@@ -169,19 +169,26 @@ public:
         for (const Dedispersion& job : jobs) run_tree(job);
     }
 
+    std::span<const std::int16_t> fetch(std::span<const RowFetch> jobs) override {
+        fetched_.clear();
+        for (const RowFetch& job : jobs) {
+            for (int r = 0; r < job.rows; ++r) {
+                const Rows row = job.lines.row(r);
+                for (int i = 0; i < job.samples; ++i) fetched_.push_back(row.at(0, i));
+            }
+        }
+        return fetched_;
+    }
+
     std::span<const CutSums> cut(std::span<const Cut> cuts, const double* delay) override {
         if (std::ssize(sums_) < cuts.back().end()) sums_.resize(cuts.back().end());
-        each(static_cast<int>(cuts.size()), [&](int i) {
-            const Cut& cut = cuts[i];
-            for (int r = 0; r < cut.rows(); ++r) {
-                cpu::cut_row(cut, delay, r, &sums_[cut.out + static_cast<std::int64_t>(r) * cut.bins]);
-            }
-        });
+        each(static_cast<int>(cuts.size()), [&](int i) { cpu::cut_picture(cuts[i], delay, {}, sums_.data()); });
         return std::span(sums_).first(cuts.back().end());
     }
 
 private:
     std::vector<Probing::Value> values_;
+    std::vector<std::int16_t> fetched_;
     std::vector<CutSums> sums_;
 };
 

@@ -20,7 +20,7 @@ using Floats = hn::CappedTag<float, 16>;
 constexpr Floats floats;
 constexpr int lanes = static_cast<int>(hn::MaxLanes(floats));
 constexpr int strip = strip_samples;
-constexpr int breadth = 64;  // channels worked on together
+constexpr int breadth = column_channels;  // channels worked on together
 constexpr int run = normalised_run;
 
 template <int Bits>
@@ -221,7 +221,6 @@ struct Scaling {
 };
 
 using Scaled = std::array<std::array<std::int16_t, breadth>, strip>;
-using Turned = std::array<std::array<std::int16_t, run + vector_samples>, breadth>;
 
 template <bool Plain>
 void scale_strip(const Strip<Plain>& spectra, const Scaling& scaling, int t_in_chunk, Scaled& out) {
@@ -259,7 +258,7 @@ void scale_strip(const Strip<Plain>& spectra, const Scaling& scaling, int t_in_c
 }
 
 /// Turns eight spectra of eight channels into eight stretches of rows.
-HWY_INLINE void transpose(const Scaled& in, int i, int c, Turned& out, int at) {
+HWY_INLINE void transpose(const Scaled& in, int i, int c, std::int16_t* out, std::ptrdiff_t stride) {
     const hn::Full128<std::int16_t> shorts;
     std::array<hn::Vec128<std::int16_t>, 8> v;
     for (int j = 0; j < 8; ++j) v[j] = hn::LoadU(shorts, &in[i + j][c]);
@@ -271,12 +270,12 @@ HWY_INLINE void transpose(const Scaled& in, int i, int c, Turned& out, int at) {
             v[2 * j + 1] = hn::InterleaveUpper(shorts, old[j], old[j + 4]);
         }
     }
-    for (int j = 0; j < 8; ++j) hn::StoreU(v[j], shorts, &out[c + j][at]);
+    for (int j = 0; j < 8; ++j) hn::StoreU(v[j], shorts, out + (c + j) * stride + i);
 }
 
 /// Scales `samples` spectra from `t` in `count` channels from `first`, and turns them into rows.
 void turn(const Spectra& in, const ChunkTables& chunks, const int* row_of, int t, int samples, int first, int count,
-          Turned& turned) {
+          std::int16_t* out, std::ptrdiff_t stride) {
     alignas(64) Scaled counts;
     const std::int64_t at = static_cast<std::int64_t>(t / in.chunk) * in.channels + first;
     Scaling scaling;
@@ -293,15 +292,16 @@ void turn(const Spectra& in, const ChunkTables& chunks, const int* row_of, int t
             scale_strip(Strip<false>(in, t + i, first, count), scaling, t % in.chunk + i, counts);
         }
         for (int c = 0; c < count; c += 8) {
-            transpose(counts, 0, c, turned, i);
-            transpose(counts, 8, c, turned, i + 8);
+            transpose(counts, 0, c, out + i, stride);
+            transpose(counts, 8, c, out + i, stride);
         }
     }
     const int start = t % in.chunk;
     for (int c = 0; c < count; ++c) {
         const Blank& blank = chunks.blank[at + c];
         for (int i = greater(blank.first - start, 0); i < lesser(blank.end - start, samples); ++i) {
-            if (turned[c][i] != 0 && blank.holds(start + i, intensity(in, t + i, first + c))) turned[c][i] = 0;
+            std::int16_t& sample = out[c * stride + i];
+            if (sample != 0 && blank.holds(start + i, intensity(in, t + i, first + c))) sample = 0;
         }
     }
 }
@@ -311,12 +311,13 @@ void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_
                    int samples) {
     const hn::CappedTag<std::int16_t, vector_samples> shorts;
     constexpr int step = static_cast<int>(hn::MaxLanes(shorts));
-    alignas(64) Turned turned;
+    constexpr std::ptrdiff_t stride = run + vector_samples;
+    alignas(64) std::array<std::int16_t, breadth * stride> turned;  // written before it is read
     Rows group;
     int first_row = -out.per;
     for (int first = 0; first < in.channels; first += breadth) {
         const int count = lesser(breadth, in.channels - first);
-        turn(in, chunks, row_of, t, samples, first, count, turned);
+        turn(in, chunks, row_of, t, samples, first, count, turned.data(), stride);
         for (int c = 0; c < count; ++c) {
             const int row = row_of[first + c];
             if (row < 0) continue;
@@ -327,7 +328,7 @@ void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_
             for (int i = 0; i < samples; i += vector_samples) {
                 std::int16_t* to = &group.at(row - first_row, i);
                 for (int j = 0; j < vector_samples; j += step)
-                    hn::Stream(hn::Load(shorts, &turned[c][i + j]), shorts, to + j);
+                    hn::Stream(hn::Load(shorts, &turned[c * stride + i + j]), shorts, to + j);
             }
         }
     }
@@ -344,6 +345,7 @@ namespace hd::kernels::cpu {
 HWY_EXPORT(measure_part);
 HWY_EXPORT(track_part);
 HWY_EXPORT(normalise_run);
+HWY_EXPORT(turn);
 
 void measure_part(const Spectra& in, const ChunkTables& out, const ChunkPart& part) {
     HWY_DYNAMIC_DISPATCH(measure_part)(in, out, part);
@@ -356,6 +358,11 @@ void track_part(const Tracker& state, const ChunkTables& chunks, const ChunkPart
 void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const DelayLines& out, int first,
                    int samples) {
     HWY_DYNAMIC_DISPATCH(normalise_run)(in, chunks, row_of, out, first, samples);
+}
+
+void normalise_column(const Spectra& in, const ChunkTables& chunks, const int* row_of, int first, int samples,
+                      std::int16_t* out, std::ptrdiff_t stride) {
+    HWY_DYNAMIC_DISPATCH(turn)(in, chunks, row_of, first, samples, 0, in.channels, out, stride);
 }
 
 }  // namespace hd::kernels::cpu

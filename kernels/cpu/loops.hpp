@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "kernels/cut.hpp"
@@ -24,6 +25,11 @@ void track_part(const Tracker& state, const ChunkTables& chunks, const ChunkPart
 inline constexpr int normalised_run = 256;
 void normalise_run(const Spectra& in, const ChunkTables& chunks, const int* row_of, const DelayLines& out, int first,
                    int samples);
+/// The most channels that normalise_column takes.
+inline constexpr int column_channels = 64;
+/// As normalise_run, but for narrow spectra, and any whole strips of a chunk. Channel c goes to out + c * stride.
+void normalise_column(const Spectra& in, const ChunkTables& chunks, const int* row_of, int first, int samples,
+                      std::int16_t* out, std::ptrdiff_t stride);
 
 void halve_row(const Rows& in, const Rows& out, int row, int samples);
 void probe_channel(const Probing& job, int channel, Probing::Value* out);
@@ -33,7 +39,10 @@ inline constexpr int cleaned_run = 1056;
 void clean_stretch(const Cleaning& job);
 /// Writes samples [first, first + count) of a row as the trigger gets them; `first` and `count` are whole tiles.
 void clean_row(const DelayLines& channels, const Rows& trigger, int row, int first, int count, std::int16_t* out);
-void cut_row(const Cut& cut, const double* delay, int row, CutSums* out);
+/// Gives samples [first, end) of a row, counted as in a Cut. They need last only until the next call.
+using RowMaker = std::function<const std::int16_t*(int row, int first, int end)>;
+/// Writes from all[cut.out] on. If there is a `maker`, it stands in for cut.in.
+void cut_picture(const Cut& cut, const double* delay, const RowMaker& maker, CutSums* all);
 
 void dedisperse_part(const Dedispersion& job, int part);
 void find_peaks_in(const Filter& filter, int first_trial, int end_trial, std::vector<Peak>& found);

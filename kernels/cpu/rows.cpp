@@ -150,11 +150,11 @@ HWY_FLATTEN void clean_stretch(const Cleaning& given) {
     }
     for (int tile = 0; tile < job.tiles(); ++tile) limit_broad(job, tile);
     for (int c = 0; c < job.layout.channels(); ++c) {
-        const Rows group = job.in.group(c);
-        const Rows next = job.in.group(lesser(c + 1, job.layout.channels() - 1));
+        const Rows group = job.tables.group(c);
+        const Rows next = job.tables.group(c + 1);
         for (int i = 0; i < job.samples; i += tile_samples) {
             for (int table = 0; i % vector_samples == 0 && table < 2; ++table) {
-                draw_in(&next.at(job.layout.per + table, i));
+                draw_in(&next.at(table, i));
                 draw_in(&job.trigger.at(2 * c + 2 + table, i));
             }
             finish_tables(job, group, c, i / tile_samples);
@@ -162,28 +162,37 @@ HWY_FLATTEN void clean_stretch(const Cleaning& given) {
     }
 }
 
+/// Samples [first, end) of a row of the level. Every row is a miss in the cache, so one of the next is drawn in.
+const std::int16_t* stored_row(const Cut& cut, const double* delay, int row, int first, int end) {
+    thread_local std::vector<std::int16_t> spare;
+    if (std::ssize(spare) < cut.bins) spare.resize(cut.bins);
+    const int next = lesser(row + 4, cut.layout.rows - 1);
+    const Rows coming = cut.in.from(cut.start(delay[next])).row(next);
+    for (int i = 0; i < lesser(cut.bins, 128) + vector_samples; i += vector_samples) draw_in(&coming.at(0, 0) + i);
+    return unwrapped(cut.in.from(first).row(row), 0, 0, end - first, spare.data());
+}
+
 /// Adds a coarse channel to the four planes of a row of the picture.
-void cut_channel(const Cut& cut, const double* delay, int channel, float* planes) {
+void cut_channel(const Cut& cut, const double* delay, const RowMaker& maker, int channel, float* planes) {
     const CoarseLayout& layout = cut.layout;
     const int projects = cut.projects;
-    const int rows = layout.rows_in(channel);
     const int first_row = channel * layout.per;
     const int earliest = cut.earliest(delay[first_row]);
-    const Rows in = cut.in.from(earliest).group(channel);
-    const Rows slices = cut.baselines.from(earliest);
+    const Rows tables = cut.tables.from(earliest).group(channel);
+    const Rows slice = cut.tables.from(earliest).row(baseline_row(layout, layout.slice_of(channel)));
     const std::ptrdiff_t bins = cut.bins;
-    for (int r = 0; r < rows; ++r) {
-        const int next = lesser(first_row + r + 4, layout.rows - 1);  // every row is a miss in the cache
-        const Rows coming = cut.in.from(cut.start(delay[next])).row(next);
-        for (int i = 0; i < lesser(cut.bins, 128) + vector_samples; i += vector_samples) draw_in(&coming.at(0, 0) + i);
-        const int start = cut.start(delay[first_row + r]) - earliest;
+    for (int row = first_row; row < first_row + layout.rows_in(channel); ++row) {
+        const int start = cut.start(delay[row]) - earliest;
+        const int first = greater(start, 0);
         const int end = lesser(start + cut.bins, cut.valid - earliest);
-        for (int i = greater(start, 0), count = 0; i < end; i += count) {
-            count = unbroken(in, i, i + unbroken(slices, i, end));
-            const std::int16_t* counts = &in.at(r, i);
-            const std::int16_t* lasting = projects != 0 ? &in.at(layout.per + lasting_row, i) : counts;
-            const std::int16_t* baselines = projects != 0 ? &slices.at(layout.slice_of(channel), i) : counts;
-            const std::int16_t* weights = cut.weighs ? &in.at(layout.per + weight_row, i) : counts;
+        if (first >= end) continue;
+        const std::int16_t* counts = maker ? maker(row, earliest + first, earliest + end)
+                                           : stored_row(cut, delay, row, earliest + first, earliest + end);
+        for (int i = first, count = 0; i < end; i += count, counts += count) {
+            count = unbroken(tables, i, i + unbroken(slice, i, end));
+            const std::int16_t* lasting = projects != 0 ? &tables.at(lasting_row, i) : counts;
+            const std::int16_t* baselines = projects != 0 ? &slice.at(0, i) : counts;
+            const std::int16_t* weights = cut.weighs ? &tables.at(weight_row, i) : counts;
             float* sums = planes + (i - start);
 #pragma GCC ivdep
             for (int j = 0; j < count; ++j) {
@@ -194,18 +203,20 @@ void cut_channel(const Cut& cut, const double* delay, int channel, float* planes
     }
 }
 
-void cut_row(const Cut& cut, const double* delay, int row, CutSums* out) {
+void cut_picture(const Cut& cut, const double* delay, const RowMaker& maker, CutSums* all) {
     thread_local std::vector<float> planes;
     const std::ptrdiff_t bins = cut.bins;
-    const int first = cut.first_channel + row * cut.per;
-    const int end = lesser(first + cut.per, cut.end_channel);
-    std::fill_n(out, bins, CutSums{});
-    for (int start = first; start < end; start += cut.segment()) {
-        planes.assign(4 * bins, 0);
-        for (int channel = start; channel < lesser(start + cut.segment(), end); ++channel)
-            cut_channel(cut, delay, channel, planes.data());
-        for (int i = 0; i < bins; ++i)
-            out[i] += {planes[i], planes[bins + i], planes[2 * bins + i], planes[3 * bins + i]};
+    CutSums* out = all + cut.out;
+    for (int first = cut.first_channel; first < cut.end_channel; first += cut.per, out += bins) {
+        const int end = lesser(first + cut.per, cut.end_channel);
+        std::fill_n(out, bins, CutSums{});
+        for (int start = first; start < end; start += cut.segment()) {
+            planes.assign(4 * bins, 0);
+            for (int channel = start; channel < lesser(start + cut.segment(), end); ++channel)
+                cut_channel(cut, delay, maker, channel, planes.data());
+            for (int i = 0; i < bins; ++i)
+                out[i] += {planes[i], planes[bins + i], planes[2 * bins + i], planes[3 * bins + i]};
+        }
     }
 }
 
@@ -220,7 +231,7 @@ HWY_EXPORT(halve_row);
 HWY_EXPORT(probe_channel);
 HWY_EXPORT(clean_stretch);
 HWY_EXPORT(clean_row);
-HWY_EXPORT(cut_row);
+HWY_EXPORT(cut_picture);
 
 void halve_row(const Rows& in, const Rows& out, int row, int samples) {
     HWY_DYNAMIC_DISPATCH(halve_row)(in, out, row, samples);
@@ -232,8 +243,8 @@ void clean_stretch(const Cleaning& job) { HWY_DYNAMIC_DISPATCH(clean_stretch)(jo
 void clean_row(const DelayLines& channels, const Rows& trigger, int row, int first, int count, std::int16_t* out) {
     HWY_DYNAMIC_DISPATCH(clean_row)(channels, trigger, row, first, count, out);
 }
-void cut_row(const Cut& cut, const double* delay, int row, CutSums* out) {
-    HWY_DYNAMIC_DISPATCH(cut_row)(cut, delay, row, out);
+void cut_picture(const Cut& cut, const double* delay, const RowMaker& maker, CutSums* all) {
+    HWY_DYNAMIC_DISPATCH(cut_picture)(cut, delay, maker, all);
 }
 
 }  // namespace hd::kernels::cpu

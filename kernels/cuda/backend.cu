@@ -190,6 +190,16 @@ public:
         }
     }
 
+    std::span<const std::int16_t> fetch(std::span<const RowFetch> given) override {
+        const std::size_t size = given.back().end();
+        auto* values = results<std::int16_t>(size);
+        std::vector<gpu::FetchRows::Job> jobs;
+        for (const RowFetch& one : given) jobs.push_back({one, values});
+        add_all<gpu::FetchRows>(1, jobs);
+        wait();
+        return {values, size};
+    }
+
     std::span<const CutSums> cut(std::span<const Cut> cuts, const double* delay) override {
         const std::size_t size = cuts.back().end();
         auto* sums = results<CutSums>(size);

@@ -70,7 +70,7 @@ struct LimitBroad : OverStretch<LimitBroad, 32> {
 struct FinishTables : OverStretch<FinishTables> {
     static constexpr int rows(const Cleaning& job) { return job.layout.channels(); }
     static __device__ __forceinline__ void item(const Cleaning& job, int channel, int tile) {
-        finish_tables(job, job.in.group(channel), channel, tile);
+        finish_tables(job, job.tables.group(channel), channel, tile);
     }
 };
 

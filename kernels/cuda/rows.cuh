@@ -102,6 +102,17 @@ struct Zero : Blocks<128> {
     }
 };
 
+struct FetchRows : EachItem<FetchRows, 256> {
+    struct Job : RowFetch {
+        std::int16_t* values;
+    };
+    static constexpr int rows(const Job& job) { return job.rows; }
+    static constexpr int columns(const Job& job) { return job.samples; }
+    static __device__ __forceinline__ void item(const Job& job, int row, int i) {
+        job.values[job.out + std::int64_t{row} * job.samples + i] = job.lines.row(row).at(0, i);
+    }
+};
+
 /// A block takes 32 bins of a few rows, and each of its warps a segment at a time.
 struct CutPicture : Blocks<4 * warp_size> {
     struct Job {
@@ -125,19 +136,17 @@ struct CutPicture : Blocks<4 * warp_size> {
             const int earliest = cut.earliest(job.delay[first_row]);
             const int valid = cut.valid - earliest;
             const Rows in = cut.in.from(earliest).group(channel);
-            const Rows slices = cut.baselines.from(earliest);
-            const std::int16_t* baselines = slices.row(layout.slice_of(channel));
+            const Rows tables = cut.tables.from(earliest).group(channel);
+            const Rows baselines = cut.tables.from(earliest).row(baseline_row(layout, layout.slice_of(channel)));
 #pragma unroll 8
             for (int r = 0, rows = layout.rows_in(channel); r < rows; ++r) {
                 // Without a branch, the loads of several rows are under way together.
                 const int wanted = cut.start(job.delay[first_row + r]) + bin - earliest;
                 const int i = bounded(wanted, 0, greater(valid - 1, 0));
-                const int at = in.place(i);
-                const int count = in.row(r)[at];
-                const int lasting = in.row(layout.per + lasting_row)[at];
-                add_to_cut(wanted >= 0 && wanted < valid ? count : 0, cut.projects * lasting,
-                           cut.projects * baselines[slices.place(i)], in.row(layout.per + weight_row)[at], sums.plain,
-                           sums.count, sums.clean, sums.weight);
+                const int count = in.at(r, i);
+                add_to_cut(wanted >= 0 && wanted < valid ? count : 0, cut.projects * tables.at(lasting_row, i),
+                           cut.projects * baselines.at(0, i), tables.at(weight_row, i), sums.plain, sums.count,
+                           sums.clean, sums.weight);
             }
         }
         return sums;

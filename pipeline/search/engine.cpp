@@ -17,9 +17,6 @@
 namespace hd {
 namespace {
 
-/// Samples of a level before and after the data that are zeroed, since halving and cleaning read them.
-constexpr int margin = 4 * kernels::vector_samples;
-
 /// A block on its way through the engine.
 struct Block {
     std::int64_t first = 0, end = 0;  ///< whole chunks
@@ -51,7 +48,7 @@ public:
           stretch_(stretch),
           sink_(sink),
           given_(given),
-          noise_kept_s_(engine.wait_s(plan_.top()) +
+          noise_kept_s_(engine.lengths_.wait_s(plan_.top()) +
                         Cleaner::window(plan_.levels.back().sample_s) * plan_.levels.back().sample_s +
                         engine.sizes_.block * plan_.tsamp),
           noise_(plan_),
@@ -69,9 +66,10 @@ public:
         const Stopwatch stopwatch(condition_s_);
         for (int level = 0; level <= plan_.top(); ++level) {
             const std::int64_t first = stretch_.first / plan_.chunk * plan_.chunk >> level;
-            engine_.pyramid_[level].channels.zero(*engine_.queues_.conditioning, first - margin, first);
+            engine_.pyramid_[level].channels.zero(*engine_.queues_.conditioning, first - Lengths::margin, first);
         }
-        engine_.conditioner_.start(stretch_, mask);
+        engine_.conditioner_.start(stretch_, mask, engine_.host_.chunks());
+        engine_.host_.start(stretch_.first);
         skewness_ = measure_skewness(*stretch_.source, stretch_.first, stretch_.end);
         engine_.cleaner_.start(stretch_.first);
         engine_.dedisperser_.start(stretch_.first, skewness_, given_ == nullptr);
@@ -107,6 +105,7 @@ public:
     Block find_hits(Block block) {
         const Stopwatch stopwatch(dedisperse_s_);
         engine_.dedisperser_.advance(engine_.pyramid_, engine_.cleaner_, block.ready, block.last, block.records.hits);
+        engine_.host_.copy(*engine_.queues_.searching, engine_.pyramid_, block.end, block.last, block.ready);
         block.progress = engine_.dedisperser_.progress();
         return block;
     }
@@ -154,9 +153,12 @@ public:
     std::atomic<bool> finished = false;  ///< no further block is wanted
 
 private:
+    [[nodiscard]] Measurer::Data data_in(const Stretch& stretch) const {
+        return {{*engine_.queues_.measuring, engine_.pyramid_, engine_.host_, stretch}, noise_, skewness_};
+    }
+
     std::vector<Event> measure(std::span<const Group> groups, Records& records) {
-        records.measurements = engine_.measurer_.measure(
-            groups, {*engine_.queues_.measuring, engine_.pyramid_, noise_, measured_stretch_, skewness_});
+        records.measurements = engine_.measurer_.measure(groups, data_in(measured_stretch_));
         std::vector<Event> events;
         for (Measurement& measurement : records.measurements) {
             for (Event& event : measurement.events) {
@@ -170,8 +172,7 @@ private:
     std::vector<Measurement> measure_until(std::span<const Group> groups, double until_s) {
         Stretch so_far = measured_stretch_;
         so_far.end = std::min(so_far.end, static_cast<std::int64_t>(until_s / plan_.tsamp));
-        return engine_.measurer_.measure(groups,
-                                         {*engine_.queues_.measuring, engine_.pyramid_, noise_, so_far, skewness_});
+        return engine_.measurer_.measure(groups, data_in(so_far));
     }
 
     void measure_given(std::span<const double> due, const Records& read) {
@@ -211,53 +212,24 @@ Engine::Engine(const Plan& plan, const Sizes& sizes, int threads, Queues queues,
       cleaner_(plan, sizes, queues_.conditioning.get(), arena_),
       dedisperser_(plan, sizes, queues_.searching.get(), arena_),
       measurer_(plan, sizes, arena_),
-      pyramid_(make_pyramid()) {
+      pyramid_(make_pyramid()),
+      host_(plan, lengths_, arena_.backend() != nullptr) {
     if (!queues_.searching) return;
     queues_.searching->reserve_scratch(dedisperser_.scratch_bytes());
     queues_.conditioning->wait();  // for the arena, which the other queues use too
 }
 
-double Engine::wait_s(int level) const {
-    const int scale = plan_.scale_of(std::min(level, plan_.top()));
-    double searching = 0;
-    for (int finer = 0; finer <= plan_.top_of(scale); ++finer)
-        searching = std::max(searching, Dedisperser::lag(plan_, finer));
-    const double grouping = Grouping(plan_, Device::cpu()).lag(scale);
-    return searching + std::max(grouping, Measurer::ahead(plan_.boxcar_s(plan_.top_of(scale)))) + Triage::window_s;
-}
-
-std::int64_t Engine::source_history() const {
-    const int level = Measurer::source_level(plan_);
-    if (level < 0) return 0;
-    const double first_s = 2 * Cleaner::window(plan_.levels[level].sample_s) * plan_.levels[level].sample_s;
-    const double seconds = plan_.sweep(plan_.dm_max) + wait_s(level) + first_s;
-    return static_cast<std::int64_t>(seconds / plan_.tsamp) + (std::int64_t{noise_bins + 2} << level) + sizes_.block;
-}
-
-/// Each level keeps what the oldest group still to be measured may read, or else all the data if they are fewer.
 Pyramid Engine::make_pyramid() {
     const kernels::CoarseLayout layout = plan_.band.layout();
     Pyramid pyramid;
     for (int level = 0; level <= plan_.top(); ++level) {
-        const double sample_s = plan_.levels[level].sample_s;
-        const int coarsest = plan_.top_of(plan_.scale_of(std::min(level + Plan::finer_levels, plan_.top())));
-        double first_s = 0;  // nothing is measured until the first windows have come
-        for (int other = 0; other <= coarsest; ++other) {
-            first_s = std::max(first_s, Cleaner::window(plan_.levels[other].sample_s) * plan_.levels[other].sample_s);
+        if (plan_.uses(level) && level >= sizes_.host_levels) {
+            const std::vector<std::int64_t> kept = lengths_.measured(level);
+            pyramid.emplace_back(arena_, layout, kept, kept);
+        } else {
+            pyramid.emplace_back(arena_, layout, lengths_.searched(level),
+                                 std::vector(plan_.uses(level) ? layout.channels() : 0, lengths_.cleaned(level)));
         }
-        const auto samples_of = [&](double seconds) { return static_cast<std::int64_t>(seconds / sample_s) + 2; };
-        const std::int64_t whole = ((sizes_.longest + 2L * plan_.chunk) >> level) + margin;
-        const std::int64_t waiting = samples_of(wait_s(coarsest));
-        const Measurer::History history = Measurer::history(plan_, level);
-        std::vector<std::int64_t> samples;
-        for (const Span& channel : plan_.band.coarse) {
-            const std::int64_t measured =
-                std::max(history.at(plan_.band.delay[channel.first]) + waiting, samples_of(first_s));
-            const std::int64_t streaming =
-                (plan_.uses(level) ? measured : 0) + (std::int64_t{sizes_.in_flight} * sizes_.block >> level);
-            samples.push_back(std::min(streaming, whole) + margin);
-        }
-        pyramid.emplace_back(arena_, layout, samples, plan_.uses(level));
     }
     return pyramid;
 }

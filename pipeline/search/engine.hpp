@@ -35,19 +35,18 @@ public:
     [[nodiscard]] std::size_t scratch_bytes() const { return dedisperser_.scratch_bytes(); }
     /// A live beam's scratch is shared, and does not count.
     [[nodiscard]] std::size_t device_bytes() const { return arena_.used() + (sizes_.stream ? 0 : scratch_bytes()); }
-    [[nodiscard]] std::int64_t host_bytes() const { return conditioner_.host_bytes(); }
+    [[nodiscard]] std::int64_t host_bytes() const { return conditioner_.host_bytes() + host_.bytes(); }
     /// Spectra before the latest block that a measurement may read from the source.
-    [[nodiscard]] std::int64_t source_history() const;
+    [[nodiscard]] std::int64_t source_history() const { return lengths_.source(); }
 
 private:
     class Search;
 
-    /// s. The most by which the end of a sweep that is still to be measured trails the data, for hits of `level`.
-    [[nodiscard]] double wait_s(int level) const;
     [[nodiscard]] Pyramid make_pyramid();
 
     const Plan& plan_;
     Sizes sizes_;
+    Lengths lengths_{plan_, sizes_};
     Queues queues_;
     Arena arena_;
     Conditioner conditioner_;
@@ -55,6 +54,7 @@ private:
     Dedisperser dedisperser_;
     Measurer measurer_;
     Pyramid pyramid_;
+    HostLevels host_;
 };
 
 }  // namespace hd

@@ -37,11 +37,15 @@ Engine dry_engine(const Plan& plan, const Sizes& sizes) {
     return {plan, sizes, thread_count(plan.settings), {}, Arena()};
 }
 
-/// The fastest sizes with which an engine fits the settings and `free` bytes, or else the smallest.
-Sizes fit_sizes(const Plan& plan, bool stream, std::int64_t samples, bool gpu, double free) {
+/// The fastest sizes with which an engine fits the settings and `free` bytes, or else the smallest. A stream also keeps
+/// within its `share` of them, as far as the host can relieve it.
+Sizes fit_sizes(const Plan& plan, bool stream, std::int64_t samples, bool gpu, double free, double share) {
     const double limit = usable_bytes(plan.settings, gpu, free);
     Sizes sizes(plan, stream, samples, gpu, thread_count(plan.settings));
-    while (static_cast<double>(dry_engine(plan, sizes).device_bytes()) > limit && sizes.shrink(plan)) {
+    const auto bytes = [&] { return static_cast<double>(dry_engine(plan, sizes).device_bytes()); };
+    while (bytes() > share && sizes.move_to_host(plan)) {
+    }
+    while (bytes() > limit && sizes.shrink(plan)) {
     }
     return sizes;
 }
@@ -130,7 +134,7 @@ struct Searcher::State {
         std::unique_lock lock(reserving);
         const auto free = static_cast<double>(queues.conditioning->free_bytes());
         const double limit = usable_bytes(settings, where.is_cuda(), free);
-        const Sizes sizes = fit_sizes(*plan, stream, stretch.samples(), where.is_cuda(), free);
+        const Sizes sizes = fit_sizes(*plan, stream, stretch.samples(), where.is_cuda(), free, share);
         const Engine dry = dry_engine(*plan, sizes);
         const std::size_t bytes = dry.device_bytes();
         if (static_cast<double>(bytes) <= limit) {
@@ -187,6 +191,7 @@ struct Searcher::State {
     Device wanted, device;  ///< they differ if a GPU was too small
     std::shared_ptr<const Plan> plan;
     std::shared_ptr<kernels::Backend> expected;  ///< for a stream that has not begun
+    double share = HUGE_VAL;                     ///< bytes of the device that a stream should keep to
     std::unique_ptr<Engine> engine;
 };
 
@@ -218,7 +223,8 @@ Summary Searcher::search(const Source& source, Sink& sink) {
     return summary;
 }
 
-void Searcher::expect_stream() {
+void Searcher::expect_stream(double share_bytes) {
+    state_->share = share_bytes;
     if (state_->settings.device.starts_with("cuda"))
         state_->expected = make_backend(state_->choice.device_for(0).get(), kernels::Queue::live);
 }
@@ -243,10 +249,18 @@ Forecast forecast(const Header& header, const Packing& packing, const Settings& 
                                                      why_unusable(Device::cuda()).empty()
                                                : settings.device != "cpu";
     const bool stream = header.samples == endless;
-    const Engine engine = dry_engine(plan, fit_sizes(plan, stream, samples, gpu, HUGE_VAL));
-    result.block_samples = engine.sizes().block;
-    result.device_bytes = static_cast<std::int64_t>(engine.device_bytes());
-    result.host_bytes = engine.host_bytes() + (stream ? packing.bytes(engine.source_history(), header.channels()) : 0);
+    Sizes sizes = fit_sizes(plan, stream, samples, gpu, HUGE_VAL, HUGE_VAL);
+    result.block_samples = sizes.block;
+    const auto split = [&] {
+        const Engine engine = dry_engine(plan, sizes);
+        return Forecast::Split{static_cast<std::int64_t>(engine.device_bytes()), engine.host_bytes(),
+                               stream ? packing.bytes(engine.source_history(), header.channels()) : 0};
+    };
+    const Forecast::Split first = split();
+    result.device_bytes = first.device_bytes;
+    result.host_bytes = first.host_bytes + first.spectra_bytes;
+    if (stream) result.splits.push_back(first);
+    while (gpu && sizes.move_to_host(plan)) result.splits.push_back(split());
     return result;
 }
 

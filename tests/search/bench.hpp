@@ -85,7 +85,7 @@ struct Bench {
     PyramidLevel level(const kernels::CoarseLayout& layout, int samples) {
         std::vector<std::int64_t> kept(layout.channels());
         for (int c = 0; c < layout.channels(); ++c) kept[c] = samples + c % 3 * 64;
-        return {arena, layout, kept, true};
+        return {arena, layout, kept, kept};
     }
 
     bool gpu;

@@ -22,9 +22,13 @@ public:
     [[nodiscard]] const Header& header() const override { return header_; }
     [[nodiscard]] const Packing& packing() const override { return source_.packing(); }
     void read(std::int64_t first, std::int64_t count, std::byte* out) const override {
-        if (first < released_ - held_ || first + count > come_)
-            throw std::logic_error("read outside what a stream holds");
+        check(first, count);
         source_.read(first, count, out);
+    }
+    void read_channels(std::int64_t first, std::int64_t count, int first_channel, int channels,
+                       std::byte* out) const override {
+        check(first, count);
+        source_.read_channels(first, count, first_channel, channels, out);
     }
     [[nodiscard]] std::int64_t await(std::int64_t samples) const override {
         come_ = std::max(come_, source_.await(samples));
@@ -40,6 +44,11 @@ public:
     void release(std::int64_t before) const override { released_ = before; }
 
 private:
+    void check(std::int64_t first, std::int64_t count) const {
+        if (first < released_ - held_ || first + count > come_)
+            throw std::logic_error("read outside what a stream holds");
+    }
+
     const Source& source_;
     Header header_;
     bool surges_;

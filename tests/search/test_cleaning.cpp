@@ -32,7 +32,7 @@ struct Cleaned {
         const kernels::Cleaning job{.layout = layout,
                                     .samples = end_cleaned - first_cleaned,
                                     .in = level.channels.from(first_cleaned),
-                                    .baselines = level.baselines.from(first_cleaned),
+                                    .tables = level.tables.from(first_cleaned),
                                     .trigger = trigger.from(first_cleaned),
                                     .variances = RowBufferOf<float>(bench.arena, 8, 100).from(0),
                                     .parts = 8,
@@ -40,11 +40,11 @@ struct Cleaned {
                                     .window_bits = 12,
                                     .phase = 64};
         bench.backend->clean({&job, 1});
-        baselines = bench.read(job.baselines, layout.slices(), job.samples);
+        const Bench::Table measuring = bench.read(job.tables, kernels::measuring_rows(layout), job.samples);
+        baselines.assign(measuring.begin() + kernels::baseline_row(layout, 0), measuring.end());
         for (int c = 0; c < layout.channels(); ++c) {
-            const auto group = bench.read(bench.group(job.in, c), layout.per + kernels::group_tables, job.samples);
-            lasting.push_back(group[layout.per + kernels::lasting_row]);
-            weights.push_back(group[layout.per + kernels::weight_row]);
+            lasting.push_back(measuring[2 * c + kernels::lasting_row]);
+            weights.push_back(measuring[2 * c + kernels::weight_row]);
         }
         const Bench::Table tables = bench.read(job.trigger, 2 * layout.channels(), job.samples);
         counts.assign(layout.rows, std::vector<int>(job.samples));
@@ -145,7 +145,7 @@ TEST_ON_EACH_DEVICE("a cut sums the data along a sweep, both as they came and as
     const int per = GENERATE(10, 50);  // in one segment, and in three
     const kernels::Cut cut{.layout = layout,
                            .in = level.channels.from(from),
-                           .baselines = level.baselines.from(from),
+                           .tables = level.tables.from(from),
                            .slope = 37.5,
                            .first_channel = 1,
                            .end_channel = layout.channels(),

@@ -188,10 +188,18 @@ TEST_CASE("A buffer delivers what was sent, with a channel's products apart, and
         return got == wanted.substr(first * channels * 2, got.size());
     };
     buffer.keep(10'000, 20'000);
+    buffer.hold(3001);
     for (std::int64_t first = 0, end = 0; first < samples; first = end) {
         end = buffer.await(first + 8 * static_cast<std::int64_t>(1 + below(random, 100)));
         REQUIRE(buffer.state().received < first + 10'000);
         REQUIRE(holds(buffer, first, end));
+        const std::int64_t from = std::max<std::int64_t>(first - 3001, 0);
+        std::string column((end - from) * 2 * 7, '\0');
+        buffer.read_channels(from, end - from, 40, 7, reinterpret_cast<std::byte*>(column.data()));
+        std::string expected;
+        for (std::int64_t piece = 2 * from; piece < 2 * end; ++piece)
+            expected += wanted.substr(piece * channels + 40, 7);
+        REQUIRE(column == expected);
         buffer.release(end);
     }
     CHECK(buffer.await(samples + 8) == samples);

@@ -149,7 +149,7 @@ public:
 
     void read(std::int64_t first, std::int64_t count, std::byte* out) const override {
         stored_->read(first, count, out);
-        separate_products({out, out + bytes(count)}, header(), packing());
+        separate_products({out, out + bytes(count)}, header().channels(), packing());
     }
 
 private:
@@ -158,9 +158,9 @@ private:
 
 }  // namespace
 
-void separate_products(std::span<std::byte> spectra, const Header& header, const Packing& packing) {
+void separate_products(std::span<std::byte> spectra, int channels, const Packing& packing) {
     const auto reorder = packing.bits == 8 ? separate<1> : (packing.bits == 16 ? separate<2> : separate<4>);
-    reorder(spectra, header.channels(), packing.products);
+    reorder(spectra, channels, packing.products);
 }
 
 bool is_dada(std::string_view bytes) {
@@ -261,7 +261,7 @@ std::unique_ptr<Source> open_dada(std::span<const std::filesystem::path> files, 
 
     const File& file = parts.front().file;
     auto spectra = sample_spectra(file, first.size + first.lead, file.size(), first.header, first.packing);
-    if (first.interleaved) separate_products(spectra, first.header, first.packing);
+    if (first.interleaved) separate_products(spectra, first.header.channels(), first.packing);
     const Packing packing = settle_packing(first.header, first.packing, first.doubts, spectra, options);
     auto source = flat_source(first.header, packing, std::move(parts));
     if (first.interleaved) return std::make_unique<InterleavedSource>(std::move(source));

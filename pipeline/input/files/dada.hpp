@@ -37,7 +37,7 @@ std::string dada_header_after(std::string_view block, std::int64_t skipped);
 DadaHeader parse_dada(std::string_view name, std::string_view text);
 
 /// Reorders whole spectra from [time][channel][product] to [time][product][channel].
-void separate_products(std::span<std::byte> spectra, const Header& header, const Packing& packing);
+void separate_products(std::span<std::byte> spectra, int channels, const Packing& packing);
 
 Piece dada_piece(const File& file);
 

@@ -260,7 +260,7 @@ std::optional<StreamHeader> ObservationReader::read_start(const std::stop_token&
     arrival.fingerprint = checksum_of(header_bytes, first);
     arrival.header_checksum = checksum_of(header_bytes);
     const auto spectra = std::as_writable_bytes(std::span(first));
-    if (arrival.interleaved) input::separate_products(spectra, header, arrival.packing);
+    if (arrival.interleaved) input::separate_products(spectra, header.channels(), arrival.packing);
     arrival.packing = input::settle_packing(header, arrival.packing, parsed->doubts, spectra, options_);
     return std::move(arrival);
 }

@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "hd/ingest.hpp"
+#include "pipeline/input/files/channel_range.hpp"
 #include "pipeline/input/files/checks.hpp"
 #include "pipeline/input/files/dada.hpp"
 
@@ -31,8 +31,9 @@ void copy_spectra(const Blocks& blocks, const Source& source, bool interleaved, 
                   std::byte* out) {
     const std::int64_t from = source.packing().bytes(first, source.header().channels());
     const std::int64_t size = source.packing().bytes(count, source.header().channels());
-    blocks.copy(from, from + size, out);
-    if (interleaved) input::separate_products({out, out + size}, source.header(), source.packing());
+    for (std::byte* to = out; to < out + size;)
+        to = std::ranges::copy(blocks.front(from + (to - out), from + size), to).out;
+    if (interleaved) input::separate_products({out, out + size}, source.header().channels(), source.packing());
 }
 
 class Excerpt final : public input::DescribedSource {
@@ -118,13 +119,9 @@ Blocks Blocks::part(std::int64_t from, std::int64_t to) const {
     return part;
 }
 
-void Blocks::copy(std::int64_t from, std::int64_t to, std::byte* out) const {
-    while (from < to) {
-        const std::int64_t count = std::min(to - from, block_bytes_ - from % block_bytes_);
-        std::memcpy(out, blocks_.at(from / block_bytes_ - first_block_).get() + from % block_bytes_, count);
-        from += count;
-        out += count;
-    }
+std::span<const std::byte> Blocks::front(std::int64_t from, std::int64_t to) const {
+    const std::span block(blocks_.at(from / block_bytes_ - first_block_).get(), block_bytes_);
+    return std::as_bytes(block.subspan(from % block_bytes_, std::min(to - from, block_bytes_ - from % block_bytes_)));
 }
 
 StreamBuffer::StreamBuffer(ObservationReader& reader, const StreamHeader& arrival, const Settings& settings,
@@ -202,11 +199,26 @@ std::int64_t StreamBuffer::await(std::int64_t samples) const {
     return std::min(samples, state_.received);
 }
 
+Blocks StreamBuffer::blocks_of(std::int64_t first, std::int64_t count) const {
+    const std::scoped_lock lock(mutex_);
+    return blocks_.part(bytes(first), bytes(first + count));
+}
+
 void StreamBuffer::read(std::int64_t first, std::int64_t count, std::byte* out) const {
-    std::unique_lock lock(mutex_);
-    const Blocks blocks = blocks_.part(bytes(first), bytes(first + count));
-    lock.unlock();
-    copy_spectra(blocks, *this, interleaved_, first, count, out);
+    copy_spectra(blocks_of(first, count), *this, interleaved_, first, count, out);
+}
+
+void StreamBuffer::read_channels(std::int64_t first, std::int64_t count, int first_channel, int channels,
+                                 std::byte* out) const {
+    const Blocks blocks = blocks_of(first, count);
+    const input::ChannelRange range(*this, first_channel, channels, interleaved_);
+    std::byte* to = out;
+    for (std::int64_t from = bytes(first); from < bytes(first + count);) {
+        const std::span<const std::byte> spectra = blocks.front(from, bytes(first + count));
+        to = range.copy(spectra.data(), spectra_in(std::ssize(spectra)), to);
+        from += std::ssize(spectra);
+    }
+    if (interleaved_) input::separate_products({out, to}, channels, packing());
 }
 
 void StreamBuffer::forget() const {

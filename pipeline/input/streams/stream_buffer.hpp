@@ -29,7 +29,8 @@ public:
     void forget(std::int64_t before);
     [[nodiscard]] std::int64_t first() const { return first_block_ * block_bytes_; }
     [[nodiscard]] Blocks part(std::int64_t from, std::int64_t to) const;
-    void copy(std::int64_t from, std::int64_t to, std::byte* out) const;
+    /// Bytes [from, to), as far as they are in one block.
+    [[nodiscard]] std::span<const std::byte> front(std::int64_t from, std::int64_t to) const;
 
 private:
     struct Pool;
@@ -58,6 +59,8 @@ public:
                  const std::stop_token& stop);
 
     void read(std::int64_t first, std::int64_t count, std::byte* out) const override;
+    void read_channels(std::int64_t first, std::int64_t count, int first_channel, int channels,
+                       std::byte* out) const override;
     [[nodiscard]] std::int64_t await(std::int64_t samples) const override;
     [[nodiscard]] std::int64_t available() const override { return state().received; }
     [[nodiscard]] std::int64_t first() const override { return first_; }
@@ -77,6 +80,7 @@ private:
 
     void receive(ObservationReader& reader, const std::stop_token& stop);
     std::span<char> await_room(const std::stop_token& stop);
+    [[nodiscard]] Blocks blocks_of(std::int64_t first, std::int64_t count) const;
     void end();
     void forget() const;
     void count_waiter(int change) const;

@@ -87,6 +87,10 @@ public:
     void read(std::int64_t first, std::int64_t count, std::byte* out) const override {
         loop_.read(skip_ + first, count, out);
     }
+    void read_channels(std::int64_t first, std::int64_t count, int first_channel, int channels,
+                       std::byte* out) const override {
+        loop_.read_channels(skip_ + first, count, first_channel, channels, out);
+    }
     void read_scales(std::int64_t row, std::span<float> scale, std::span<float> offset) const override {
         loop_.read_scales(skip_ / packing().row_samples + row, scale, offset);
     }
@@ -124,7 +128,9 @@ double BeamTrial::latency(double share) const {
 bool BeamTrial::holds() const { return most_behind < 1 && (latencies.empty() || latency(0.99) <= 1); }
 
 BeamTrial run_trial(const Loop& loop, const Settings& settings, int beams, double seconds) {
-    const auto each = ingest::settings_of_beams(settings, ingest::devices_for(settings.device, beams), beams);
+    const std::vector<Device> devices = ingest::devices_for(settings.device, beams);
+    const auto each = ingest::settings_of_beams(settings, devices, beams);
+    const double share = ingest::gpu_share(devices, beams);
     Telescope telescope(beams, seconds);
     {
         // Freeing a GPU's memory holds up all its other work, so no searcher goes before the last has finished.
@@ -136,6 +142,7 @@ BeamTrial run_trial(const Loop& loop, const Settings& settings, int beams, doubl
                 try {
                     Beam beam(loop, loop.skip(1.0 * i / beams), seconds, telescope);
                     searchers[i] = std::make_unique<Searcher>(each[i]);
+                    searchers[i]->expect_stream(share);
                     searchers[i]->search(beam, beam);
                 } catch (...) {
                     telescope.fail();

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "hd/error.hpp"
+#include "pipeline/input/files/channel_range.hpp"
 
 namespace hd::bench {
 
@@ -76,6 +77,16 @@ void Loop::read(std::int64_t first, std::int64_t count, std::byte* out) const {
         std::memcpy(out + packing_.bytes(done, channels), &data_[packing_.bytes(from, channels)],
                     packing_.bytes(run, channels));
         done += run;
+    }
+}
+
+void Loop::read_channels(std::int64_t first, std::int64_t count, int first_channel, int channels,
+                         std::byte* out) const {
+    const input::ChannelRange range(*this, first_channel, channels);
+    for (std::int64_t done = 0, run = 0; done < count; done += run) {
+        const std::int64_t from = (first + done) % held_;
+        run = std::min(count - done, held_ - from);
+        out = range.copy(&data_[packing_.bytes(from, header_.channels())], run, out);
     }
 }
 

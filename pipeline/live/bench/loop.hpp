@@ -30,6 +30,8 @@ public:
     [[nodiscard]] const Header& header() const override { return header_; }
     [[nodiscard]] const Packing& packing() const override { return packing_; }
     void read(std::int64_t first, std::int64_t count, std::byte* out) const override;
+    void read_channels(std::int64_t first, std::int64_t count, int first_channel, int channels,
+                       std::byte* out) const override;
     void read_scales(std::int64_t row, std::span<float> scale, std::span<float> offset) const override;
 
     /// Spectra that a reader may skip and still begin on a byte and a row, about `share` of those held.

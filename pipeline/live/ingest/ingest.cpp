@@ -92,9 +92,10 @@ std::int64_t run(const Options& options, const std::stop_token& stop, const std:
     std::deque<Beam> beams;
     for (int source = 1; source <= std::ssize(options.sources); ++source) beams.emplace_back(options, source);
     const std::vector<Device> devices = devices_for(options.settings.device, std::ssize(beams));
+    const double share = gpu_share(devices, std::ssize(beams));
     std::deque<Searcher> searchers;
     for (const Settings& settings : settings_of_beams(options.settings, devices, std::ssize(beams)))
-        searchers.emplace_back(settings).expect_stream();
+        searchers.emplace_back(settings).expect_stream(share);
 
     FirstFailure failure;
     const std::stop_callback forward(stop, [&] { failure.stopper.request_stop(); });

@@ -9,6 +9,21 @@
 #include "pipeline/search/device/choice.hpp"
 
 namespace hd::ingest {
+namespace {
+
+/// A GPU gives memory in pages of this size.
+constexpr std::int64_t gpu_page_bytes = 2 << 20;
+
+/// What the beams have of the fullest of these GPUs.
+std::int64_t room_for_beams(std::span<const Device> gpus) {
+    constexpr std::int64_t runtime_bytes = kernels::shared_scratch_bytes + (512 << 20);
+    std::int64_t least_free = endless;
+    for (const Device gpu : gpus)
+        least_free = std::min(least_free, static_cast<std::int64_t>(make_backend(gpu)->free_bytes()));
+    return std::max<std::int64_t>(least_free - runtime_bytes, 0);
+}
+
+}  // namespace
 
 std::vector<Device> devices_for(const std::string& device, std::int64_t beams) {
     std::vector<Device> devices = {choose_device(device)};
@@ -33,6 +48,12 @@ std::vector<Settings> settings_of_beams(const Settings& settings, std::span<cons
     return all;
 }
 
+double gpu_share(std::span<const Device> devices, std::int64_t beams) {
+    if (!devices.front().is_cuda()) return HUGE_VAL;
+    const std::int64_t each = room_for_beams(devices) / kernels::divide_up(beams, std::ssize(devices));
+    return static_cast<double>(each - gpu_page_bytes);
+}
+
 double longest_sweep_s(const Header& header, const Settings& settings) {
     const auto [low, high] = std::ranges::minmax(header.freq_mhz);
     return settings.dm_max * delay_per_dm(low, high);
@@ -50,19 +71,27 @@ BeamMemory beam_memory(const Header& header, const Packing& packing, const Setti
     };
     const bool has_gpu = settings.device != "cpu" && why_unusable(Device::cuda()).empty();
     const bool on_gpu = has_gpu || settings.device.starts_with("cuda");
-    BeamMemory memory;
-    memory.gpu = on_gpu ? plan.device_bytes : 0;
-    // Measuring and cuts read the same spectra.
-    memory.host = std::max(plan.host_bytes, bytes_of(kept_for_cuts_s(header, settings))) + bytes_of(buffer_s) +
-                  (on_gpu ? 0 : plan.device_bytes);
-    memory.fit_host = host_memory_bytes() / memory.host;
-    if (has_gpu) memory.gpus = devices_for(settings.device, endless);
-    constexpr std::int64_t runtime_bytes = kernels::shared_scratch_bytes + (128 << 20);
-    std::int64_t least_free = endless;
-    for (const Device gpu : memory.gpus)
-        least_free = std::min(least_free, static_cast<std::int64_t>(make_backend(gpu)->free_bytes()));
-    if (has_gpu)
-        memory.fit_gpus = std::max<std::int64_t>(least_free - runtime_bytes, 0) / memory.gpu * std::ssize(memory.gpus);
+    const auto bytes_in = [&](const Forecast::Split& split) {
+        // Measuring and cuts read the same spectra.
+        const std::int64_t spectra = std::max(split.spectra_bytes, bytes_of(kept_for_cuts_s(header, settings)));
+        const std::int64_t host = split.host_bytes + spectra + bytes_of(buffer_s);
+        return on_gpu ? BeamMemory::Bytes{split.device_bytes, host} : BeamMemory::Bytes{0, host + split.device_bytes};
+    };
+    BeamMemory memory{bytes_in(plan.splits.front()), bytes_in(plan.splits.back()), {}};
+    const std::int64_t host_room = host_memory_bytes();
+    if (has_gpu) {
+        memory.gpus = devices_for(settings.device, endless);
+        const std::int64_t room = room_for_beams(memory.gpus);
+        const auto fit_gpus = [&](std::int64_t bytes) {
+            return room / (bytes + gpu_page_bytes) * std::ssize(memory.gpus);
+        };
+        const auto fit = [&](const Forecast::Split& split) {
+            return std::min(fit_gpus(split.device_bytes), host_room / bytes_in(split).host);
+        };
+        memory.crowded = bytes_in(std::ranges::max(plan.splits, {}, fit));
+        memory.fit_gpus = fit_gpus(memory.crowded.gpu);
+    }
+    memory.fit_host = host_room / (has_gpu ? memory.crowded : memory.alone).host;
     return memory;
 }
 

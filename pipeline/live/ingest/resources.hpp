@@ -19,6 +19,9 @@ std::vector<Device> devices_for(const std::string& device, std::int64_t beams);
 /// which a beam that found its GPU full would move to the CPU, and fall behind there.
 std::vector<Settings> settings_of_beams(const Settings& settings, std::span<const Device> devices, std::int64_t beams);
 
+/// The bytes of its GPU that each of so many beams may take; infinite on the CPU.
+double gpu_share(std::span<const Device> devices, std::int64_t beams);
+
 /// The seconds that the highest DM searched takes to cross the band.
 double longest_sweep_s(const Header& header, const Settings& settings);
 
@@ -27,7 +30,12 @@ double kept_for_cuts_s(const Header& header, const Settings& settings);
 
 /// One beam's bytes, and the beams that this machine's memory holds.
 struct BeamMemory {
-    std::int64_t gpu = 0, host = 0;
+    struct Bytes {
+        std::int64_t gpu = 0, host = 0;
+    };
+
+    Bytes alone;               ///< while the GPU has room
+    Bytes crowded;             ///< among the most beams that fit; without a GPU here, the least that it needs of one
     std::vector<Device> gpus;  ///< none if the CPU searches, or if this machine has not the GPU that was asked for
     std::int64_t fit_gpus = 0, fit_host = 0;
 };

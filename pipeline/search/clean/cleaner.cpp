@@ -185,7 +185,7 @@ kernels::Cleaning Cleaner::job(const Pyramid& pyramid, int number, std::int64_t 
             .samples = static_cast<int>(end - first),
             .limits = plan_.cleans(),
             .in = data.channels.from(first),
-            .baselines = data.baselines.from(first),
+            .tables = data.tables.from(first),
             .parts = static_cast<int>(plan_.band.parts.size()),
             .models = level.models,
             .slots = level.slots,

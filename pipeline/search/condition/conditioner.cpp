@@ -17,8 +17,8 @@ Conditioner::Conditioner(const Plan& plan, const Sizes& sizes, int threads, Aren
       reader_(plan, sizes, threads, arena) {
     const std::int64_t channels = plan.channels;
     const std::int64_t values = std::max(sizes.piece / plan.chunk, first_chunks) * channels;
-    for (float** table :
-         {&tables_.mean, &tables_.variance, &tables_.scale, &tables_.base, &tables_.slope, &tables_.unrest}) {
+    for (float** table : {&tables_.mean, &tables_.variance, &tables_.scale, &tables_.base, &tables_.slope,
+                          &tables_.level, &tables_.unrest}) {
         *table = arena.take<float>(values);
     }
     tables_.blank = arena.take<kernels::Blank>(values);
@@ -43,8 +43,9 @@ void Conditioner::track(int chunks) {
     slot_ = (slot_ + chunks) % Tracker::history;
 }
 
-void Conditioner::start(Stretch& stretch, std::span<const MaskedRegion> mask) {
+void Conditioner::start(Stretch& stretch, std::span<const MaskedRegion> mask, ChunkHistory* history) {
     stretch_ = &stretch;
+    history_ = history;
     user_mask_ = mask;
     user_active_.clear();
     recorder_.emplace(plan_.channels, plan_.chunk, stretch.first);
@@ -78,10 +79,8 @@ void Conditioner::start(Stretch& stretch, std::span<const MaskedRegion> mask) {
     Tracker copy = tracker_;
     copy.running = running.data();
     bandpass_.clear();
-    for (int c = 0; c < plan_.channels; ++c) {
-        const kernels::Running learnt = kernels::Running::of(copy, c);
-        bandpass_.push_back(learnt.count > 0 ? learnt.mean : NAN);
-    }
+    for (int c = 0; c < plan_.channels; ++c) bandpass_.push_back(kernels::Running::of(copy, c).level());
+    if (history_ != nullptr) history_->start(stretch.first, bandpass_);
 }
 
 /// A region that touches a chunk masks all of it.
@@ -113,9 +112,10 @@ void Conditioner::build_slow_levels(const Pyramid& pyramid, int chunks, bool las
     backend_->build_slow_levels(slow_, tables_, chunks, last);
 }
 
-void Conditioner::record_masks(const kernels::Spectra& spectra, std::vector<MaskedRegion>& regions) {
+void Conditioner::record_chunks(const kernels::Spectra& spectra, std::vector<MaskedRegion>& regions) {
     std::vector<std::uint8_t> missing(spectra.samples);
     std::vector<kernels::Blank> blanks;
+    if (history_ != nullptr) history_->download_later(*backend_, tables_, spectra.chunks());
     backend_->download_later(states_.data(), tables_.state, states_.size());
     backend_->download(missing.data(), spectra.missing, missing.size());
     if (std::ranges::find(states_, ChunkTables::in_part) != states_.end()) {
@@ -125,9 +125,11 @@ void Conditioner::record_masks(const kernels::Spectra& spectra, std::vector<Mask
     for (int k = 0; k < spectra.chunks(); ++k) {
         const std::size_t at = static_cast<std::size_t>(k) * plan_.channels;
         const int start = k * plan_.chunk;
-        recorder_->add(position_ + start, std::span(states_).subspan(at, plan_.channels),
-                       blanks.empty() ? nullptr : &blanks[at],
-                       std::span(missing).subspan(start, std::min(plan_.chunk, spectra.samples - start)), regions);
+        const auto states = std::span(states_).subspan(at, plan_.channels);
+        const kernels::Blank* blank = blanks.empty() ? nullptr : &blanks[at];
+        const auto absent = std::span(missing).subspan(start, std::min(plan_.chunk, spectra.samples - start));
+        recorder_->add(position_ + start, states, blank, absent, regions);
+        if (history_ != nullptr) history_->add(states, blank, absent);
     }
 }
 
@@ -143,7 +145,7 @@ bool Conditioner::next(const Pyramid& pyramid, Records& records) {
         backend_->judge(tables_, plan_.channels, spectra.chunks(), plan_.settings.clean);
         backend_->normalise(spectra, tables_, slow_.row_of, pyramid[0].channels.from(position_));
         build_slow_levels(pyramid, spectra.chunks(), false);
-        record_masks(spectra, records.masks);
+        record_chunks(spectra, records.masks);
         position_ += std::int64_t{spectra.chunks()} * plan_.chunk;
     }
     records.end_sample = std::min(position_, stretch_->end);

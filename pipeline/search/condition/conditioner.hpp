@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "hd/records.hpp"
+#include "pipeline/search/condition/chunk_history.hpp"
 #include "pipeline/search/condition/mask_recorder.hpp"
 #include "pipeline/search/condition/reader.hpp"
 
@@ -20,8 +21,8 @@ public:
     Conditioner(const Plan& plan, const Sizes& sizes, int threads, Arena& arena);
 
     /// Learns the channels from the first chunks. `mask` is the user's, in order of first sample; it and the stretch
-    /// must last until stop().
-    void start(Stretch& stretch, std::span<const MaskedRegion> mask);
+    /// must last until stop(), and so must any `history` that it is to keep up.
+    void start(Stretch& stretch, std::span<const MaskedRegion> mask, ChunkHistory* history = nullptr);
     void stop() { reader_.stop(); }
 
     /// Writes a further block, and sets the masks and the end of `records`. Returns false once the data have ended.
@@ -40,7 +41,7 @@ private:
     void track(int chunks);
     void apply_user_mask(int chunks);
     void build_slow_levels(const Pyramid& pyramid, int chunks, bool last);
-    void record_masks(const kernels::Spectra& spectra, std::vector<MaskedRegion>& regions);
+    void record_chunks(const kernels::Spectra& spectra, std::vector<MaskedRegion>& regions);
 
     const Plan& plan_;
     kernels::Backend* backend_;
@@ -51,6 +52,7 @@ private:
     kernels::SlowLevels slow_{};
 
     Stretch* stretch_ = nullptr;
+    ChunkHistory* history_ = nullptr;
     std::span<const MaskedRegion> user_mask_;  ///< the regions that have not begun
     std::vector<MaskedRegion> user_active_;
     std::optional<MaskRecorder> recorder_;

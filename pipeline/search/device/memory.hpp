@@ -88,19 +88,19 @@ using RowBuffer = RowBufferOf<std::int16_t>;
 class DelayLineBuffer {
 public:
     DelayLineBuffer() = default;
-    /// `samples` is [group]. Each has `per` of the rows, or the rest of them, and then `tables` more.
-    DelayLineBuffer(Arena& arena, std::span<const std::int64_t> samples, int rows, int per = 1, int tables = 0)
-        : count_(rows) {
+    /// `samples` is [group]. Each has `per` of the rows, or the rest of them.
+    DelayLineBuffer(Arena& arena, std::span<const std::int64_t> samples, int rows, int per = 1) : count_(rows) {
         std::vector<kernels::DelayLines::Group> groups;
         groups.reserve(samples.size());
         for (const std::int64_t kept : samples) {
             groups.push_back({size_, capacity_for(kept)});
-            size_ += std::int64_t{per + tables} * kernels::DelayLines::stride_for(capacity_for(kept));
+            size_ += std::int64_t{per} * kernels::DelayLines::stride_for(capacity_for(kept));
         }
         lines_ = {.data = arena.take<std::int16_t>(size_), .groups = arena.copy(groups), .per = per};
     }
 
     [[nodiscard]] kernels::DelayLines from(std::int64_t sample) const { return lines_.from(sample); }
+    [[nodiscard]] int rows() const { return count_; }
 
     void clear(kernels::Backend& backend) const { backend.fill(lines_.data, 0, size_ * sizeof(std::int16_t)); }
 
@@ -116,13 +116,16 @@ private:
 
 /// One level of the pyramid: the channels at one time resolution, and what cleaning made of them (kernels/clean.hpp).
 struct PyramidLevel {
-    /// `samples` is [coarse channel]. A level that is not `cleaned` only leads to the next.
-    PyramidLevel(Arena& arena, const kernels::CoarseLayout& layout, std::span<const std::int64_t> samples, bool cleaned)
-        : channels(arena, samples, layout.rows, layout.per, cleaned ? kernels::group_tables : 0),
-          baselines(arena, cleaned ? layout.slices() : 0, std::ranges::max(samples)) {}
+    /// What it keeps of each is [coarse channel], or empty for none.
+    PyramidLevel(Arena& arena, const kernels::CoarseLayout& layout, std::span<const std::int64_t> of_channels,
+                 std::vector<std::int64_t> of_tables) {
+        if (!of_channels.empty()) channels = {arena, of_channels, layout.rows, layout.per};
+        if (of_tables.empty()) return;
+        of_tables.resize(kernels::divide_up(kernels::measuring_rows(layout), 2), std::ranges::max(of_tables));
+        tables = {arena, of_tables, kernels::measuring_rows(layout), 2};
+    }
 
-    DelayLineBuffer channels;
-    RowBuffer baselines;
+    DelayLineBuffer channels, tables;
 };
 
 /// Its resolutions halve from each level to the next.

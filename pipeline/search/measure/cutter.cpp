@@ -1,5 +1,7 @@
 #include "pipeline/search/measure/cutter.hpp"
 
+#include <tbb/parallel_for_each.h>
+
 #include <algorithm>
 
 #include "pipeline/search/condition/raw_spectra.hpp"
@@ -30,41 +32,55 @@ std::pair<float, float> noise_of(std::span<const float> values) {
 
 }  // namespace
 
-int Cutter::add(const Frame& frame, const PyramidLevel& level, const Band& band) {
+int Cutter::add(const Frame& frame, const Data& data) {
+    const bool on_host = data.host.has(frame.level);
+    const PyramidLevel& level = on_host ? data.host[frame.level] : data.pyramid[frame.level];
     const std::int64_t from = frame.valid_first;
     const std::int64_t valid = std::max<std::int64_t>(frame.valid_end - from, 0);
     const auto first = static_cast<int>(std::clamp<std::int64_t>(frame.first - from, -(1 << 30), 1 << 29));
-    cuts_.push_back({.layout = band.layout(),
-                     .in = level.channels.from(from),
-                     .baselines = level.baselines.from(from),
-                     .slope = frame.dm / frame.bin_s,
-                     .first_channel = frame.first_channel,
-                     .end_channel = frame.end_channel,
-                     .per = frame.per,
-                     .first = first,
-                     .bins = frame.bins,
-                     .valid = static_cast<int>(valid),
-                     .oldest = static_cast<int>(std::clamp<std::int64_t>(frame.oldest - from, -(1 << 30), 1 << 29)),
-                     .kept_slope = frame.kept_slope,
-                     .out = size_,
-                     .projects = frame.projects ? 1 : 0,
-                     .weighs = frame.weighs});
-    size_ += std::int64_t{frame.rows()} * frame.bins;
-    return static_cast<int>(cuts_.size()) - 1;
+    const kernels::Cut cut{
+        .layout = band_.layout(),
+        .in = level.channels.from(from),
+        .tables = level.tables.from(from),
+        .slope = frame.dm / frame.bin_s,
+        .first_channel = frame.first_channel,
+        .end_channel = frame.end_channel,
+        .per = frame.per,
+        .first = first,
+        .bins = frame.bins,
+        .valid = static_cast<int>(valid),
+        .oldest = static_cast<int>(std::clamp<std::int64_t>(frame.oldest - from, -(1 << 30), 1 << 29)),
+        .kept_slope = frame.kept_slope,
+        .out = cells_.at(on_host ? 1 : 0),
+        .projects = frame.projects ? 1 : 0,
+        .weighs = frame.weighs};
+    cells_.at(on_host ? 1 : 0) = cut.end();
+    ordered_.push_back({cut, frame.level, on_host});
+    return static_cast<int>(ordered_.size()) - 1;
 }
 
-void Cutter::fetch(kernels::Backend& backend, const double* delay) {
-    if (size_ > 0) sums_ = backend.cut(cuts_, delay);
+void Cutter::fetch(const Data& data) {
+    std::vector<kernels::Cut> cuts;
+    for (const Ordered& one : ordered_) {
+        if (!one.on_host) cuts.push_back(one.cut);
+    }
+    if (cells_[0] > 0) device_sums_ = data.backend.cut(cuts, delay_);
+    if (cells_[1] == 0) return;
+    host_sums_.resize(std::max<std::size_t>(host_sums_.size(), cells_[1]));
+    tbb::parallel_for_each(ordered_, [&](const Ordered& one) {
+        if (one.on_host) data.host.cut(one.cut, one.level, *data.stretch.source, host_sums_.data());
+    });
 }
 
 std::span<const kernels::CutSums> Cutter::operator[](int picture) const {
-    const kernels::Cut& cut = cuts_[picture];
-    return sums_.subspan(cut.out, static_cast<std::size_t>(cut.rows()) * cut.bins);
+    const auto& [cut, level, on_host] = ordered_[picture];
+    return (on_host ? std::span<const kernels::CutSums>(host_sums_) : device_sums_)
+        .subspan(cut.out, cut.end() - cut.out);
 }
 
 void Cutter::clear() {
-    cuts_.clear();
-    size_ = 0;
+    ordered_.clear();
+    cells_ = {};
 }
 
 std::vector<kernels::CutSums> cut_from_source(const Frame& frame, const Stretch& stretch, const Band& band,

@@ -9,6 +9,7 @@
 #include "pipeline/search/measure/evidence.hpp"
 #include "pipeline/search/measure/noise.hpp"
 #include "pipeline/search/measure/resemblance.hpp"
+#include "pipeline/search/measure/sweep_cutter.hpp"
 #include "pipeline/search/measure/verdict.hpp"
 
 namespace hd {
@@ -128,8 +129,7 @@ int Measurer::source_level(const Plan& plan) {
 Measurer::Measurer(const Plan& plan, const Sizes& sizes, Arena& arena)
     : plan_(plan),
       most_cells_(sizes.stream ? stream_cells : file_cells),
-      delays_(arena.copy(plan.band.delay)),
-      sweep_cutter_(plan) {}
+      cutter_(plan.band, arena.copy(plan.band.delay)) {}
 
 bool Measurer::holds(const Job& job, int level, double dm) const {
     return level >= job.level || (level >= job.level - Plan::finer_levels && dm <= held_dm(plan_, level) * 1.02);
@@ -184,7 +184,7 @@ void Measurer::order(Job& job, const Data& data) {
     const auto add = [&](int bins, std::int64_t before) {
         frame.first = sample(guess.time) - before;
         frame.bins = bins;
-        job.ordered.push_back({frame, held ? cutter_.add(frame, data.pyramid[level], plan_.band) : -1});
+        job.ordered.push_back({frame, held ? cutter_.add(frame, data) : -1});
     };
     job.ordered.clear();
 
@@ -387,7 +387,7 @@ void Measurer::run(std::vector<Job>& jobs, const Data& data) {
             busy.push_back(i);
         }
         if (busy.empty()) return;
-        cutter_.fetch(data.backend, delays_);
+        cutter_.fetch(data);
         tbb::parallel_for(std::size_t{0}, busy.size(), [&](std::size_t i) {
             Job& job = jobs[busy[i]];
             if (job.stage == Job::Stage::look) return take_look(job, data);
@@ -438,7 +438,7 @@ std::vector<Measurement> Measurer::measure(std::span<const Group> groups, const 
         for (Job& job : jobs) {
             if (job.event) measurements[job.index].events.push_back(std::move(*job.event));
         }
-        sweep_cutter_.cut(std::span(measurements).subspan(done), data.backend, data.pyramid, data.stretch, delays_);
+        cut_sweeps(plan_, std::span(measurements).subspan(done), cutter_, data);
     }
     return measurements;
 }

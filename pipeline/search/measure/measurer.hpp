@@ -7,12 +7,11 @@
 #include "pipeline/search/clean/noise_history.hpp"
 #include "pipeline/search/measure/cutter.hpp"
 #include "pipeline/search/measure/fit.hpp"
-#include "pipeline/search/measure/sweep_cutter.hpp"
 #include "pipeline/search/plan/plan.hpp"
 
 namespace hd {
 
-/// Measures groups of hits exactly. The device cuts pictures from the pyramid, and the host fits them.
+/// Measures groups of hits exactly. Pictures are cut from the pyramid, and the host fits them.
 ///
 /// A measurement uses only the levels of its hit's scale and finer ones, from history() before the end of the hit's
 /// sweep to ahead() after it. So it is the same whenever it is made, unless its stretch is cut short.
@@ -40,11 +39,8 @@ public:
     Measurer(const Plan& plan, const Sizes& sizes, Arena& arena);
 
     /// The data in which to measure.
-    struct Data {
-        kernels::Backend& backend;
-        const Pyramid& pyramid;
+    struct Data : Cutter::Data {
         const NoiseHistory& noise;
-        Stretch stretch;
         float skewness;  ///< of the noise in one sample
     };
 
@@ -69,9 +65,7 @@ private:
 
     const Plan& plan_;
     std::int64_t most_cells_;
-    const double* delays_;
     Cutter cutter_;
-    SweepCutter sweep_cutter_;
 };
 
 }  // namespace hd

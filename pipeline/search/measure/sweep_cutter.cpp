@@ -28,28 +28,26 @@ DynamicSpectrum spectrum_of(const Frame& frame, std::span<const kernels::CutSums
     return out;
 }
 
-}  // namespace
-
 /// It spans the sweep through the event's band and half as much again, within what a measurement may read.
-Frame SweepCutter::frame_for(const Candidate& event, const Hit& hit, const Stretch& stretch) const {
-    const Band& band = plan_.band;
+Frame frame_for(const Plan& plan, const Candidate& event, const Hit& hit, const Stretch& stretch) {
+    const Band& band = plan.band;
     const auto arrival = [&](double mhz) {
         return event.time_s + event.dm * (band.delay.front() + delay_per_dm(mhz, band.freq_mhz.front()));
     };
     const auto [early, late] = std::minmax({arrival(event.freq_high_mhz), arrival(event.freq_low_mhz)});
     const double margin = (late - early) / 4 + kernels::tile_samples * event.width_s;
-    const double sweep_end = plan_.sweep_end(hit.time, hit.dm);
+    const double sweep_end = plan.sweep_end(hit.time, hit.dm);
     const double end_s = std::min(late + margin, sweep_end + Measurer::ahead(hit.width));
 
-    int level = plan_.level_of(hit.width);
-    while (level + 1 < plan_.fast_levels() && plan_.uses(level + 1) &&
-           end_s - (early - margin) > sweep_bins * plan_.levels[level].sample_s) {
+    int level = plan.level_of(hit.width);
+    while (level + 1 < plan.fast_levels() && plan.uses(level + 1) &&
+           end_s - (early - margin) > sweep_bins * plan.levels[level].sample_s) {
         ++level;
     }
-    const double bin_s = plan_.levels[level].sample_s;
+    const double bin_s = plan.levels[level].sample_s;
     const auto sample = [&](double time) { return static_cast<std::int64_t>(std::floor(time / bin_s)); };
     const std::int64_t end = std::min(sample(end_s), stretch.end >> level);
-    const Measurer::History kept = Measurer::history(plan_, level);
+    const Measurer::History kept = Measurer::history(plan, level);
     const std::int64_t oldest = sample(sweep_end) - kept.samples;
     const std::int64_t first =
         std::max({sample(early - margin), stretch.first >> level, end - most_sweep_bins, oldest});
@@ -67,23 +65,24 @@ Frame SweepCutter::frame_for(const Candidate& event, const Hit& hit, const Stret
             .weighs = false};
 }
 
-void SweepCutter::cut(std::span<Measurement> measurements, kernels::Backend& backend, const Pyramid& pyramid,
-                      const Stretch& stretch, const double* delay) {
-    cutter_.clear();
+}  // namespace
+
+void cut_sweeps(const Plan& plan, std::span<Measurement> measurements, Cutter& cutter, const Cutter::Data& data) {
+    cutter.clear();
     std::vector<std::pair<Cutout*, Frame>> ordered;
     const auto fetch = [&] {
-        cutter_.fetch(backend, delay);
-        for (int i = 0; const auto& [cutout, frame] : ordered) cutout->recorded = spectrum_of(frame, cutter_[i++]);
-        cutter_.clear();
+        cutter.fetch(data);
+        for (int i = 0; const auto& [cutout, frame] : ordered) cutout->recorded = spectrum_of(frame, cutter[i++]);
+        cutter.clear();
         ordered.clear();
     };
     for (Measurement& measurement : measurements) {
-        if (cutter_.cells() > most_sweep_cells) fetch();
+        if (cutter.cells() > most_sweep_cells) fetch();
         for (Event& event : measurement.events) {
             if (std::isnan(event.candidate.features.sweep_widths)) continue;
-            const Frame frame = frame_for(event.candidate, measurement.hit, stretch);
+            const Frame frame = frame_for(plan, event.candidate, measurement.hit, data.stretch);
             if (frame.bins == 0) continue;
-            cutter_.add(frame, pyramid[frame.level], plan_.band);
+            cutter.add(frame, data);
             ordered.emplace_back(&event.candidate.cutout, frame);
         }
     }

@@ -7,21 +7,10 @@
 
 namespace hd {
 
-/// Cuts the picture of an event's sweep as it was recorded, from a level that is coarse enough to hold it in few bins.
-/// Only the channels' own noise has been scaled there, so it needs nothing of the cleaning, which comes later to it.
-class SweepCutter {
-public:
-    explicit SweepCutter(const Plan& plan) : plan_(plan) {}
-
-    /// Sets Cutout::recorded for the events that have no fault of their own. `delay` is on the device, [row].
-    void cut(std::span<Measurement> measurements, kernels::Backend& backend, const Pyramid& pyramid,
-             const Stretch& stretch, const double* delay);
-
-private:
-    [[nodiscard]] Frame frame_for(const Candidate& event, const Hit& hit, const Stretch& stretch) const;
-
-    const Plan& plan_;
-    Cutter cutter_;
-};
+/// Sets Cutout::recorded, the picture of a sweep as it was recorded, for the events that have no fault of their own.
+///
+/// It is cut from a level that is coarse enough to hold it in few bins. Only the channels' own noise has been scaled
+/// there, so it needs nothing of the cleaning, which comes later to it.
+void cut_sweeps(const Plan& plan, std::span<Measurement> measurements, Cutter& cutter, const Cutter::Data& data);
 
 }  // namespace hd

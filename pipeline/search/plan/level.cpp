@@ -158,7 +158,9 @@ void emit(Node& node, int stage, LevelPlan& plan) {
             const int back = row.lead + row.links[j].shift;
             out.terms.push_back(stage == 0 ? kernels::Term{node.children[j].span.first, -back}
                                            : kernels::Term{child.index, child.lead - back});
-            plan.channel_history = std::max(plan.channel_history, back);
+            if (stage > 0) continue;
+            int& lag = plan.channel_lags[node.children[j].span.first];
+            lag = std::max(lag, back);
         }
     }
 }
@@ -289,6 +291,7 @@ LevelPlan::LevelPlan(const Band& band, const LevelGoal& goal) : sample_s(goal.sa
     }
 
     stages.resize(radix.size());
+    channel_lags.resize(band.rows());
     for (int part = 0; part < part_count; ++part) {
         parts[part].rows = std::move(boxcars[part]);
         emit(parts[part], static_cast<int>(stages.size()) - 1, *this);
@@ -296,6 +299,7 @@ LevelPlan::LevelPlan(const Band& band, const LevelGoal& goal) : sample_s(goal.sa
             std::fill(stage.shape.first_row.begin() + part + 1, stage.shape.first_row.end(), std::ssize(stage.rows));
         }
     }
+    channel_history = std::ranges::max(channel_lags);
     part_lags.resize(stages.back().rows.size());
     for (const kernels::Trial& trial : trials) {
         for (int j = 0; j < trial.parts; ++j) {

@@ -46,11 +46,12 @@ struct LevelPlan {
     std::vector<int> middles;            ///< [term]
     BatchPlan batches;                   ///< of the trials
 
-    int channel_history = 0;     ///< the most samples that the tree reads back
-    std::vector<int> part_lags;  ///< [row of the last stage]: the most that the trials read back in it
-    int part_history = 0;        ///< the most of those
-    double dm_max = 0;           ///< of any trial
-    double arrival_lag_s = 0;    ///< the most by which a peak follows the end of its sweep through its own band
+    std::vector<int> channel_lags;  ///< [row]: the most samples that the tree reads back in it
+    int channel_history = 0;        ///< the most of those
+    std::vector<int> part_lags;     ///< [row of the last stage]: the most that the trials read back in it
+    int part_history = 0;           ///< the most of those
+    double dm_max = 0;              ///< of any trial
+    double arrival_lag_s = 0;       ///< the most by which a peak follows the end of its sweep through its own band
 
     /// How many samples back a trial's boxcar begins in each row of its band, found by following the tables.
     [[nodiscard]] std::vector<int> trace(int trial) const;

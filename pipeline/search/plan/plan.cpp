@@ -159,7 +159,15 @@ int Sizes::step_of(int level) const {
     return gpu ? whole : std::min(step, whole);
 }
 
+bool Sizes::move_to_host(const Plan& plan) {
+    const bool by_channel = plan.packing.row_samples == 0 && plan.channels * plan.packing.bits % 8 == 0;
+    if (!stream || !by_channel || host_levels > plan.top()) return false;
+    ++host_levels;
+    return true;
+}
+
 bool Sizes::shrink(const Plan& plan) {
+    if (move_to_host(plan)) return true;
     if (block == plan.chunk && (gpu || step == 256)) return false;
     block = kernels::round_up(block / 2, plan.chunk);
     least_block = std::min(least_block, block);

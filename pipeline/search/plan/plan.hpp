@@ -104,8 +104,12 @@ struct Sizes {
     int in_flight;         ///< blocks in different steps of the engine at once
     int piece;             ///< samples read and conditioned together; whole chunks
     int step;              ///< the most samples of a level that the CPU cleans, dedisperses and filters together
+    int host_levels = 0;   ///< so many of a stream's finest levels are measured on the host (see HostLevels)
 
     [[nodiscard]] int step_of(int level) const;
+
+    /// Leaves one more level to the host. Returns false if there is none that could be.
+    bool move_to_host(const Plan& plan);
 
     /// Gives up speed for memory. Returns false if there is nothing left to give.
     bool shrink(const Plan& plan);

@@ -59,7 +59,8 @@ struct CleaningStages {
         for (int level = 0; level <= plan.top(); ++level) {
             const std::int64_t block = ((sizes.block + plan.chunk) >> level) + 2 * kernels::vector_samples;
             const std::int64_t samples = block + (slowest >> level);
-            pyramid.emplace_back(arena, layout, std::vector(layout.channels(), samples), true);
+            const std::vector kept(layout.channels(), samples);
+            pyramid.emplace_back(arena, layout, kept, kept);
             levels.push_back(
                 {{arena, 2 * layout.channels(), samples}, {arena, kernels::most_parts, samples >> kernels::tile_bits}});
         }
