@@ -22,13 +22,16 @@ struct DelayLines {
     const Group* groups = nullptr;
     std::int64_t sample = 0;  ///< of the observation, at which the view was taken
     int per = 1;              ///< rows in a group
+    bool bytes = false;       ///< the samples are std::int8_t; only a GPU's parts can be
 
     /// An odd number of cache lines from row to row spreads them over the cache's sets.
     static constexpr int stride_for(int capacity) { return capacity + vector_samples; }
 
-    [[nodiscard]] HD_BOTH Rows group(int number) const {
+    template <class T = std::int16_t>
+    [[nodiscard]] HD_BOTH RowsOf<T> group(int number) const {
         const Group own = groups[number];
-        return {data + own.start, stride_for(own.capacity), own.capacity, wrapped(sample, own.capacity)};
+        return {reinterpret_cast<T*>(data) + own.start, stride_for(own.capacity), own.capacity,
+                wrapped(sample, own.capacity)};
     }
     /// A view whose row 0 is that row.
     [[nodiscard]] HD_BOTH Rows row(int number) const {
@@ -37,7 +40,7 @@ struct DelayLines {
         rows.data = rows.row(number % per);
         return rows;
     }
-    [[nodiscard]] HD_BOTH DelayLines from(std::int64_t i) const { return {data, groups, sample + i, per}; }
+    [[nodiscard]] HD_BOTH DelayLines from(std::int64_t i) const { return {data, groups, sample + i, per, bytes}; }
 };
 
 /// The first `samples` of some rows, to be brought to the host.

@@ -24,6 +24,8 @@ inline constexpr int most_parts = 8;
 inline constexpr int most_stages = 6;
 /// No row holds more than this, or less than its negative, so a sum of most_terms fits 16 bits.
 inline constexpr int most_count = 4095;
+/// Cleaning clips even the brightest pulse to about this in a part, 32 sigma. So a GPU keeps cleaned parts in bytes.
+inline constexpr int most_cleaned_part = 127;
 
 struct Term {
     int row, offset;
@@ -51,6 +53,7 @@ struct Tree {
     std::array<Stage, most_stages> stages{};
     int stage_count = 0;
     int parts = 0;
+    std::int16_t most = most_count;  ///< in the last stage
 };
 
 /// Samples from one row of scratch to the next, when a stage serves an output of `samples`.

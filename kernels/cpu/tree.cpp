@@ -68,10 +68,10 @@ std::int16_t* reserve(hwy::AlignedVector<std::int16_t>& buffer, std::int64_t siz
 }
 
 /// Takes the sums of `sum_terms` to the samples of a row.
-HWY_INLINE auto storing(std::int16_t* to, std::int16_t gain) {
-    return [to, gain = hn::Set(shorts, gain)](std::ptrdiff_t i, Vector sum) HWY_ATTR {
+HWY_INLINE auto storing(std::int16_t* to, std::int16_t gain, std::int16_t most = most_count) {
+    return [to, gain = hn::Set(shorts, gain), most = hn::Set(shorts, most)](std::ptrdiff_t i, Vector sum) HWY_ATTR {
         const Vector scaled = hn::MulFixedPoint15(sum, gain);
-        hn::Store(hn::Clamp(scaled, hn::Set(shorts, -most_count), hn::Set(shorts, most_count)), shorts, to + i);
+        hn::Store(hn::Clamp(scaled, hn::Neg(most), most), shorts, to + i);
     };
 }
 
@@ -169,7 +169,7 @@ void dedisperse_part(const Dedispersion& job, int part) {
             for (int i = 0, run = 0; i < job.samples; i += run) {
                 run = lesser(job.samples - i, out.capacity - out.place(i));
                 sum_terms<1, widest_boxcar>({scratch + i, scratch + i + 1, scratch + i + 2}, 1 + row.extra, {}, run,
-                                            storing(&out.at(0, i), row.gain));
+                                            storing(&out.at(0, i), row.gain, tree.most));
             }
         }
         in = scratch;

@@ -162,7 +162,7 @@ public:
         std::array<std::vector<gpu::SumStage::Job>, most_stages> stages;
         for (std::size_t i = 0; i < jobs.size(); ++i) {
             const Tree& tree = *jobs[i].tree;
-            gpu::SumStage::Job job{.whole = jobs[i], .batches = {}, .in = {}, .out = {}};
+            gpu::SumStage::Job job{.whole = jobs[i], .batches = {}, .in = {}, .out = {}, .most = tree.most};
             for (int s = 0; s < tree.stage_count; ++s) {
                 const int stride = scratch_stride(jobs[i].samples, tree.stages[s].most_extra);
                 auto* rows = reinterpret_cast<std::int16_t*>(places[i] + (s % 2 == 0 ? 0 : jobs[i].stage_bytes(0)));

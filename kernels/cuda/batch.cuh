@@ -20,21 +20,23 @@ static_assert(Batches::most_sums <= BatchBlocks::threads);
 
 /// Where a row is read from, in a circular buffer.
 struct Source {
-    const std::int16_t* row;
+    const void* row;
     int place, capacity;
 
-    __device__ Source(const Rows& rows, int number, int offset)
+    template <class T>
+    __device__ Source(const RowsOf<T>& rows, int number, int offset)
         : row(rows.row(number)), place(wrapped(rows.origin + offset, rows.capacity)), capacity(rows.capacity) {}
 
     [[nodiscard]] __device__ __forceinline__ bool wraps() const {
         return place + Batches::words + Batches::window_words > capacity;
     }
     /// The four samples from `i`, a multiple of 4.
-    template <bool Wraps>
-    [[nodiscard]] __device__ __forceinline__ const uint2* four(int i) const {
+    template <bool Wraps, class T = std::int16_t, class Four = uint2>
+    [[nodiscard]] __device__ __forceinline__ const Four* four(int i) const {
         int at = place + i;
         while (Wraps && at >= capacity) at -= capacity;
-        return reinterpret_cast<const uint2*>(Wraps ? row + at : row + place + i);
+        const auto* samples = static_cast<const T*>(row);
+        return reinterpret_cast<const Four*>(Wraps ? samples + at : samples + place + i);
     }
 };
 
@@ -84,6 +86,19 @@ struct BatchMemory {
         };
         if (source.wraps()) return fill(window, samples, [&](int i) { return read(source.four<true>(i)); });
         fill(window, samples, [&](int i) { return read(source.four<false>(i)); });
+    }
+
+    /// Likewise from a source of bytes.
+    __device__ __forceinline__ void widen(int window, int samples) {
+        const Source source = windows[window].source;
+        const auto read = [](const unsigned* at) {
+            const unsigned four = __ldg(at);
+            const unsigned signs = (four >> 7 & 0x01010101) * 0xFF;
+            return uint2{__byte_perm(four, signs, 0x5140), __byte_perm(four, signs, 0x7362)};
+        };
+        if (source.wraps())
+            return fill(window, samples, [&](int i) { return read(source.four<true, std::int8_t, unsigned>(i)); });
+        fill(window, samples, [&](int i) { return read(source.four<false, std::int8_t, unsigned>(i)); });
     }
 
     /// `start` plus words first, first + 32 and so on of each term.

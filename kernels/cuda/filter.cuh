@@ -74,7 +74,10 @@ struct FindPeaks : BatchBlocks {
         const auto own = static_cast<int>(threadIdx.x);
         if (own < batch.windows) {
             const auto [row, offset, words] = batches.windows[batch.first_window + own];
-            memory.windows[own] = {{filter.parts.from(first + offset).group(row), 0, 0}, row, words};
+            const DelayLines parts = filter.parts.from(first + offset);
+            const Source source =
+                parts.bytes ? Source(parts.group<std::int8_t>(row), 0, 0) : Source(parts.group(row), 0, 0);
+            memory.windows[own] = {source, row, words};
         }
         __syncthreads();
         // The last warps have the fewest windows to copy.
@@ -84,7 +87,7 @@ struct FindPeaks : BatchBlocks {
             memory.gates[i] = static_cast<std::int16_t>(filter.gate_within(trial, first, until));
         }
         for (int window = own / warp_size; window < batch.windows; window += block_warps)
-            memory.copy(window, filter.end - first);
+            filter.parts.bytes ? memory.widen(window, filter.end - first) : memory.copy(window, filter.end - first);
         __syncthreads();
         for (int i = own / warp_size; i < batch.sums; i += block_warps) {
             // A sum that passes the gate sets its top bit. Each negative term carries 1 into the upper half, which can

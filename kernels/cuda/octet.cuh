@@ -44,6 +44,10 @@ __device__ __forceinline__ T& in_shared() {
 
 __device__ __forceinline__ uint4 load(const std::int16_t* at) { return *reinterpret_cast<const uint4*>(at); }
 __device__ __forceinline__ void store(std::int16_t* at, uint4 value) { *reinterpret_cast<uint4*>(at) = value; }
+/// The values must fit 8 bits.
+__device__ __forceinline__ void store(std::int8_t* at, uint4 value) {
+    *reinterpret_cast<uint2*>(at) = {__byte_perm(value.x, value.y, 0x6420), __byte_perm(value.z, value.w, 0x6420)};
+}
 
 /// The values must fit 16 bits.
 __device__ __forceinline__ uint4 pack(const Octet& v) {

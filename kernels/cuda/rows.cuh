@@ -96,9 +96,11 @@ struct Zero : Blocks<128> {
     };
     static int blocks(const Job& job) { return job.rows; }
     static __device__ __forceinline__ void run(const Job& job, int row) {
-        const bool plain = job.lines.data == nullptr;
-        const Rows data = plain ? job.data : job.lines.row(row);
-        for (auto i = static_cast<int>(threadIdx.x); i < job.samples; i += threads) data.at(plain ? row : 0, i) = 0;
+        const auto zero = [&](const auto& data, int number) {
+            for (auto i = static_cast<int>(threadIdx.x); i < job.samples; i += threads) data.at(number, i) = 0;
+        };
+        if (job.lines.data == nullptr) return zero(job.data, row);
+        job.lines.bytes ? zero(job.lines.group<std::int8_t>(row), 0) : zero(job.lines.row(row), 0);
     }
 };
 

@@ -16,6 +16,7 @@ struct SumStage : BatchBlocks {
         Dedispersion whole;
         Batches batches;
         Rows in, out;  ///< scratch; the first stage has no `in`, and the last no `out`
+        int most;      ///< as in Tree
     };
     struct Memory : BatchMemory {
         std::array<Source, Batches::most_windows> offsets;  ///< of the first stage; the weights are in the next row
@@ -73,9 +74,9 @@ struct SumStage : BatchBlocks {
     }
 
     /// A warp makes the samples of a row from `first`, and writes those that lie in [0, count).
-    template <bool Last>
-    static __device__ __forceinline__ void make_row(const Batches::Sum& sum, const Rows& out, int first, int count,
-                                                    Memory& memory) {
+    template <bool Last, class T>
+    static __device__ __forceinline__ void make_row(const Batches::Sum& sum, const RowsOf<T>& out, int first, int count,
+                                                    int limit, Memory& memory) {
         // The words go through shared memory, so that each thread has successive samples for the boxcar and the store.
         constexpr int made = lane_words + (Last ? 1 : 0);
         const auto lane = static_cast<int>(threadIdx.x % warp_size);
@@ -95,7 +96,7 @@ struct SumStage : BatchBlocks {
         const unsigned gain = 2 * sum.gain;
         const std::array gains{gain, Last && sum.extra > 0 ? gain : 0, Last && sum.extra > 1 ? gain : 0};
         const unsigned start = 0x8000 + (Last ? 0 : bias << 16) - (gains[0] + gains[1] + gains[2]) * bias * sum.terms;
-        const int most = Last ? lesser(apply_gain(32767, sum.gain), int{most_count}) : most_count;
+        const int most = Last ? lesser(apply_gain(32767, sum.gain), limit) : most_count;
         const unsigned highest = (most + (Last ? 0 : bias)) * both_halves;
         const unsigned lowest = ((Last ? 0 : bias) - most & 0xFFFF) * both_halves;
         HD_UNROLL
@@ -111,7 +112,7 @@ struct SumStage : BatchBlocks {
                 return __vmaxs2(__vmins2(__byte_perm(scaled(j), scaled(j + 1), 0x7632), highest), lowest);
             };
             const int i = first + half * Batches::words + 8 * lane;
-            if (i >= 0 && i < count) store(&out.at(Last ? 0 : sum.index, i), {pair(0), pair(2), pair(4), pair(6)});
+            if (i >= 0 && i < count) store(&out.at(Last ? 0 : sum.index, i), uint4{pair(0), pair(2), pair(4), pair(6)});
         }
     }
 
@@ -127,10 +128,12 @@ struct SumStage : BatchBlocks {
             for (auto i = static_cast<int>(threadIdx.x / warp_size); i < batch.sums; i += block_warps) {
                 const Batches::Sum sum = job.batches.sums[batch.first_sum + i];
                 const int own = first + sum.lead;
-                if (scratch.data == nullptr) {
-                    make_row<true>(sum, job.whole.out.group(sum.index), own, samples, memory);
+                if (scratch.data == nullptr && job.whole.out.bytes) {
+                    make_row<true>(sum, job.whole.out.group<std::int8_t>(sum.index), own, samples, job.most, memory);
+                } else if (scratch.data == nullptr) {
+                    make_row<true>(sum, job.whole.out.group(sum.index), own, samples, job.most, memory);
                 } else if (own + Batches::samples > 0 && own < samples + sum.extra) {
-                    make_row<false>(sum, scratch, own, samples + sum.extra, memory);
+                    make_row<false>(sum, scratch, own, samples + sum.extra, most_count, memory);
                 }
             }
         }

@@ -93,7 +93,8 @@ void Dedisperser::make_tree(Level& level, bool gpu, Arena& arena) {
     }
     std::vector<std::int64_t> kept(tables.part_lags.begin(), tables.part_lags.end());
     for (std::int64_t& samples : kept) samples += level.step + level.tile + 2 * peak_reach;
-    level.parts = DelayLineBuffer(arena, kept, static_cast<int>(kept.size()));
+    if (plan_.cleans()) level.tree.most = kernels::most_cleaned_part;
+    level.parts = DelayLineBuffer(arena, kept, static_cast<int>(kept.size()), 1, gpu && plan_.cleans());
     kernels::Filter& filter = level.filter;
     if (gpu) filter.batches = copy_batches(tables.batches, arena);
     for (int part = 0; part < level.tree.parts; ++part) {

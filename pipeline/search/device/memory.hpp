@@ -89,14 +89,16 @@ class DelayLineBuffer {
 public:
     DelayLineBuffer() = default;
     /// `samples` is [group]. Each has `per` of the rows, or the rest of them.
-    DelayLineBuffer(Arena& arena, std::span<const std::int64_t> samples, int rows, int per = 1) : count_(rows) {
+    DelayLineBuffer(Arena& arena, std::span<const std::int64_t> samples, int rows, int per = 1, bool bytes = false)
+        : count_(rows) {
         std::vector<kernels::DelayLines::Group> groups;
         groups.reserve(samples.size());
         for (const std::int64_t kept : samples) {
             groups.push_back({size_, capacity_for(kept)});
             size_ += std::int64_t{per} * kernels::DelayLines::stride_for(capacity_for(kept));
         }
-        lines_ = {.data = arena.take<std::int16_t>(size_), .groups = arena.copy(groups), .per = per};
+        if (bytes) size_ /= 2;
+        lines_ = {.data = arena.take<std::int16_t>(size_), .groups = arena.copy(groups), .per = per, .bytes = bytes};
     }
 
     [[nodiscard]] kernels::DelayLines from(std::int64_t sample) const { return lines_.from(sample); }
