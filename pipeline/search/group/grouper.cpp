@@ -58,8 +58,7 @@ Grouper::Grouper(GroupMethod method, const Tolerances& tolerances, Device device
     group::check_tolerances(tolerances);
     const double reach = (tolerances_.time + 0.5 * tolerances_.dm) * limits_.width_max;
     horizon_ = 2 * reach;
-    // A hit can stay open for a whole sweep, and is labelled again at every tick.
-    tick_ = std::max({reach, std::min(limits_.dm_max * limits_.delay_max / 32, 0.25), 1e-3});
+    tick_ = std::max(reach, 1e-3);
 }
 
 double Grouper::end(const Hit& hit) const { return hit.time + std::max(hit.dm, 0.0F) * limits_.delay_max; }

@@ -23,8 +23,7 @@ constexpr double cheapest_trigger = 5;
 /// Cleaning clips bright pulses, so no threshold raises the trigger above this.
 constexpr double highest_trigger = 0.75 * kernels::broad_clip_sigmas;
 
-/// s. A block of a stream, and the widest boxcar of the first scale.
-constexpr double stream_block_s = 0.14;
+/// s. The widest boxcar of the first scale. Its narrowest pulses wait some twenty times as long for their triggers.
 constexpr double quick_width_s = 0.015;
 
 void check_size(const Header& header, const Plan& plan) {
@@ -137,17 +136,17 @@ Sizes::Sizes(const Plan& plan, bool live, std::int64_t samples, bool on_gpu, int
                                                              : 32 << 20) /
                                                   plan.channels,
                                               4096, 1 << 15);
-    // A beam with threads to spare has memory to spare, and catches up in longer blocks.
-    const int prompt = whole_chunks(
-        std::min(automatic, static_cast<std::int64_t>(stream_block_s / plan.tsamp) / plan.chunk * plan.chunk));
-    if (stream) automatic = std::min(automatic, std::int64_t{prompt} * threads);
+    // A stream catches up in longer blocks, which fill a GPU's batches. A beam with threads to spare has memory for
+    // more.
+    if (stream)
+        automatic = std::min(automatic, std::int64_t{threads} * std::max(2 * plan.chunk, kernels::Batches::samples));
     in_flight = stream ? 1 : std::min(threads, 4);
     // Beyond a gigabyte, a larger block only costs memory.
     block =
         whole_chunks(plan.settings.block_samples > 0
                          ? std::min({plan.settings.block_samples, (1 << 30) / spectrum_bytes, std::int64_t{1} << 24})
                          : automatic);
-    least_block = stream ? std::min(prompt, block) : block;
+    least_block = stream ? plan.chunk : block;
     // A CPU keeps a piece in its cache from reading to normalising.
     piece = gpu ? block : std::min(block, whole_chunks((std::int64_t{threads} << 20) / spectrum_bytes));
     while (block % piece != 0) piece -= plan.chunk;
