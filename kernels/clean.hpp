@@ -63,9 +63,10 @@ constexpr int measuring_rows(const CoarseLayout& layout) { return baseline_row(l
 struct Cleaning {
     CoarseLayout layout;
     int samples = 0;
-    bool limits = true;         ///< without, nothing is limited or taken off
-    DelayLines in{};            ///< a group for each coarse channel
-    DelayLines tables{};        ///< for measuring
+    int come = std::numeric_limits<int>::max();  ///< the samples from this on count as blank, whatever `in` holds
+    bool limits = true;                          ///< without, nothing is limited or taken off
+    DelayLines in{};                             ///< a group for each coarse channel
+    DelayLines tables{};                         ///< for measuring
     Rows trigger{};             ///< [coarse channel][2]: the whole offset, and the weight, for the trigger
     RowsOf<float> variances{};  ///< [part][tile]: of one cleaned row, as a share of white noise
     int parts = 0;
@@ -100,6 +101,7 @@ struct Cleaning {
         part.variances = variances.from(first / tile_samples);
         part.phase += first;
         part.samples = count;
+        part.come -= first;
         return part;
     }
 

@@ -100,6 +100,7 @@ void sum_rows(const Cleaning& job, int channel) {
         live[i] = static_cast<std::int16_t>(rows - blank[i]);
         level[i] = coarse_level(layout, static_cast<float>(sums[i]), live[i]);
     }
+    for (int i = bounded(job.come, -cleaning_reach, width) + cleaning_reach; i < width; ++i) level[i] = live[i] = 0;
 }
 
 /// As cleaned() does, for samples [i, i + lanes of `tag`) of a row.

@@ -34,6 +34,10 @@ struct SumRows : OverReach<SumRows> {
             HD_UNROLL
             for (int i = 0; i < tile_samples; ++i) sums[i] += counts[i], live[i] += counts[i] != 0 ? 1 : 0;
         }
+        HD_UNROLL
+        for (int i = 0; i < tile_samples; ++i) {
+            if (tile * tile_samples + i >= job.come) sums[i] = live[i] = 0;
+        }
         job.store(Cleaning::level, channel, tile, tile_of([&](int i) {
                       return coarse_level(job.layout, static_cast<float>(sums[i]), static_cast<float>(live[i]));
                   }));

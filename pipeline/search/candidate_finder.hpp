@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "pipeline/search/dedisperse/dedisperser.hpp"
+#include "pipeline/search/group/prompt.hpp"
 #include "pipeline/search/group/triage.hpp"
-#include "pipeline/search/group/upper_band.hpp"
 #include "pipeline/search/score/model.hpp"
 #include "pipeline/search/sift/provisional.hpp"
 
@@ -29,8 +29,11 @@ public:
     /// `due` have now been given, and can be measured.
     void take(std::span<const double> due, Records& records);
 
-    /// Follows take(). In a stream, it takes records.hits and fills records.early. Nothing else depends on it.
-    void take_early(std::span<const Dedisperser::Progress> progress, const MeasureUntil& measure, Records& records);
+    /// Follows take() in a stream, and measures ahead of their turn the hits in `records` and `previews` that could not
+    /// otherwise be announced in time. It adds to records.early and records.provisional, and no final candidate depends
+    /// on it.
+    void take_ahead(std::span<const Dedisperser::Progress> progress, std::span<const Hit> previews,
+                    const MeasureUntil& measure, Records& records);
 
     double measure_s = 0, sift_s = 0;  ///< spent so far
 
@@ -38,7 +41,7 @@ private:
     const Plan& plan_;
     Measure measure_;
     Triage triage_;
-    UpperBandGroups upper_band_;
+    PromptGroups upper_band_, wide_;
     Sifter sifter_;
     ScoreModel model_;
     std::optional<ProvisionalCandidates> provisional_;

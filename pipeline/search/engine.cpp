@@ -21,8 +21,9 @@ namespace {
 struct Block {
     std::int64_t first = 0, end = 0;  ///< whole chunks
     bool last = false;
-    Stretch stretch;                    ///< as far as it is known
-    std::vector<std::int64_t> ready{};  ///< as Cleaner::ready
+    Stretch stretch;  ///< as far as it is known
+    std::vector<Cleaner::Reach> reached{};
+    std::vector<Hit> previews{};
     std::vector<Dedisperser::Progress> progress{};
     std::vector<double> due{};  ///< [scale]: groups whose sweeps end before this can be measured
     std::vector<LearntNoise> learnt{};
@@ -97,15 +98,16 @@ public:
         const Queues& queues = engine_.queues_;
         halve_pyramid(*queues.conditioning, plan_, engine_.pyramid_, block.first, block.end, block.last);
         block.learnt = engine_.cleaner_.learn(engine_.pyramid_, block.end, block.last, block.records.noise);
-        block.ready = engine_.cleaner_.ready();
+        block.reached = engine_.cleaner_.reaches();
         if (queues.conditioning != queues.searching) queues.conditioning->wait();
         return block;
     }
 
     Block find_hits(Block block) {
         const Stopwatch stopwatch(dedisperse_s_);
-        engine_.dedisperser_.advance(engine_.pyramid_, engine_.cleaner_, block.ready, block.last, block.records.hits);
-        engine_.host_.copy(*engine_.queues_.searching, engine_.pyramid_, block.end, block.last, block.ready);
+        engine_.dedisperser_.advance(engine_.pyramid_, engine_.cleaner_, block.reached, block.last, block.records.hits,
+                                     block.previews);
+        engine_.host_.copy(*engine_.queues_.searching, engine_.pyramid_, block.end, block.last, block.reached);
         block.progress = engine_.dedisperser_.progress();
         return block;
     }
@@ -135,7 +137,8 @@ public:
         for (LearntNoise& learnt : block.learnt) noise_.add(std::move(learnt), noise_kept_s_);
         if (given_ != nullptr) return measure_given(block.due, records);
         finder_.take(block.due, records);
-        if (!block.last) finder_.take_early(block.progress, std::bind_front(&Search::measure_until, this), records);
+        if (!block.last)
+            finder_.take_ahead(block.progress, block.previews, std::bind_front(&Search::measure_until, this), records);
         totals_->add(records);
         sink_.take(records);
     }

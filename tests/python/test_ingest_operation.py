@@ -280,4 +280,7 @@ def test_the_plan_of_a_stream_gives_a_beams_memory(command, sky):
     on_cpu, on_gpu = figures(), figures("--device", "cuda")
     assert on_cpu[0] == 0 < on_gpu[0]
     assert on_cpu[1] > on_gpu[1]
+    said = command("plan", "--stream", sky.path, "--dm-max", 20000, "--device", "cuda").stdout
+    alone, crowded = (int(said.split(label)[1].split()[0]) for label in ("one live beam", "among many"))
+    assert crowded < alone
     assert on_cpu[2] > figures("--dm-max", 20000, "--width-max", 1)[2] > 0

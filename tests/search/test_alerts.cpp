@@ -131,6 +131,26 @@ TEST_CASE("pulses of any width are told of within 0.5 s and three widths, also w
     }
 }
 
+TEST_ON_EACH_DEVICE("so are wide pulses too faint for any finer level, on the device or on the host") {
+    Simulation sky = l_band(50);
+    sky.tsamp = 1e-3;
+    for (int i = 0; i < 10; ++i)
+        sky.pulses.push_back({.time_s = 5 + 4.1 * i, .dm = 900 + 50.0 * i, .fwhm_s = 0.05 + 0.02 * i, .snr = 10.5});
+    const auto source = simulate(sky);
+    Settings settings = to_dm(1500);
+    settings.device = device.is_cuda() ? "cuda" : "cpu";
+    Searcher searcher(settings);
+    searcher.expect_stream(GENERATE(HUGE_VAL, 0.0));
+    const Found live = search(searcher, *as_stream(*source));
+    CHECK(live.fingerprint() == search_on("cpu", *source, settings).fingerprint());
+    CHECK(live.alerts.size() == sky.pulses.size());
+    for (const Pulse& pulse : sky.pulses) {
+        CAPTURE(pulse.time_s, pulse.fwhm_s);
+        CHECK(latency(live, pulse, source->header()) < 0.5 + 3 * live.the(pulse).width_s);
+        CHECK(alerts_of(live).the(pulse).trigger == live.the(pulse).trigger);
+    }
+}
+
 SEARCH_TEST("a bright pulse with a long sweep is told of from the upper band, once") {
     const std::vector<Pulse> bright{{.time_s = 5, .dm = 600, .fwhm_s = 0.01, .snr = 100},
                                     {.time_s = 8, .dm = 400, .fwhm_s = 0.03, .snr = 30},

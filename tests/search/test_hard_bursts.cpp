@@ -47,6 +47,17 @@ SEARCH_TEST("a bright burst that its channels do not smear has its full S/N and 
     CHECK(found.accepted.size() == 1);
 }
 
+SEARCH_TEST("so it has where no DM that is searched needs so fine a level") {
+    const Pulse pulse{.time_s = 1.5, .dm = 900, .fwhm_s = 6e-4, .snr = 400};
+    Simulation simulation{.channels = 64, .fch1 = 1500, .foff = -300.0 / 64, .tsamp = 256e-6, .seconds = 4, .bits = 32};
+    add_unsmeared(simulation, pulse);
+    Settings settings = to_dm(1000);
+    settings.dm_min = 800;
+    const Found found = search(simulation, settings);
+    CHECK(found.the(pulse).snr > 0.9 * pulse.snr);
+    CHECK(found.the(pulse).width_s < 1.1e-3);
+}
+
 SEARCH_TEST("faint unsmeared bursts are found once their DM is known, from the header or the settings") {
     const std::vector<Pulse> pulses = faint_pulses(900, 5e-4);
     Simulation simulation = l_band(13);

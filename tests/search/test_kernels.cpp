@@ -188,10 +188,11 @@ TEST_ON_EACH_DEVICE("the tree and the filter give the peaks of brute-force dedis
     cleaner.start(0);
     dedisperser.start(0, 0, true);
     Records records;
+    std::vector<Hit> previews;
     for (int end = 1024; end <= samples; end += 1024) {
         bench.write(pyramid[0].channels, data, end - 1024, end);
         cleaner.learn(pyramid, end, end == samples, records.noise);
-        dedisperser.advance(pyramid, cleaner, cleaner.ready(), end == samples, records.hits);
+        dedisperser.advance(pyramid, cleaner, cleaner.reaches(), end == samples, records.hits, previews);
     }
     const std::vector<Hit>& hits = records.hits;
 

@@ -18,7 +18,10 @@ std::byte* ChannelRange::copy(const std::byte* spectra, std::int64_t count, std:
     constexpr std::int64_t ahead = 16;
     const std::byte* from = spectra + offset;
     for (std::int64_t left = count * pieces; left > 0; --left, from += stride, out += bytes) {
-        if (left > ahead) __builtin_prefetch(from + ahead * stride);
+        if (left > ahead) {
+            __builtin_prefetch(from + ahead * stride);
+            __builtin_prefetch(from + ahead * stride + bytes - 1);
+        }
         std::memcpy(out, from, bytes);
     }
     return out;

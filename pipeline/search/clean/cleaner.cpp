@@ -63,13 +63,13 @@ void Cleaner::start(std::int64_t first_sample) {
         if (level.slots == 0) continue;
         level.learner.emplace(plan_.band.layout(), plan_.cleans());
         level.first = first_sample >> number;
-        level.ready = level.first / kernels::vector_samples * kernels::vector_samples;
+        level.reach.ready = level.reach.come = level.first / kernels::vector_samples * kernels::vector_samples;
         level.probed = level.first / level.spacing * Probing::run;
         while (Probing::start(level.probed, level.spacing) < level.first) ++level.probed;
         // The learner's updates then fall on the same samples, wherever the search began.
         const int round = NoiseLearner::memory / 4 * (level.sparse_spacing / level.spacing);
         level.first_sparse = kernels::round_up<std::int64_t>(level.probed + NoiseLearner::memory, round);
-        level.modelled = (level.ready - cleaning_reach) >> level.window_bits;
+        level.modelled = (level.reach.ready - cleaning_reach) >> level.window_bits;
         level.sums = {.start_s = static_cast<double>(first_sample) * plan_.tsamp};
         level.summed = 0;
     }
@@ -120,8 +120,9 @@ std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end
         const std::int64_t come = last ? kernels::divide_up(end, std::int64_t{1} << number) : end >> number;
         if (level.slots == 0 || (!last && come < level.first + (1 << level.window_bits))) continue;
         constexpr std::int64_t tile = kernels::tile_samples;
-        level.ready = last ? kernels::round_up(come, tile) : come / tile * tile - cleaning_reach;
-        const std::int64_t windows = ((level.ready + cleaning_reach - 1) >> level.window_bits) + 1;
+        level.reach = {last ? kernels::round_up(come, tile) : come / tile * tile - cleaning_reach, come};
+        const std::int64_t windows =
+            ((std::max(level.reach.ready + cleaning_reach, come) - 1) >> level.window_bits) + 1;
         if (windows == level.modelled && !last) continue;
         tasks.push_back({number, come, windows, probes});
         const auto order = [&](std::int64_t first, std::int64_t until, int spacing) {
@@ -171,10 +172,10 @@ std::vector<LearntNoise> Cleaner::learn(const Pyramid& pyramid, std::int64_t end
     return learnt;
 }
 
-std::vector<std::int64_t> Cleaner::ready() const {
-    std::vector<std::int64_t> ends(levels_.size());
-    std::ranges::transform(levels_, ends.begin(), &Level::ready);
-    return ends;
+std::vector<Cleaner::Reach> Cleaner::reaches() const {
+    std::vector<Reach> all(levels_.size());
+    std::ranges::transform(levels_, all.begin(), &Level::reach);
+    return all;
 }
 
 kernels::Cleaning Cleaner::job(const Pyramid& pyramid, int number, std::int64_t first, std::int64_t end) const {

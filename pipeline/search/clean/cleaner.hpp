@@ -20,7 +20,13 @@ void halve_pyramid(kernels::Backend& queue, const Plan& plan, const Pyramid& pyr
 /// waited for, and teaches itself.
 class Cleaner {
 public:
-    /// The most samples of a level by which ready() trails its data, once its first window has come.
+    /// How far a level has come, in its own samples.
+    struct Reach {
+        std::int64_t ready = 0;  ///< the end of what can be cleaned for good; whole tiles
+        std::int64_t come = 0;   ///< the end of the data, once its first window has come
+    };
+
+    /// The most samples of a level by which Reach::ready trails its data, once its first window has come.
     static constexpr int lag = kernels::cleaning_reach + kernels::tile_samples;
     /// Samples in a window of a level.
     static int window(double sample_s);
@@ -35,10 +41,10 @@ public:
     std::vector<LearntNoise> learn(const Pyramid& pyramid, std::int64_t end, bool last,
                                    std::vector<NoiseRecord>& records);
 
-    /// [level]: the end of the samples that can be cleaned; whole tiles.
-    [[nodiscard]] std::vector<std::int64_t> ready() const;
+    /// [level]
+    [[nodiscard]] std::vector<Reach> reaches() const;
 
-    /// The work for some of those in level `number`, all but its `trigger` and `variances`. They are at most a step.
+    /// The work for some samples of level `number`, all but its `trigger` and `variances`. They are at most a step.
     /// Another thread may be learning meanwhile.
     [[nodiscard]] kernels::Cleaning job(const Pyramid& pyramid, int number, std::int64_t first, std::int64_t end) const;
 
@@ -53,7 +59,7 @@ private:
         std::optional<NoiseLearner> learner;
         std::shared_ptr<const kernels::NoiseModel> model;  ///< its latest
         std::int64_t first = 0;                            ///< sample
-        std::int64_t ready = 0;
+        Reach reach;
         std::int64_t probed = 0, modelled = 0;  ///< the next probe, and the next window
         std::int64_t first_sparse = 0;          ///< probe
         NoiseRecord sums;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <tuple>
 #include <utility>
 
@@ -22,6 +23,9 @@ int tile_for(const LevelPlan& level) {
     constexpr double tile_s = 0.016;
     return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(tile_s / level.sample_s, 1.0, 256.0))));
 }
+
+/// A peak is previewed once so many samples have followed it, of the peak_reach that show it to be no plateau.
+constexpr int preview_reach = 6;
 
 /// In lengths of the data.
 constexpr int longest_tail = 32;
@@ -65,6 +69,7 @@ Dedisperser::Dedisperser(const Plan& plan, const Sizes& sizes, kernels::Backend*
         level.plan = &tables;
         level.number = number;
         level.tile = tile_for(tables);
+        level.previews = sizes.stream && plan.scale_of(number) > 0;
         level.step = sizes.step_of(number);
         level.reach = tables.part_history + 2 * tables.channel_history;
         level.trigger = RowBuffer(arena, 2 * plan.band.coarse_count(), tables.channel_history + level.step);
@@ -117,7 +122,8 @@ void Dedisperser::start(std::int64_t first_sample, float skewness, bool searches
     searches_ = searches;
     const double part_rows = static_cast<double>(plan_.band.rows()) / static_cast<double>(plan_.band.parts.size());
     for (Level& level : levels_) {
-        level.first = level.summed = level.filtered = (first_sample >> level.number) / vector_samples * vector_samples;
+        level.first = level.come = level.summed = level.filtered =
+            (first_sample >> level.number) / vector_samples * vector_samples;
         level.filter.skew_excess = skew_excess(skewness, level.filter.threshold) /
                                    static_cast<float>(std::sqrt(std::ldexp(part_rows, level.number)));
         if (!used_) continue;
@@ -152,13 +158,16 @@ void Dedisperser::add_hits(Level& level, std::vector<kernels::Peak> peaks) const
         const kernels::Trial& trial = level.plan->trials[peak.trial];
         const LevelPlan::Meaning& meaning = level.plan->meanings[peak.trial];
         const double middle = static_cast<double>(level.filtered + peak.sample) + 0.5;
-        level.hits.push_back(
-            {.time = middle * level.plan->sample_s - meaning.lag_s,
-             .dm = static_cast<float>(meaning.dm),
-             .width = static_cast<float>(trial.width * level.plan->sample_s),
-             .snr = peak.snr,
-             .delay_top = static_cast<float>(band.edge(band.parts[trial.first_part].first)),
-             .delay_bottom = static_cast<float>(band.edge(band.parts[trial.first_part + trial.parts - 1].end))});
+        const bool is_preview = level.filtered + peak.sample >= level.settled;
+        if (is_preview && level.filtered + peak.sample + preview_reach >= level.come) continue;
+        (is_preview ? level.previewed : level.hits)
+            .push_back(
+                {.time = middle * level.plan->sample_s - meaning.lag_s,
+                 .dm = static_cast<float>(meaning.dm),
+                 .width = static_cast<float>(trial.width * level.plan->sample_s),
+                 .snr = peak.snr,
+                 .delay_top = static_cast<float>(band.edge(band.parts[trial.first_part].first)),
+                 .delay_bottom = static_cast<float>(band.edge(band.parts[trial.first_part + trial.parts - 1].end))});
     }
 }
 
@@ -175,6 +184,7 @@ bool Dedisperser::step(std::span<Level> levels, const Pyramid& pyramid, const Cl
         if (level.summed >= level.data_end) continue;
         kernels::Cleaning& job =
             cleanings.emplace_back(cleaner.job(pyramid, level.number, level.summed, std::min(end, level.data_end)));
+        job.come = static_cast<int>(level.come - level.summed);
         job.trigger = level.trigger.from(level.summed);
         job.variances = level.variances.from(level.summed >> tile_bits);
     }
@@ -207,17 +217,26 @@ bool Dedisperser::step(std::span<Level> levels, const Pyramid& pyramid, const Cl
     return !ends.empty();
 }
 
-void Dedisperser::advance(const Pyramid& pyramid, const Cleaner& cleaner, std::span<const std::int64_t> ready,
-                          bool last, std::vector<Hit>& hits) {
+void Dedisperser::advance(const Pyramid& pyramid, const Cleaner& cleaner, std::span<const Cleaner::Reach> reached,
+                          bool last, std::vector<Hit>& hits, std::vector<Hit>& previews) {
     for (Level& level : levels_) {
-        level.data_end = level.target = ready[level.number];
+        const auto [ready, come] = reached[level.number];
+        level.data_end = level.target = ready;
+        level.settled = std::numeric_limits<std::int64_t>::max();
+        level.hits.clear();
+        if (std::exchange(level.come, come) == come && !last) continue;
+        level.previewed.clear();
+        if (level.previews && !last) {
+            level.data_end = level.target =
+                round_up<std::int64_t>(come + peak_reach - preview_reach, kernels::tile_samples);
+            level.settled = std::max((ready - peak_reach) / level.tile * level.tile, level.filtered);
+        }
         // Sweeps are followed off the end, unless they last so long that the data hold next to nothing of them.
         const std::int64_t sweep = level.plan->channel_history + level.plan->part_history;
         const std::int64_t tail =
             std::min(sweep, longest_tail * (level.data_end - level.first)) + level.tile + peak_reach;
         if (last && searches_ && level.tree.parts > 0)
             level.target += round_up<std::int64_t>(tail, kernels::tile_samples);
-        level.hits.clear();
     }
     const auto finish = [&](std::span<Level> levels) {
         while (step(levels, pyramid, cleaner)) {
@@ -228,20 +247,29 @@ void Dedisperser::advance(const Pyramid& pyramid, const Cleaner& cleaner, std::s
     } else {
         finish(levels_);
     }
-    for (const Level& level : levels_) hits.insert(hits.end(), level.hits.begin(), level.hits.end());
+    for (Level& level : levels_) {
+        hits.insert(hits.end(), level.hits.begin(), level.hits.end());
+        previews.insert(previews.end(), level.previewed.begin(), level.previewed.end());
+        level.summed = std::min(level.summed, reached[level.number].ready);
+        level.filtered = std::min(level.filtered, level.settled);
+    }
     ended_ = last;
 }
 
 std::vector<Dedisperser::Progress> Dedisperser::progress() const {
-    std::vector<Progress> scales(plan_.scales(), {HUGE_VAL, HUGE_VAL});
+    std::vector<Progress> scales(plan_.scales(), {HUGE_VAL, HUGE_VAL, HUGE_VAL, HUGE_VAL});
     if (ended_) return scales;
     // A scale is never ahead of the finer ones, whose hits and tables it uses.
     for (const Level& level : levels_) {
-        const double sample_s = level.plan->sample_s;
+        const auto limit = [&](double& until, std::int64_t sample, double lag_s = 0) {
+            until = std::min(until, static_cast<double>(sample) * level.plan->sample_s - lag_s);
+        };
         for (Progress& scale : std::span(scales).subspan(plan_.scale_of(level.number))) {
-            scale.cleaned_until = std::min(scale.cleaned_until, static_cast<double>(level.summed) * sample_s);
-            scale.hits_until =
-                std::min(scale.hits_until, static_cast<double>(level.filtered) * sample_s - level.plan->arrival_lag_s);
+            limit(scale.cleaned_until, level.summed);
+            limit(scale.hits_until, level.filtered, level.plan->arrival_lag_s);
+            limit(scale.previewed_until, level.previews ? level.come : level.summed);
+            limit(scale.previews_until, level.previews ? level.come - preview_reach : level.filtered,
+                  level.plan->arrival_lag_s);
         }
     }
     return scales;

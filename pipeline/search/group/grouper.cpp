@@ -104,7 +104,8 @@ std::vector<std::int32_t> Grouper::labels_of(std::span<const Open> open, bool by
     if (open.size() == 1) return {0};
     std::vector<Hit> hits(open.size());
     std::ranges::transform(open, hits.begin(), &Open::hit);
-    return label(hits, tolerances_, by_snr ? Labelling::snr : Labelling::min_label, device_for(hits.size(), device_));
+    const Labelling labelling = by_snr ? Labelling::snr : Labelling::min_label;
+    return where_best(hits.size(), device_, [&](Device where) { return label(hits, tolerances_, labelling, where); });
 }
 
 /// Of the hits that have arrived by `now`, takes out the groups that are certain, and with `cut` those past the

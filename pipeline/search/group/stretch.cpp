@@ -54,9 +54,10 @@ Labels by_centres(std::span<const Hit> hits, const Hit& best, const Tolerances& 
 }  // namespace
 
 Labels divide_stretch(std::span<const Hit> hits, GroupMethod method, const Tolerances& tolerances, Device device) {
-    device = device_for(hits.size(), device);
     const Hit& best = *std::ranges::max_element(hits, {}, &Hit::snr);
-    Labels labels = (method == GroupMethod::dbscan ? by_density : by_centres)(hits, best, tolerances, device);
+    Labels labels = where_best(hits.size(), device, [&](Device where) {
+        return (method == GroupMethod::dbscan ? by_density : by_centres)(hits, best, tolerances, where);
+    });
     Labels firsts(hits.size(), -1);
     for (std::int32_t i = 0; i < std::ssize(hits); ++i) {
         const std::int32_t cluster = labels[i];

@@ -15,14 +15,18 @@ constexpr int faint_quota = 4;
 
 }  // namespace
 
+double Triage::window_of(const Hit& hit) const { return std::floor(plan_.sweep_end(hit.time, hit.dm) / window_s); }
+
+bool Triage::has_closed(const Hit& hit) const {
+    return !closed_.empty() && (window_of(hit) + 1) * window_s <= closed_[plan_.scale_of(plan_.level_of(hit.width))];
+}
+
 std::vector<Group> Triage::close(std::span<const double> complete_until, std::vector<Group>& crowded) {
-    const auto window = [&](const Hit& hit) { return std::floor(plan_.sweep_end(hit.time, hit.dm) / window_s); };
+    closed_.assign(complete_until.begin(), complete_until.end());
     const auto cell = [&](const Hit& hit) {
-        return std::tuple(window(hit), plan_.level_of(hit.width), std::ilogb(1 + hit.dm / 25));
+        return std::tuple(window_of(hit), plan_.level_of(hit.width), std::ilogb(1 + hit.dm / 25));
     };
-    const auto due = std::ranges::partition(waiting_, [&](const Group& group) {
-        return (window(group.best) + 1) * window_s > complete_until[plan_.scale_of(plan_.level_of(group.best.width))];
-    });
+    const auto due = std::ranges::partition(waiting_, [&](const Group& group) { return !has_closed(group.best); });
     std::ranges::sort(due, {}, [&](const Group& group) {
         return std::tuple(cell(group.best), -group.best.snr, group.best.time, group.best.dm, group.best.delay_top);
     });

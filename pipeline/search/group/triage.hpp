@@ -25,8 +25,14 @@ public:
     /// to measure, and appends to `crowded` those left out that were above the threshold.
     std::vector<Group> close(std::span<const double> complete_until, std::vector<Group>& crowded);
 
+    /// Whether the cell of such a hit has had its turn.
+    [[nodiscard]] bool has_closed(const Hit& hit) const;
+
 private:
+    [[nodiscard]] double window_of(const Hit& hit) const;
+
     const Plan& plan_;
+    std::vector<double> closed_;  ///< [scale]: the last promise
     std::vector<Group> waiting_;
 };
 

@@ -112,11 +112,12 @@ void HostLevels::lay_out(const Lengths& lengths) {
 
 void HostLevels::start(std::int64_t first_sample) {
     copied_.clear();
-    for (int level = 0; has(level); ++level) copied_.push_back({first_sample >> level, first_sample >> level});
+    for (int level = 0; has(level); ++level)
+        copied_.push_back({first_sample >> level, first_sample >> level, first_sample >> level});
 }
 
 void HostLevels::copy(kernels::Backend& backend, const Pyramid& pyramid, std::int64_t end, bool last,
-                      std::span<const std::int64_t> cleaned) {
+                      std::span<const Cleaner::Reach> reached) {
     std::vector<kernels::RowFetch> jobs;
     std::vector<kernels::DelayLines> places;
     const auto fetch = [&] {
@@ -139,7 +140,12 @@ void HostLevels::copy(kernels::Backend& backend, const Pyramid& pyramid, std::in
     for (int level = 0; has(level); ++level) {
         const std::int64_t come = last ? kernels::divide_up(end, std::int64_t{1} << level) : end >> level;
         add(pyramid[level].channels, levels_[level].channels, copied_[level].channels, come);
-        add(pyramid[level].tables, levels_[level].tables, copied_[level].tables, cleaned[level]);
+        Copied& copied = copied_[level];
+        const Cleaner::Reach reach = reached[level];
+        add(pyramid[level].tables, levels_[level].tables, copied.tables, reach.ready);
+        if (plan_.scale_of(level) == 0 || copied.previews >= reach.come) continue;
+        copied.previews = copied.tables;
+        add(pyramid[level].tables, levels_[level].tables, copied.previews, reach.come);
     }
     fetch();
 }

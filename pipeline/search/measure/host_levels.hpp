@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "pipeline/search/clean/cleaner.hpp"
 #include "pipeline/search/condition/chunk_history.hpp"
 #include "pipeline/search/lengths.hpp"
 
@@ -28,16 +29,16 @@ public:
     [[nodiscard]] ChunkHistory* chunks() { return chunks_ ? &*chunks_ : nullptr; }
 
     void start(std::int64_t first_sample);
-    /// Copies what is new. The pyramid reaches sample `end` of level 0, and is `cleaned` as far as Cleaner::ready says.
+    /// Copies what is new. The pyramid reaches sample `end` of level 0, and has been cleaned as far as `reached`.
     void copy(kernels::Backend& backend, const Pyramid& pyramid, std::int64_t end, bool last,
-              std::span<const std::int64_t> cleaned);
+              std::span<const Cleaner::Reach> reached);
 
     /// Does what Backend::cut would. The cut's views are those of operator[].
     void cut(const kernels::Cut& cut, int level, const Source& source, kernels::CutSums* all) const;
 
 private:
     struct Copied {
-        std::int64_t channels, tables;
+        std::int64_t channels, tables, previews;
     };
 
     void lay_out(const Lengths& lengths);

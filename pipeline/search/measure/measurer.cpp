@@ -180,7 +180,7 @@ void Measurer::order(Job& job, const Data& data) {
                 .oldest = sample(job.sweep_end) - kept.samples,
                 .kept_slope = kept.slope,
                 .end_channel = plan_.band.coarse_count(),
-                .projects = job.projects};
+                .projects = job.projects && held};
     const auto add = [&](int bins, std::int64_t before) {
         frame.first = sample(guess.time) - before;
         frame.bins = bins;

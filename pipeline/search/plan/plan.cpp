@@ -154,7 +154,8 @@ Sizes::Sizes(const Plan& plan, bool live, std::int64_t samples, bool on_gpu, int
 }
 
 int Sizes::step_of(int level) const {
-    const int whole = kernels::round_up((block >> level) + 2 * kernels::vector_samples, kernels::vector_samples);
+    const int whole =
+        kernels::round_up((block >> level) + (stream ? 3 : 2) * kernels::vector_samples, kernels::vector_samples);
     return gpu ? whole : std::min(step, whole);
 }
 

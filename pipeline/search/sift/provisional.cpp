@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/group/coincide.hpp"
-#include "pipeline/search/group/upper_band.hpp"
+#include "pipeline/search/group/prompt.hpp"
 #include "pipeline/search/measure/measurer.hpp"
 
 namespace hd {
@@ -13,6 +13,9 @@ namespace {
 constexpr Tolerances same_pulse{.time = 1, .width = 1e9};
 /// Two fits of one sweep differ in S/N by less than this factor, unless one has seen less of it.
 constexpr float far_brighter = 1.5F;
+/// The number of an event that is in no record, while it is judged. The sifter takes 0 for a group that was not
+/// measured.
+constexpr std::int64_t unrecorded = 1;
 
 }  // namespace
 
@@ -44,14 +47,14 @@ bool ProvisionalCandidates::has_passed(const Candidate& c, double time_s) const 
     return plan_.sweep_end(c.time_s, std::max(c.dm - plan_.removed_dm, 0.0)) + 2 * c.width_s < time_s;
 }
 
-bool ProvisionalCandidates::is_announced(const Hit& hit) const {
+bool ProvisionalCandidates::is_announced(const Hit& hit, bool early) const {
     const auto covers = [&](const Candidate& c) {
         // Its band is where it had been seen, and its sweep goes on below.
         Hit sweep = as_hit(c);
         sweep.delay_bottom = std::max(sweep.delay_bottom, hit.delay_bottom);
         return coincide(sweep, hit, same_pulse);
     };
-    return std::ranges::any_of(early_, covers) || std::ranges::any_of(open_, covers);
+    return (early && std::ranges::any_of(early_, covers)) || std::ranges::any_of(open_, covers);
 }
 
 void ProvisionalCandidates::announce(Candidate candidate, Records& records) {
@@ -66,6 +69,16 @@ void ProvisionalCandidates::announce(Candidate candidate, Records& records) {
     open_.push_back(std::move(candidate));
 }
 
+void ProvisionalCandidates::announce_new(std::vector<Candidate> judged, Records& records) {
+    std::ranges::stable_sort(judged, std::greater(), &Candidate::snr);
+    const std::ptrdiff_t before = std::ssize(open_);
+    for (Candidate& candidate : judged) {
+        const auto covers = [&](const Candidate& earlier) { return is_same_pulse(earlier, candidate); };
+        if (!candidate.reason.empty() || std::any_of(open_.begin(), open_.begin() + before, covers)) continue;
+        announce(std::move(candidate), records);
+    }
+}
+
 void ProvisionalCandidates::add(std::vector<Event> events, double now, Records& records) {
     // The fit of a whole sweep comes first, if there is to be one.
     const auto is_unfinished = [&](const Event& event) {
@@ -77,14 +90,7 @@ void ProvisionalCandidates::add(std::vector<Event> events, double now, Records& 
     unfinished_.assign(std::make_move_iterator(later.begin()), std::make_move_iterator(later.end()));
     events.erase(later.begin(), later.end());
 
-    std::vector<Candidate> judged = sifter_.judge(std::move(events), unfinished_, records.final_until);
-    std::ranges::stable_sort(judged, std::greater(), &Candidate::snr);
-    const std::ptrdiff_t before = std::ssize(open_);
-    for (Candidate& candidate : judged) {
-        const auto covers = [&](const Candidate& earlier) { return is_same_pulse(earlier, candidate); };
-        if (!candidate.reason.empty() || std::any_of(open_.begin(), open_.begin() + before, covers)) continue;
-        announce(std::move(candidate), records);
-    }
+    announce_new(sifter_.judge(std::move(events), unfinished_, records.final_until), records);
 
     for (Candidate& candidate : records.candidates) {
         if (!candidate.reason.empty()) continue;
@@ -108,10 +114,22 @@ void ProvisionalCandidates::add(std::vector<Event> events, double now, Records& 
     }
 }
 
+void ProvisionalCandidates::add_wide(std::vector<Event> events, double now, Records& records) {
+    std::erase_if(events, [&](const Event& event) {
+        const Candidate& fit = event.candidate;
+        return plan_.sweep_end(fit.time_s, fit.dm) + fit.width_s > now || !own_fault(event, rules_of(plan_)).empty();
+    });
+    if (events.empty()) return;
+    for (Event& event : events) event.candidate.event = unrecorded;
+    std::vector<Candidate> judged = Sifter(sifter_).judge(std::move(events), unfinished_, records.final_until);
+    for (Candidate& candidate : judged) candidate.event = 0;
+    announce_new(std::move(judged), records);
+}
+
 void ProvisionalCandidates::add_early(std::vector<Event> events, double now, Records& records) {
     const Band& band = plan_.band;
     std::erase_if(upper_, [&](const Event& e) { return plan_.sweep_end(e.candidate.time_s, e.candidate.dm) < now; });
-    const auto bright_snr = static_cast<float>(UpperBandGroups::bright_snr(plan_));
+    const auto bright_snr = static_cast<float>(early_snr(plan_));
     std::vector<Event> bright;
     for (Event& event : events) {
         Candidate& fit = event.candidate;
@@ -120,10 +138,10 @@ void ProvisionalCandidates::add_early(std::vector<Event> events, double now, Rec
         if (seen == 0) continue;
         fit.freq_low_mhz = std::max(fit.freq_low_mhz, band.edges_mhz(0, seen).first);
         // A fit may have moved to a sweep that is short, or has only begun.
-        const bool is_early = plan_.sweep(fit.dm) > UpperBandGroups::long_sweep_s && seen < band.coarse_count() &&
+        const bool is_early = plan_.sweep(fit.dm) > long_sweep_s && seen < band.coarse_count() &&
                               band.coarse[seen].end >= band.parts.front().end && fit.freq_low_mhz < fit.freq_high_mhz;
         const bool counts = is_early && fit.snr >= bright_snr && own_fault(event, rules_of(plan_)).empty();
-        fit.event = 1;  // the sifter takes one without a number for a group that was not measured
+        fit.event = unrecorded;
         (counts ? bright : upper_).push_back(std::move(event));
         if (!counts) upper_.back().candidate.cutout = {};
     }
@@ -146,7 +164,7 @@ void ProvisionalCandidates::add_early(std::vector<Event> events, double now, Rec
 
     std::ranges::stable_sort(judged, std::greater(), &Candidate::snr);
     for (Candidate& candidate : judged) {
-        if (!candidate.reason.empty() || candidate.snr < bright_snr || is_announced(as_hit(candidate))) continue;
+        if (!candidate.reason.empty() || candidate.snr < bright_snr || is_announced(as_hit(candidate), true)) continue;
         candidate.event = 0;
         candidate.trigger = ++count_;
         records.early.push_back(candidate);

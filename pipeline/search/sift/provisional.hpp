@@ -16,18 +16,25 @@ public:
     /// the final candidates of `records` their triggers, announcing any that had none, and withdraws those left over.
     void add(std::vector<Event> events, double now, Records& records);
 
+    /// Takes wide events that were measured ahead of their turn, with data up to `now`, and announces the pulses among
+    /// them. They bear on no verdict of add().
+    void add_wide(std::vector<Event> events, double now, Records& records);
+
     /// Takes events that were measured on the upper band, with data up to `now`, and adds the bright ones to
     /// records.early. They bear on no verdict of add(), which gives the same pulse the same trigger number.
     void add_early(std::vector<Event> events, double now, Records& records);
 
-    /// Whether the hit lies on the sweep of a pulse that is still to be confirmed.
-    [[nodiscard]] bool is_announced(const Hit& hit) const;
+    /// Whether the hit lies on the sweep of a pulse that is still to be confirmed. An early trigger counts only with
+    /// `early`.
+    [[nodiscard]] bool is_announced(const Hit& hit, bool early) const;
 
 private:
     [[nodiscard]] Hit as_hit(const Candidate& candidate) const;
     [[nodiscard]] bool is_same_pulse(const Candidate& earlier, const Candidate& later) const;
     [[nodiscard]] bool has_passed(const Candidate& candidate, double time_s) const;
     void announce(Candidate candidate, Records& records);
+    /// Of those that were accepted, the pulses that are not open.
+    void announce_new(std::vector<Candidate> judged, Records& records);
 
     const Plan& plan_;
     Sifter sifter_;

@@ -88,7 +88,8 @@ public:
           values_(stride_ * plan_.band.rows()) {
         stages_.conditioner.start(stretch_, mask);
         stages_.cleaner.start(stretch_.first);
-        for (int level = 0; level <= plan_.top(); ++level) stages_.levels[level].done = stages_.cleaner.ready()[level];
+        for (int level = 0; level <= plan_.top(); ++level)
+            stages_.levels[level].done = stages_.cleaner.reaches()[level].ready;
     }
 
     [[nodiscard]] const Band& band() const { return plan_.band; }
@@ -128,7 +129,7 @@ private:
         ready_ = conditioner.position();
         for (int number = 0; number <= plan_.top(); ++number) {
             CleaningStages::Level& level = levels[number];
-            const std::int64_t from = std::exchange(level.done, cleaner.ready()[number]);
+            const std::int64_t from = std::exchange(level.done, cleaner.reaches()[number].ready);
             ready_ = std::min(ready_, (level.done << number) / top_samples_ * top_samples_);
             if (from == level.done) continue;
             kernels::Cleaning& job = jobs.emplace_back(cleaner.job(pyramid, number, from, level.done));
