@@ -72,6 +72,7 @@ struct Records {
     /// number comes once more, in an accepted candidate or among those that are withdrawn.
     std::vector<Candidate> provisional{};
     std::vector<Candidate> withdrawn{};
+    std::vector<Candidate> revised{};  ///< better fits of provisional pulses, with their numbers
     /// Bright pulses whose long sweeps are still going, as far as they have come. Each has the number that it will have
     /// among the provisional ones, unless it is withdrawn first.
     std::vector<Candidate> early{};

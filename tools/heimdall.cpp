@@ -81,6 +81,7 @@ public:
     /// A stream's block is closed once its candidates are final.
     void take(const Records& records) override {
         Sink::take(records);
+        triggers_.follow_up(records);
         const double final_sample =
             std::min(records.final_until / header_.tsamp, static_cast<double>(records.end_sample));
         if (is_stream_ && final_sample > 0) advance(static_cast<std::int64_t>(final_sample));

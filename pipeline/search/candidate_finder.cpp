@@ -61,7 +61,8 @@ void CandidateFinder::take(std::span<const double> due, Records& records) {
     records.final_until = sifter_.settled(events_until);
     for (Candidate& candidate : records.candidates) candidate.id = ++count_;
     if (provisional_) provisional_->add(std::move(fresh), due.front(), records);
-    for (std::vector<Candidate>* list : {&records.candidates, &records.provisional, &records.withdrawn}) {
+    for (std::vector<Candidate>* list :
+         {&records.candidates, &records.provisional, &records.revised, &records.withdrawn}) {
         for (Candidate& candidate : *list) candidate.features.score = model_.score(candidate);
     }
 }

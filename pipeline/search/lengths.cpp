@@ -13,6 +13,8 @@ namespace {
 /// The work of making a level again doubles with each. Beyond these, a copy also takes less memory than the further
 /// spectra that its pictures would span.
 constexpr int most_remade_levels = 5;
+static_assert(1 << most_remade_levels <= kernels::vector_samples,
+              "rows are remade from a vector's start, which must be an even sample in every level");
 
 double window_s(const Plan& plan, int level) {
     return Cleaner::window(plan.levels[level].sample_s) * plan.levels[level].sample_s;

@@ -54,6 +54,31 @@ def test_each_candidate_had_its_trigger_and_each_trigger_gets_its_verdict(ingest
 
 
 @pytest.fixture
+def wide_pulses(command, tmp_path):
+    pulses = [f"--pulse=time={5 + 5 * i},dm={900 + 20 * i},width={0.1 + 0.01 * i},snr=11" for i in range(12)]
+    command("simulate", "-o", tmp_path / "wide.fil", *SET_UP, "--seconds", 70, *pulses)
+    return (tmp_path / "wide.fil").read_bytes()
+
+
+def test_a_pulse_whose_first_fit_is_under_the_trigger_snr_is_sent_with_a_later_one(ingest, wide_pulses, tmp_path):
+    def run(name, least_snr):
+        rules = ["--trigger", tmp_path / f"{name}.jsonl", "--trigger-snr", least_snr]
+        running = ingest("-", "-o", tmp_path / name, "--dm-max", 1200, "--width-max", 0.25, *rules)
+        running.write(wide_pulses)
+        running.ends()
+        return {round(trigger["time_s"]): trigger["snr"] for trigger in lines(tmp_path / f"{name}.jsonl")}
+
+    first = run("all", 0)
+    final = {round(float(row["time_s"])): float(row["snr"]) for row in table(tmp_path / "all/candidates.csv")}
+    low = min(final, key=lambda time: first[time] - final[time])
+    least_snr = (first[low] + final[low]) / 2
+    assert first[low] < least_snr
+    assert run("bright", least_snr).keys() >= {time for time, snr in final.items() if snr >= least_snr}
+    with sqlite3.connect(next(iter(parts(tmp_path / "all"))) / "run.sqlite") as store:
+        assert store.execute("SELECT count(*) FROM triggers WHERE state = 'final' AND event = 0").fetchone() == (0,)
+
+
+@pytest.fixture
 def long_sweep(command, tmp_path):
     """30 s of 400-800 MHz, with a burst whose sweep lasts from 8 s to 14.8 s."""
     set_up = ["--channels", 256, "--fch1", 799.21875, "--foff", -1.5625, "--tsamp", 0.004, "--seconds", 30]

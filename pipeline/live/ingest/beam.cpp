@@ -97,10 +97,9 @@ public:
         splitter_->take(records);
         for (const Candidate& candidate : records.early) triggers_.send(candidate, {.early = true});
         for (const Candidate& candidate : records.provisional) {
-            if (triggers_.send(candidate) && services_.cuts.wanted()) await_cut(candidate);
+            if (triggers_.send(candidate)) await_cut(candidate);
         }
-        for (const Candidate& candidate : records.candidates) triggers_.confirm(candidate);
-        for (const Candidate& candidate : records.withdrawn) triggers_.withdraw(candidate);
+        for (const Candidate& candidate : triggers_.follow_up(records)) await_cut(candidate);
         if (records.end_sample >= earlier_.sample) triggers_.progress(records.end_sample);
         send_cuts();
         if (services_.cuts.wanted()) keep_spectra(records.final_until);
@@ -109,6 +108,7 @@ public:
 
 private:
     void await_cut(const Candidate& pulse) {
+        if (!services_.cuts.wanted()) return;
         const Observation& o = *observation_;
         awaited_.push_back({.name = Cuts::name_of(o, pulse),
                             .pulse = {o.source, pulse.dm, pulse.dm_error, pulse.snr},

@@ -91,7 +91,7 @@ BeamMemory beam_memory(const Header& header, const Packing& packing, const Setti
         memory.crowded = bytes_in(std::ranges::max(plan.splits, {}, fit));
         memory.fit_gpus = fit_gpus(memory.crowded.gpu);
     }
-    memory.fit_host = host_room / (has_gpu ? memory.crowded : memory.alone).host;
+    memory.fit_host = host_room / (on_gpu ? memory.crowded : memory.alone).host;
     return memory;
 }
 

@@ -107,6 +107,7 @@ void RunSplitter::take(Records& records) {
     final_until_s_ = std::max(final_until_s_, records.final_until);
     append(unsent_.early, records.early);
     append(unsent_.provisional, records.provisional);
+    append(unsent_.revised, records.revised);
     append(unsent_.withdrawn, records.withdrawn);
     unsent_.hits_until = records.hits_until;
     share_out({.masks = std::move(records.masks),

@@ -219,6 +219,7 @@ bool Dispatcher::Beam::send(const Candidate& candidate, TriggerMarks marks) {
     if (marks.early) return send_early(candidate, marks);
     if (!obeys(options.rules, candidate)) {
         ++dispatcher_.filtered_;
+        if (candidate.trigger > 0) kept_back_.insert(candidate.trigger);
         return false;
     }
     const bool within = rate_.admits(candidate, options.rules.per_minute);
@@ -250,7 +251,21 @@ bool Dispatcher::Beam::send(const Candidate& candidate, TriggerMarks marks) {
     return within;
 }
 
+std::vector<Candidate> Dispatcher::Beam::follow_up(const Records& records) {
+    std::vector<Candidate> sent;
+    for (const std::vector<Candidate>* fits : {&records.revised, &records.candidates}) {
+        for (const Candidate& fit : *fits) {
+            if (obeys(dispatcher_.options_.rules, fit) && kept_back_.erase(fit.trigger) > 0 && send(fit))
+                sent.push_back(fit);
+        }
+    }
+    for (const Candidate& candidate : records.candidates) send_verdict(candidate, true);
+    for (const Candidate& candidate : records.withdrawn) send_verdict(candidate, false);
+    return sent;
+}
+
 void Dispatcher::Beam::send_verdict(const Candidate& candidate, bool confirmed) {
+    kept_back_.erase(candidate.trigger);
     const auto sent = unsettled_.extract(candidate.trigger);
     if (!sent) return;
     const std::string json = verdict_json(header_, sent.mapped(), confirmed ? &candidate : nullptr);

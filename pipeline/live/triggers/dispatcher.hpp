@@ -8,12 +8,14 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "hd/candidate.hpp"
 #include "hd/export.hpp"
 #include "hd/header.hpp"
+#include "hd/records.hpp"
 #include "pipeline/live/triggers/blocks.hpp"
 #include "pipeline/live/triggers/json.hpp"
 
@@ -108,9 +110,9 @@ public:
     /// next with its trigger number.
     bool send(const Candidate& candidate, TriggerMarks marks = {});
 
-    /// Tells what became of the provisional candidate with this one's trigger number, if that was sent.
-    void confirm(const Candidate& candidate) { send_verdict(candidate, true); }
-    void withdraw(const Candidate& candidate) { send_verdict(candidate, false); }
+    /// Takes a stream's later word on its provisional candidates. One that the rules kept back is sent once a revised
+    /// or final fit passes them, and those fits are returned. Each that was sent gets its verdict when that is known.
+    std::vector<Candidate> follow_up(const Records& records);
 
     /// Says that the search has come to this spectrum. A coincidencer expects a message from each beam for each
     /// block of data, with or without candidates, so it gets nothing until this is called or the Beam goes.
@@ -138,6 +140,7 @@ private:
     Rate rate_, early_rate_;
     std::int64_t withheld_ = 0;                      ///< by the rate limit, since the last that was sent
     std::map<std::int64_t, std::string> unsettled_;  ///< the ids of the triggers that await a verdict, by their numbers
+    std::set<std::int64_t> kept_back_;  ///< the numbers of those that await one and have not passed the rules
     std::optional<HeimdallBlocks> blocks_;
     std::vector<std::string> in_block_;  ///< the open block's triggers
 };

@@ -231,6 +231,10 @@ void Store::add(const Records& records) {
                    sent.members);
         }
     }
+    for (const Candidate& later : records.revised) {
+        database.each(
+            "UPDATE triggers SET event = ? WHERE number = ? AND event = 0", [](Row&) {}, later.event, later.trigger);
+    }
     for (const Candidate& candidate : records.candidates) add(candidate);
     for (const Candidate& gone : records.withdrawn) {
         database.each("UPDATE triggers SET state = 'withdrawn' WHERE number = ?", [](Row&) {}, gone.trigger);

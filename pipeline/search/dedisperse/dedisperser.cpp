@@ -126,6 +126,7 @@ void Dedisperser::start(std::int64_t first_sample, float skewness, bool searches
             (first_sample >> level.number) / vector_samples * vector_samples;
         level.filter.skew_excess = skew_excess(skewness, level.filter.threshold) /
                                    static_cast<float>(std::sqrt(std::ldexp(part_rows, level.number)));
+        level.previewed.clear();
         if (!used_) continue;
         level.parts.clear(*backend_);
         level.trigger.zero(*backend_, level.summed - level.plan->channel_history, level.summed);

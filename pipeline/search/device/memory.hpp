@@ -104,7 +104,9 @@ public:
     [[nodiscard]] kernels::DelayLines from(std::int64_t sample) const { return lines_.from(sample); }
     [[nodiscard]] int rows() const { return count_; }
 
-    void clear(kernels::Backend& backend) const { backend.fill(lines_.data, 0, size_ * sizeof(std::int16_t)); }
+    void clear(kernels::Backend& backend) const {
+        if (size_ > 0) backend.fill(lines_.data, 0, size_ * sizeof(std::int16_t));
+    }
 
     void zero(kernels::Backend& backend, std::int64_t first, std::int64_t end) const {
         if (end > first) backend.zero(from(first), count_, static_cast<int>(end - first));

@@ -167,7 +167,7 @@ bool Sizes::move_to_host(const Plan& plan) {
 }
 
 bool Sizes::shrink(const Plan& plan) {
-    if (move_to_host(plan)) return true;
+    if (gpu && move_to_host(plan)) return true;
     if (block == plan.chunk && (gpu || step == 256)) return false;
     block = kernels::round_up(block / 2, plan.chunk);
     least_block = std::min(least_block, block);

@@ -74,8 +74,15 @@ void ProvisionalCandidates::announce_new(std::vector<Candidate> judged, Records&
     const std::ptrdiff_t before = std::ssize(open_);
     for (Candidate& candidate : judged) {
         const auto covers = [&](const Candidate& earlier) { return is_same_pulse(earlier, candidate); };
-        if (!candidate.reason.empty() || std::any_of(open_.begin(), open_.begin() + before, covers)) continue;
-        announce(std::move(candidate), records);
+        if (!candidate.reason.empty()) continue;
+        const auto earlier = std::find_if(open_.begin(), open_.begin() + before, covers);
+        if (earlier == open_.begin() + before) {
+            announce(std::move(candidate), records);
+        } else if (candidate.event > 0 && (earlier->event == 0 || candidate.snr > earlier->snr)) {
+            candidate.trigger = earlier->trigger;
+            candidate.cutout = {};
+            records.revised.push_back(*earlier = std::move(candidate));
+        }
     }
 }
 

@@ -33,7 +33,7 @@ private:
     [[nodiscard]] bool is_same_pulse(const Candidate& earlier, const Candidate& later) const;
     [[nodiscard]] bool has_passed(const Candidate& candidate, double time_s) const;
     void announce(Candidate candidate, Records& records);
-    /// Of those that were accepted, the pulses that are not open.
+    /// Of those that were accepted, the pulses that are not open. A better fit of one that is revises it.
     void announce_new(std::vector<Candidate> judged, Records& records);
 
     const Plan& plan_;
