@@ -107,7 +107,7 @@ def test_a_run_has_its_report_and_a_long_log_is_set_aside(ingest, other_sky, tmp
 
 
 def test_the_cut_of_a_late_trigger_is_made_if_the_memory_allows(ingest, program, tmp_path):
-    words = [*SET_UP, "--channels", 128, "--foff", -2, "--seconds", 30, "--pulse", "time=10,dm=350,width=1,snr=40"]
+    words = [*SET_UP, "--channels", 128, "--foff", -2, "--seconds", 60, "--pulse", "time=25,dm=350,width=1.5,snr=25"]
     data = subprocess.run([program, "simulate", "-o", "-", *map(str, words)], capture_output=True, check=True).stdout
     for memory in (1, 0):
         running = ingest("-", "-o", tmp_path / f"{memory}", "--width-max", 2, "--cut-memory", memory)

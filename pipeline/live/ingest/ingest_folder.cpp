@@ -144,10 +144,11 @@ IngestFolder::OpenRun IngestFolder::open(std::shared_ptr<const Observation> obse
     const std::string stem =
         fmt::format("{:%FT%H-%M-%S}_{:03}", std::chrono::round<std::chrono::seconds>(start), observation->source);
     Draft draft{observation->source, observation->fingerprint, stem};
-    for (int use = 2; !make_folder(folder_ / draft.folder); ++use) draft.folder = fmt::format("{}-{}", stem, use);
+    for (int use = 2; present(folder_ / draft.folder); ++use) draft.folder = fmt::format("{}-{}", stem, use);
     Origin origin{.header = header, .files = {}, .searched = settings_, .extent = state.extent};
     origin.header.samples = state.extent.first_sample + state.extent.samples;
     auto store = std::make_unique<Store>(path_of(draft), std::move(origin));
+    make_folder(folder_ / draft.folder);  // after the draft, by which recovery finds it
     return {std::move(draft), std::move(observation), std::move(store), RowMaker(header, settings_), state.summary};
 }
 
