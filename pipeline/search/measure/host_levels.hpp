@@ -7,7 +7,7 @@
 
 #include "pipeline/search/clean/cleaner.hpp"
 #include "pipeline/search/condition/chunk_history.hpp"
-#include "pipeline/search/lengths.hpp"
+#include "pipeline/search/measure/lengths.hpp"
 
 namespace hd {
 

@@ -1,4 +1,4 @@
-#include "pipeline/search/lengths.hpp"
+#include "pipeline/search/measure/lengths.hpp"
 
 #include <algorithm>
 
