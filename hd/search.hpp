@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -71,31 +72,6 @@ struct NothingSearched : InputError {
     using InputError::InputError;
 };
 
-/// Searches observations one after another, keeping its plan and memory while their set-up stays the same.
-class Searcher {
-public:
-    /// Throws ConfigError for a bad setting.
-    explicit Searcher(Settings settings);
-    Searcher(const Searcher&) = delete;
-    Searcher& operator=(const Searcher&) = delete;
-    ~Searcher();
-
-    Summary search(const Source& source, Sink& sink);
-
-    /// Reserves now what any stream will need of a GPU that was named, so that its search starts sooner. It matters
-    /// where hundreds of beams begin at once. A stream that would take more than `share_bytes` of its device measures
-    /// on the host, which costs time there but changes no result.
-    void expect_stream(double share_bytes = HUGE_VAL);
-
-    /// Measures groups of the hits that an earlier search found in `extent` of the same data. The sink's records hold
-    /// only the measurements. Returns the name of the device.
-    std::string measure(const Source& source, const Extent& extent, const std::vector<Group>& groups, Sink& sink);
-
-private:
-    struct State;
-    std::unique_ptr<State> state_;
-};
-
 /// What a search will cost and lose, known from the header alone.
 struct Forecast {
     /// One time resolution of the search.
@@ -120,6 +96,34 @@ struct Forecast {
     double trigger_snr = 0;         ///< what a hit must reach to be measured
     double mean_loss = 0;           ///< share of the ideal S/N that the trigger loses; measuring wins it back
     double worst_loss = 0;
+};
+
+/// Searches observations one after another, keeping its plan and memory while their set-up stays the same.
+class Searcher {
+public:
+    /// Throws ConfigError for a bad setting.
+    explicit Searcher(Settings settings);
+    Searcher(const Searcher&) = delete;
+    Searcher& operator=(const Searcher&) = delete;
+    ~Searcher();
+
+    Summary search(const Source& source, Sink& sink);
+
+    /// Is told of a stream's memory before that is taken, and may throw to refuse it.
+    using MemoryCheck = std::function<void(const Source&, const Forecast::Split&)>;
+
+    /// Reserves now what any stream will need of a GPU that was named, so that its search starts sooner. It matters
+    /// where hundreds of beams begin at once. A stream that would take more than `share_bytes` of its device measures
+    /// on the host, which costs time there but changes no result.
+    void expect_stream(double share_bytes = HUGE_VAL, MemoryCheck check = {});
+
+    /// Measures groups of the hits that an earlier search found in `extent` of the same data. The sink's records hold
+    /// only the measurements. Returns the name of the device.
+    std::string measure(const Source& source, const Extent& extent, const std::vector<Group>& groups, Sink& sink);
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
 };
 
 Forecast forecast(const Header& header, const Packing& packing, const Settings& settings);

@@ -37,6 +37,11 @@ Engine dry_engine(const Plan& plan, const Sizes& sizes) {
     return {plan, sizes, thread_count(plan.settings), {}, Arena()};
 }
 
+Forecast::Split split_of(const Engine& engine, const Plan& plan) {
+    return {static_cast<std::int64_t>(engine.device_bytes()), engine.host_bytes(),
+            engine.sizes().stream ? plan.packing.bytes(engine.source_history(), plan.channels) : 0};
+}
+
 /// The fastest sizes with which an engine fits the settings and `free` bytes, or else the smallest. A stream also keeps
 /// within its `share` of them, as far as the host can relieve it.
 Sizes fit_sizes(const Plan& plan, bool stream, std::int64_t samples, bool gpu, double free, double share) {
@@ -138,6 +143,7 @@ struct Searcher::State {
         const Engine dry = dry_engine(*plan, sizes);
         const std::size_t bytes = dry.device_bytes();
         if (static_cast<double>(bytes) <= limit) {
+            if (stream && check) check(*stretch.source, split_of(dry, *plan));
             Arena arena(*queues.conditioning, dry.arena_bytes());
             queues.searching->reserve_scratch(dry.scratch_bytes());
             lock.unlock();
@@ -192,6 +198,7 @@ struct Searcher::State {
     std::shared_ptr<const Plan> plan;
     std::shared_ptr<kernels::Backend> expected;  ///< for a stream that has not begun
     double share = HUGE_VAL;                     ///< bytes of the device that a stream should keep to
+    MemoryCheck check;
     std::unique_ptr<Engine> engine;
 };
 
@@ -223,7 +230,8 @@ Summary Searcher::search(const Source& source, Sink& sink) {
     return summary;
 }
 
-void Searcher::expect_stream(double share_bytes) {
+void Searcher::expect_stream(double share_bytes, MemoryCheck check) {
+    state_->check = std::move(check);
     state_->share = share_bytes;
     if (state_->settings.device.starts_with("cuda"))
         state_->expected = make_backend(state_->choice.device_for(0).get(), kernels::Queue::live);
@@ -251,11 +259,7 @@ Forecast forecast(const Header& header, const Packing& packing, const Settings& 
     const bool stream = header.samples == endless;
     Sizes sizes = fit_sizes(plan, stream, samples, gpu, HUGE_VAL, HUGE_VAL);
     result.block_samples = sizes.block;
-    const auto split = [&] {
-        const Engine engine = dry_engine(plan, sizes);
-        return Forecast::Split{static_cast<std::int64_t>(engine.device_bytes()), engine.host_bytes(),
-                               stream ? packing.bytes(engine.source_history(), header.channels()) : 0};
-    };
+    const auto split = [&] { return split_of(dry_engine(plan, sizes), plan); };
     const Forecast::Split first = split();
     result.device_bytes = first.device_bytes;
     result.host_bytes = first.host_bytes + first.spectra_bytes;

@@ -102,6 +102,27 @@ TEST_CASE("Beams take the GPUs in turn, and each has a thread") {
     CHECK(settings_of_beams({}, devices_for("cpu", 2), 2).back().device == "cpu");
 }
 
+TEST_CASE("A beam is refused as it begins if the others have taken the host's memory") {
+    const auto data = simulate({.channels = 64, .tsamp = 1e-3, .seconds = 2});
+    const LateStream stream(*data, 0);
+    const Settings settings = settings_of_beams({}, devices_for("cpu", 3), 3).front();
+    const Forecast plan = forecast(stream.header(), stream.packing(), settings);
+    const std::int64_t each = beam_memory(stream.header(), stream.packing(), settings, plan, 0).alone.host;
+    HostBudget budget(2 * each, 3);
+    const auto search = [&](std::size_t beam) {
+        Searcher searcher(settings);
+        searcher.expect_stream(HUGE_VAL, [&](const Source& source, const Forecast::Split& split) {
+            budget.take(beam, source, settings, split);
+        });
+        Sink sink;
+        return searcher.search(stream, sink).seconds_searched;
+    };
+    CHECK(search(0) > 1.9);
+    CHECK(search(1) > 1.9);
+    CHECK_THROWS_AS(search(2), MemoryError);
+    CHECK(search(1) > 1.9);  // its next observation takes the place of its last
+}
+
 TEST_CASE("In a storm the hits that are stored are bounded, and each group keeps its best") {
     DetailLimit limit;
     double stored = 0;

@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "hd/error.hpp"
+#include "hd/host_memory.hpp"
 #include "hd/mask.hpp"
 #include "pipeline/base/io/file.hpp"
 #include "pipeline/base/settings/words.hpp"
@@ -93,9 +94,14 @@ std::int64_t run(const Options& options, const std::stop_token& stop, const std:
     for (int source = 1; source <= std::ssize(options.sources); ++source) beams.emplace_back(options, source);
     const std::vector<Device> devices = devices_for(options.settings.device, std::ssize(beams));
     const double share = gpu_share(devices, std::ssize(beams));
+    HostBudget budget(host_memory_bytes(), beams.size());
     std::deque<Searcher> searchers;
-    for (const Settings& settings : settings_of_beams(options.settings, devices, std::ssize(beams)))
-        searchers.emplace_back(settings).expect_stream(share);
+    for (const Settings& settings : settings_of_beams(options.settings, devices, std::ssize(beams))) {
+        const auto check = [&budget, beam = searchers.size(), settings](const Source& stream, const auto& split) {
+            budget.take(beam, stream, settings, split);
+        };
+        searchers.emplace_back(settings).expect_stream(share, check);
+    }
 
     FirstFailure failure;
     const std::stop_callback forward(stop, [&] { failure.stopper.request_stop(); });

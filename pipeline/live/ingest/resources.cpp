@@ -3,7 +3,9 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <numeric>
 
+#include "hd/error.hpp"
 #include "hd/host_memory.hpp"
 #include "kernels/backend.hpp"
 #include "pipeline/search/device/choice.hpp"
@@ -21,6 +23,17 @@ std::int64_t room_for_beams(std::span<const Device> gpus) {
     for (const Device gpu : gpus)
         least_free = std::min(least_free, static_cast<std::int64_t>(make_backend(gpu)->free_bytes()));
     return std::max<std::int64_t>(least_free - runtime_bytes, 0);
+}
+
+BeamMemory::Bytes bytes_of_beam(const Header& header, const Packing& packing, const Settings& settings,
+                                const Forecast::Split& split, bool on_gpu, double buffer_s) {
+    const auto bytes_of = [&](double seconds) {
+        return packing.bytes(std::llround(seconds / header.tsamp), header.channels());
+    };
+    // Measuring and cuts read the same spectra.
+    const std::int64_t spectra = std::max(split.spectra_bytes, bytes_of(kept_for_cuts_s(header, settings)));
+    const std::int64_t host = split.host_bytes + spectra + bytes_of(buffer_s);
+    return on_gpu ? BeamMemory::Bytes{split.device_bytes, host} : BeamMemory::Bytes{0, host + split.device_bytes};
 }
 
 }  // namespace
@@ -66,16 +79,10 @@ double kept_for_cuts_s(const Header& header, const Settings& settings) {
 
 BeamMemory beam_memory(const Header& header, const Packing& packing, const Settings& settings, const Forecast& plan,
                        double buffer_s) {
-    const auto bytes_of = [&](double seconds) {
-        return packing.bytes(std::llround(seconds / header.tsamp), header.channels());
-    };
     const bool has_gpu = settings.device != "cpu" && why_unusable(Device::cuda()).empty();
     const bool on_gpu = has_gpu || settings.device.starts_with("cuda");
     const auto bytes_in = [&](const Forecast::Split& split) {
-        // Measuring and cuts read the same spectra.
-        const std::int64_t spectra = std::max(split.spectra_bytes, bytes_of(kept_for_cuts_s(header, settings)));
-        const std::int64_t host = split.host_bytes + spectra + bytes_of(buffer_s);
-        return on_gpu ? BeamMemory::Bytes{split.device_bytes, host} : BeamMemory::Bytes{0, host + split.device_bytes};
+        return bytes_of_beam(header, packing, settings, split, on_gpu, buffer_s);
     };
     BeamMemory memory{bytes_in(plan.splits.front()), bytes_in(plan.splits.back()), {}};
     const std::int64_t host_room = host_memory_bytes();
@@ -93,6 +100,21 @@ BeamMemory beam_memory(const Header& header, const Packing& packing, const Setti
     }
     memory.fit_host = host_room / (on_gpu ? memory.crowded : memory.alone).host;
     return memory;
+}
+
+void HostBudget::take(std::size_t beam, const Source& stream, const Settings& settings, const Forecast::Split& split) {
+    const std::int64_t wanted =
+        bytes_of_beam(stream.header(), stream.packing(), settings, split, settings.device != "cpu", 0).host;
+    const std::scoped_lock lock(mutex_);
+    taken_[beam] = 0;
+    const std::int64_t left = bytes_ - std::reduce(taken_.begin(), taken_.end());
+    if (wanted > left) {
+        throw MemoryError(
+            fmt::format("Too little memory: searching {} needs {} MiB of the host, and {} of its {} MiB are left. Name "
+                        "fewer sources, or lower --dm-max. hodr plan --stream says how many beams fit.",
+                        stream.header().file, wanted >> 20, left >> 20, bytes_ >> 20));
+    }
+    taken_[beam] = wanted;
 }
 
 }  // namespace hd::ingest

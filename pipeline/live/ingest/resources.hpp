@@ -3,6 +3,7 @@
 // What live beams take of a machine.
 
 #include <cstdint>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -43,5 +44,21 @@ struct BeamMemory {
 /// `plan` is the forecast for a stream. `buffer_s` of data may wait for the search.
 BeamMemory beam_memory(const Header& header, const Packing& packing, const Settings& settings, const Forecast& plan,
                        double buffer_s);
+
+/// The host's memory, given to the beams that ask first. A beam fills its part only as its longest sweep goes by, so
+/// too many of them would start well, and then be killed together. Any thread may call it.
+class HostBudget {
+public:
+    HostBudget(std::int64_t bytes, std::size_t beams) : bytes_(bytes), taken_(beams) {}
+
+    /// Gives a beam what it needs to keep up with `stream`, in place of what it had. Throws MemoryError if too little
+    /// is left.
+    void take(std::size_t beam, const Source& stream, const Settings& settings, const Forecast::Split& split);
+
+private:
+    std::int64_t bytes_;
+    std::mutex mutex_;
+    std::vector<std::int64_t> taken_;  ///< [beam]
+};
 
 }  // namespace hd::ingest
