@@ -46,8 +46,11 @@ struct Simulation {
 /// A source that computes its spectra when they are read, the same however the reads are cut. Throws ConfigError.
 std::unique_ptr<Source> simulate(Simulation simulation);
 
+/// Whether a writer waits until its file is on the disk, or leaves that to the system.
+enum class Flush : bool { later, now };
+
 /// Writes a SIGPROC filterbank, which appears at `path`, replacing any file there, only once it is whole.
 /// Throws OutputError, also for a packing that SIGPROC cannot describe, such as one with scales.
-void write_sigproc(const Source& source, const std::filesystem::path& path);
+void write_sigproc(const Source& source, const std::filesystem::path& path, Flush flush = Flush::now);
 
 }  // namespace hd

@@ -37,8 +37,8 @@ public:
         check(std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size());
     }
 
-    void finish() {
-        check(std::fflush(file_) == 0 && ::fsync(::fileno(file_)) == 0 &&
+    void finish(Flush flush) {
+        check(std::fflush(file_) == 0 && (flush == Flush::later || ::fsync(::fileno(file_)) == 0) &&
               std::rename(draft_.c_str(), path_.c_str()) == 0);
     }
 
@@ -54,7 +54,7 @@ private:
 
 }  // namespace
 
-void write_sigproc(const Source& source, const std::filesystem::path& path) {
+void write_sigproc(const Source& source, const std::filesystem::path& path, Flush flush) {
     const Header& header = source.header();
     const Packing& packing = source.packing();
     const std::string head = input::format_sigproc(header, packing);
@@ -72,7 +72,7 @@ void write_sigproc(const Source& source, const std::filesystem::path& path) {
         source.read(first, count, buffer.data());
         draft.write(buffer);
     }
-    draft.finish();
+    draft.finish(flush);
 }
 
 }  // namespace hd

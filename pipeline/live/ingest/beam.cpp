@@ -122,6 +122,10 @@ private:
         const stream::StreamBuffer::State state = buffer_.state();
         const auto ready = std::ranges::stable_partition(
             awaited_, [&](const Cuts::Cut& cut) { return !state.ended && cut.range.end > state.received; });
+        // A sender that is far ahead of the clock is no telescope, and loses nothing by waiting.
+        const bool may_wait =
+            !beam_.options_.drop && observation_->seconds(state.received - buffer_.first()) >
+                                        2 * std::chrono::duration<double>(Clock::now() - began_).count();
         for (Cuts::Cut& cut : ready) {
             const std::int64_t wanted = cut.range.first;
             cut.spectra = buffer_.excerpt(cut.range.first, cut.range.end);
@@ -129,7 +133,7 @@ private:
                 spdlog::warn("{} lacks its first {:.3f} s. Raise --cut-memory.", cut.name,
                              observation_->seconds(cut.range.first - wanted));
             }
-            services_.cuts.add(std::move(cut));
+            services_.cuts.add(std::move(cut), may_wait);
         }
         awaited_.erase(ready.begin(), ready.end());
     }
@@ -176,6 +180,7 @@ private:
     ResumeFilter filter_;
     std::int64_t most_kept_;
     double cut_reach_s_;  ///< by which a cut may begin before its pulse
+    Clock::time_point began_ = Clock::now();
     std::optional<RunSplitter> splitter_;
     stream::StreamBuffer buffer_;
     std::vector<Cuts::Cut> awaited_;

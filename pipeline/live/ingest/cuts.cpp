@@ -15,7 +15,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t most_queued_cut_bytes = std::size_t{1} << 30;
+double bytes_of(const Cuts::Cut& cut) {
+    const Source& spectra = *cut.spectra;
+    return static_cast<double>(spectra.packing().bytes(cut.range.end - cut.range.first, spectra.header().channels()));
+}
+
+bool shares_dm(const Cuts::Pulse& pulse, const Cuts::Pulse& other) {
+    return std::abs(other.dm - pulse.dm) <= dm_tolerance(pulse.dm, pulse.dm_error);
+}
+
+/// A pulsar breaks its own record now and then, but seldom by this much.
+bool is_brightest(const Cuts::Pulse& pulse, const auto& others) {
+    return std::ranges::all_of(others, [&](const Cuts::Pulse& other) { return 2 * other.snr < pulse.snr; });
+}
 
 }  // namespace
 
@@ -25,16 +37,12 @@ double free_bytes(const fs::path& folder) {
     return unknown || space.capacity == 0 ? HUGE_VAL : static_cast<double>(space.available);
 }
 
-Cuts::Cuts(fs::path folder, double allowance, double least_free)
+Cuts::Cuts(fs::path folder, double allowance, double least_free, double most_queued)
     : folder_(std::move(folder)),
       allowance_(allowance),
       least_free_(least_free),
-      writer_(
-          most_queued_cut_bytes,
-          [this](std::vector<Cut>& cuts) {
-              for (Cut& cut : cuts) write(std::exchange(cut, {}));
-          },
-          [](const std::exception_ptr&) {}) {
+      most_queued_(most_queued),
+      writer_(1, std::bind_front(&Cuts::write_all, this), [](const std::exception_ptr&) {}) {
     if (wanted()) writer_.offer({}, 0);
 }
 
@@ -43,12 +51,35 @@ std::string Cuts::name_of(const Observation& observation, const Candidate& pulse
                        observation.source, observation.fingerprint, pulse.dm);
 }
 
-void Cuts::add(Cut cut) {
-    const std::string name = cut.name;
-    if (!cut.spectra) return miss(name, "its spectra are no longer held. Raise --cut-memory");
-    const Source& spectra = *cut.spectra;
-    const std::int64_t bytes = spectra.packing().bytes(cut.range.end - cut.range.first, spectra.header().channels());
-    if (!writer_.offer(std::move(cut), bytes)) miss(name, "the disk is behind");
+void Cuts::add(Cut cut, bool may_wait) {
+    if (!cut.spectra) return miss(cut.name, "its spectra are no longer held. Raise --cut-memory");
+    const auto finds_room = [&] {
+        const bool at_new_dm = std::ranges::none_of(queued_, std::bind_front(shares_dm, cut.pulse));
+        return has_room(queued_bytes_, most_queued_, at_new_dm, is_brightest(cut.pulse, queued_));
+    };
+    std::unique_lock lock(mutex_);
+    if (may_wait) dequeued_.wait(lock, finds_room);
+    if (!finds_room()) return miss(cut.name, "the disk is behind");
+    queued_.push_back(cut.pulse);
+    queued_bytes_ += bytes_of(cut);
+    writer_.offer(std::move(cut), 0);
+}
+
+/// Waiting for the disk to take each cut would lose the next ones. While there are any, the system flushes in its own
+/// time.
+void Cuts::write_all(std::vector<Cut>& cuts) {
+    for (Cut& waiting : cuts) {
+        const Cut cut = std::move(waiting);
+        std::unique_lock lock(mutex_);
+        const Flush flush = queued_.size() > 1 ? Flush::later : Flush::now;
+        lock.unlock();
+        write(cut, flush);
+        if (!cut.spectra) continue;
+        lock.lock();
+        queued_.pop_front();
+        queued_bytes_ -= bytes_of(cut);
+        dequeued_.notify_all();
+    }
 }
 
 void Cuts::look_again() {
@@ -73,18 +104,15 @@ void Cuts::count_folder() {
 }
 
 /// A cut without spectra only has the folder counted.
-void Cuts::write(const Cut& cut) try {
+void Cuts::write(const Cut& cut, Flush flush) try {
     const bool first = next_count_ == Clock::time_point();
     if (first || (!has_room(used_, allowance_, false, false) && Clock::now() >= next_count_)) count_folder();
     nearly_full_ = !has_room(used_, allowance_, true, false);
     if (!cut.spectra) return;
     const Pulse& pulse = cut.pulse;
-    const bool at_new_dm = std::ranges::none_of(pulses_, [&](const Pulse& other) {
-        return other.source == pulse.source && std::abs(other.dm - pulse.dm) <= dm_tolerance(pulse.dm, pulse.dm_error);
-    });
-    // A pulsar breaks its own record now and then, but seldom by this much.
-    const bool brightest = std::ranges::all_of(pulses_, [&](const Pulse& other) { return 2 * other.snr < pulse.snr; });
-    if (!has_room(used_, allowance_, at_new_dm, brightest)) {
+    const bool at_new_dm = std::ranges::none_of(
+        pulses_, [&](const Pulse& other) { return other.source == pulse.source && shares_dm(pulse, other); });
+    if (!has_room(used_, allowance_, at_new_dm, is_brightest(pulse, pulses_))) {
         // A pulsar must not fill the log either.
         if (!at_new_dm && !std::has_single_bit(static_cast<std::uint64_t>(++repeats_))) return void(++missed_);
         return miss(cut.name, fmt::format("the folder has no room for {}. Move cuts away, or raise --cut-space",
@@ -92,7 +120,7 @@ void Cuts::write(const Cut& cut) try {
     }
     if (free_bytes(folder_.parent_path()) < least_free_) return miss(cut.name, "the disk has less than --min-free");
     fs::create_directories(folder_);
-    write_cut(*cut.spectra, cut.range, folder_ / cut.name);
+    write_cut(*cut.spectra, cut.range, folder_ / cut.name, flush);
     used_ += static_cast<double>(fs::file_size(folder_ / cut.name));
     pulses_.push_back(pulse);
     nearly_full_ = !has_room(used_, allowance_, true, false);

@@ -2,8 +2,11 @@
 
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
+#include <deque>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "pipeline/live/ingest/job_thread.hpp"
@@ -16,7 +19,8 @@ namespace hd::ingest {
 double free_bytes(const std::filesystem::path& folder);
 
 /// Writes the cuts of all beams into one folder, from a thread of its own. A cut that finds the disk behind or the room
-/// used up is missed; the search goes on. Some room is kept for pulses unlike those so far. Any thread may call it.
+/// used up is missed; the search goes on. In the folder and in the queue, some room is kept for pulses unlike the
+/// others there. Any thread may call it.
 class Cuts {
 public:
     struct Pulse {
@@ -32,13 +36,14 @@ public:
     };
 
     /// The folder is made when it is needed. It may come to hold `allowance` bytes, while the disk has `least_free`.
-    Cuts(std::filesystem::path folder, double allowance, double least_free);
+    /// Cuts of `most_queued` bytes may wait in memory.
+    Cuts(std::filesystem::path folder, double allowance, double least_free, double most_queued = 2.0 * (1 << 30));
 
     static std::string name_of(const Observation& observation, const Candidate& pulse);
 
     [[nodiscard]] bool wanted() const { return allowance_ > 0; }
-    /// Never waits.
-    void add(Cut cut);
+    /// If it `may_wait`, it does so for a disk that is behind.
+    void add(Cut cut, bool may_wait);
     /// Returns once all are written.
     void finish() { writer_.finish(); }
     /// Has the folder counted again soon, if it was nearly full.
@@ -53,11 +58,18 @@ private:
     using Clock = std::chrono::steady_clock;
 
     void count_folder();
-    void write(const Cut& cut);
+    void write_all(std::vector<Cut>& cuts);
+    void write(const Cut& cut, Flush flush);
     void miss(const std::string& name, std::string_view why);
 
     std::filesystem::path folder_;
-    double allowance_, least_free_;
+    double allowance_, least_free_, most_queued_;
+
+    std::mutex mutex_;  ///< guards the next three
+    std::condition_variable dequeued_;
+    std::deque<Pulse> queued_;
+    double queued_bytes_ = 0;
+
     double used_ = 0;
     std::vector<Pulse> pulses_;  ///< of the cuts in the folder; those of an earlier process have no S/N
     std::int64_t repeats_ = 0;   ///< cuts that were left out to keep room

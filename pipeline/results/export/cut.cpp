@@ -7,7 +7,6 @@
 #include <numeric>
 #include <utility>
 
-#include "hd/simulate.hpp"
 #include "pipeline/results/export/spectra.hpp"
 
 namespace hd {
@@ -123,9 +122,9 @@ Header averaged_header(Header header, SampleRange range, Averaging averaging) {
     return header;
 }
 
-void write_cut(const Source& source, SampleRange range, const std::filesystem::path& path, Averaging averaging,
-               const std::function<void(double)>& progress) {
-    write_sigproc(Cut(source, range, averaging, progress), path);
+void write_cut(const Source& source, SampleRange range, const std::filesystem::path& path, Flush flush,
+               Averaging averaging, const std::function<void(double)>& progress) {
+    write_sigproc(Cut(source, range, averaging, progress), path, flush);
 }
 
 }  // namespace hd

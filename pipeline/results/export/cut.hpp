@@ -9,6 +9,7 @@
 
 #include "hd/candidate.hpp"
 #include "hd/export.hpp"
+#include "hd/simulate.hpp"
 #include "hd/source.hpp"
 
 namespace hd {
@@ -32,7 +33,7 @@ Header averaged_header(Header header, SampleRange range, Averaging averaging);
 /// first, in the smallest of 8 bits, 16 bits and floats that loses nothing. Signed integers are raised to unsigned.
 /// Averaged values are sums. `progress` is told the share done.
 void write_cut(
-    const Source& source, SampleRange range, const std::filesystem::path& path, Averaging averaging = {},
-    const std::function<void(double)>& progress = [](double /*share*/) {});
+    const Source& source, SampleRange range, const std::filesystem::path& path, Flush flush = Flush::now,
+    Averaging averaging = {}, const std::function<void(double)>& progress = [](double /*share*/) {});
 
 }  // namespace hd

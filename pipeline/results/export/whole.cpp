@@ -137,7 +137,7 @@ std::string to_whole_fil(const ExportJob& job) {
     const std::filesystem::path draft =
         job.add(job.observation.stem + (job.options.whole.raw ? "_raw" : "_clean") + ".fil").draft;
     if (job.options.whole.raw) {
-        write_cut(*data.source, data.range(), draft, averaging, job.advance);
+        write_cut(*data.source, data.range(), draft, Flush::now, averaging, job.advance);
         return {};
     }
     CleanedData cleaned(data.stretch, data.mask, data.settings());

@@ -27,7 +27,8 @@ Reader::Reader(const Plan& plan, const Sizes& sizes, int threads, Arena& arena)
     portion_bytes_ = plan.packing.bytes(portion_samples_, plan.channels);
     const auto portions =
         static_cast<int>(std::min<std::int64_t>(divide_up<std::int64_t>(sizes.longest, portion_samples_), 64));
-    const int readers = std::min({std::max(threads * (reads_ahead_ ? 3 : 2) / 4, 1), most_reading_threads, portions});
+    const int readers =
+        std::min({std::max(reads_ahead_ ? threads * 3 / 4 : threads, 1), most_reading_threads, portions});
     pinned_threads_ = sizes.gpu ? readers : 0;
     uploaders_.resize(pinned_threads_);
     for (auto& uploader : uploaders_) {
