@@ -11,8 +11,8 @@ namespace hd::ingest {
 /// candidate is kept.
 class DetailLimit {
 public:
-    /// Beyond these, only the best hit of each group is kept.
-    static constexpr double hits_per_second = 200, hits_at_once = 100'000;
+    /// Beyond these, only the best hit of each group is kept. Noise gives 10 to 60 a second.
+    static constexpr double hits_per_second = 100, hits_at_once = 100'000;
     /// At one DM. Beyond them, a fit keeps its cut-out only if it is the brightest.
     static constexpr int cutouts_per_minute = 30;
 
