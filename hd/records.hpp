@@ -35,7 +35,8 @@ struct Event {
     std::vector<Footprint> footprint;  ///< [coarse channel]
     float threshold = 0;               ///< the S/N that it must keep, which is higher in a sub-band
     float dispersion_snr = 0;          ///< by how many sigma its DM fits better than none
-    bool extra = false;  ///< a further fit for the same hit, which is not listed if it proves to be a shadow
+    bool extra = false;      ///< a further fit for the same hit, which is not listed if it proves to be a shadow
+    bool cut_short = false;  ///< it is so much wider than its hit that the data of its measurement end within it
 };
 
 /// What came of measuring a group.

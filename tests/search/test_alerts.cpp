@@ -151,6 +151,25 @@ TEST_ON_EACH_DEVICE("so are wide pulses too faint for any finer level, on the de
     }
 }
 
+TEST_CASE("a bright, wide pulse is not told of by the S/N of its leading edge") {
+    Simulation sky{.channels = 256, .fch1 = 1580, .foff = -1.5625, .tsamp = 1e-3, .seconds = 105};
+    for (int i = 0; i < 20; ++i) {
+        sky.pulses.push_back({.time_s = 4 + 5 * i + uniform(i, 4),
+                              .dm = 100 + 700 * uniform(i, 1),
+                              .fwhm_s = 0.1 + 0.2 * uniform(i, 2),
+                              .snr = 60 * std::pow(10, uniform(i, 3))});
+    }
+    const auto source = simulate(sky);
+    const Found live = search_on("cpu", *as_stream(*source), to_dm(1000));
+    for (const Pulse& pulse : sky.pulses) {
+        CAPTURE(pulse.time_s, pulse.fwhm_s, pulse.snr);
+        const Candidate whole = live.the(pulse);
+        const auto alert = std::ranges::find(live.alerts, whole.trigger, &Candidate::trigger);
+        REQUIRE(alert != live.alerts.end());
+        CHECK(alert->snr > whole.snr / 2);
+    }
+}
+
 SEARCH_TEST("a bright pulse with a long sweep is told of from the upper band, once") {
     const std::vector<Pulse> bright{{.time_s = 5, .dm = 600, .fwhm_s = 0.01, .snr = 100},
                                     {.time_s = 8, .dm = 400, .fwhm_s = 0.03, .snr = 30},

@@ -369,6 +369,8 @@ void Measurer::take_final(Job& job, const Data& data) const {
     out.members = job.group.members;
     event.threshold = needed;
     event.extra = job.extra;
+    event.cut_short =
+        plan_.sweep_end(out.time_s, out.dm) + 2 * out.width_s > job.sweep_end + ahead(job.group.best.width);
     if (own_fault(event, rules_of(plan_)).empty()) {
         describe_form(fitted, out.features);
         describe_surroundings(fitted, series.plain, with_tiles, out.features);

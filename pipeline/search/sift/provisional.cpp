@@ -13,6 +13,8 @@ namespace {
 constexpr Tolerances same_pulse{.time = 1, .width = 1e9};
 /// Two fits of one sweep differ in S/N by less than this factor, unless one has seen less of it.
 constexpr float far_brighter = 1.5F;
+/// A fit that was cut short reads low. It waits so many of its widths for that of a wider hit.
+constexpr double wait_widths = 3;
 /// The number of an event that is in no record, while it is judged. The sifter takes 0 for a group that was not
 /// measured.
 constexpr std::int64_t unrecorded = 1;
@@ -87,10 +89,10 @@ void ProvisionalCandidates::announce_new(std::vector<Candidate> judged, Records&
 }
 
 void ProvisionalCandidates::add(std::vector<Event> events, double now, Records& records) {
-    // The fit of a whole sweep comes first, if there is to be one.
+    // The fit of a whole pulse comes first, if there is to be one.
     const auto is_unfinished = [&](const Event& event) {
         const Candidate& fit = event.candidate;
-        return plan_.sweep_end(fit.time_s, fit.dm) > now;
+        return plan_.sweep_end(fit.time_s, fit.dm) + (event.cut_short ? wait_widths * fit.width_s : 0) > now;
     };
     std::ranges::move(std::exchange(unfinished_, {}), std::back_inserter(events));
     const auto later = std::ranges::stable_partition(events, std::not_fn(is_unfinished));

@@ -38,7 +38,7 @@ private:
 
     const Plan& plan_;
     Sifter sifter_;
-    std::vector<Event> unfinished_;  ///< fits that have moved to a sweep that had not ended
+    std::vector<Event> unfinished_;  ///< fits of pulses that had not ended
     std::vector<Candidate> open_;    ///< announced, and neither confirmed nor withdrawn
     std::vector<Event> upper_;       ///< of add_early(), while their sweeps last
     std::vector<Candidate> early_;   ///< announced only by add_early() so far
