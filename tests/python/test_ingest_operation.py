@@ -78,6 +78,22 @@ def test_a_pulse_whose_first_fit_is_under_the_trigger_snr_is_sent_with_a_later_o
         assert store.execute("SELECT count(*) FROM triggers WHERE state = 'final' AND event = 0").fetchone() == (0,)
 
 
+def test_a_trigger_that_was_kept_back_at_a_kill_is_sent_when_its_fit_passes(ingest, long_sweep, tmp_path):
+    out, sent = tmp_path / "out", tmp_path / "sent"
+    words = ["-", "-o", out, "--trigger", sent, "--verdicts", sent, "--trigger-snr", 50]
+    running = ingest(*words)
+    running.write(long_sweep[: len(long_sweep) * 12 // 30])
+    wait_for(lambda: stored_until(out) > 10.5)
+    running.kill()
+    assert lines(sent) == []
+    running = ingest(*words)
+    running.write(long_sweep)
+    running.ends()
+    assert [state for state, _, _ in triggers_in(out)] == ["recovered"]
+    assert times(lines(sent)) == pytest.approx([8], abs=0.02)
+    assert times(table(out / "candidates.csv")) == pytest.approx([8], abs=0.02)
+
+
 @pytest.fixture
 def long_sweep(command, tmp_path):
     """30 s of 400-800 MHz, with a burst whose sweep lasts from 8 s to 14.8 s."""

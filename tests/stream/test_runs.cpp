@@ -121,6 +121,11 @@ TEST_CASE("A beam is refused as it begins if the others have taken the host's me
     CHECK(search(1) > 1.9);
     CHECK_THROWS_AS(search(2), MemoryError);
     CHECK(search(1) > 1.9);  // its next observation takes the place of its last
+    CHECK(budget.spare(1) == 0);
+
+    HostBudget ample(9 * each, 3);
+    ample.take(0, stream, settings, plan.splits.front());
+    CHECK(ample.spare(0) == 2 * each);
 }
 
 TEST_CASE("In a storm the hits that are stored are bounded, and each group keeps its best") {

@@ -9,7 +9,6 @@
 #include "hd/run.hpp"
 #include "pipeline/base/time/utc.hpp"
 #include "pipeline/input/files/checks.hpp"
-#include "pipeline/live/ingest/resources.hpp"
 #include "pipeline/live/ingest/run_splitter.hpp"
 #include "pipeline/search/plan/plan.hpp"
 
@@ -23,10 +22,13 @@ constexpr double recent_s = 5;
 constexpr std::chrono::seconds drop_remembered(10);
 
 /// The most spectra that are kept for cuts: what a prompt trigger needs, or else a beam's share of the memory.
-std::int64_t most_kept(const Options& options, const stream::StreamHeader& arrival) {
+/// `spare_bytes` is what the host has for the beam beyond its needs.
+std::int64_t most_kept(const Options& options, const stream::StreamHeader& arrival, std::int64_t spare_bytes) {
     const double needed = kept_for_cuts_s(arrival.header, options.settings) / arrival.header.tsamp;
     const double share = options.cut_memory_gibibytes * (1 << 30) / static_cast<double>(options.sources.size());
-    const double fitting = 8 * share / static_cast<double>(arrival.octet());
+    const double each = static_cast<double>(arrival.octet()) / 8;
+    // Half is left for the data that wait for the search.
+    const double fitting = std::min(share / each, needed + static_cast<double>(spare_bytes) / 2 / each);
     return static_cast<std::int64_t>(std::min(std::max(needed, fitting), static_cast<double>(endless)));
 }
 
@@ -43,8 +45,9 @@ public:
           triggers_(triggers),
           observation_(std::move(observation)),
           earlier_(earlier),
-          filter_(arrival.header, earlier),
-          most_kept_(most_kept(beam.options_, arrival)),
+          filter_(arrival.header, earlier, beam.options_.triggers.rules),
+          arrival_(arrival),
+          most_kept_(most_kept(beam.options_, arrival, 0)),
           // No pulse is much wider than twice the widest boxcar.
           cut_reach_s_(default_cut_margin_s + 8 * Limits(arrival.header, beam.options_.settings).slow_width_max),
           buffer_(beam.reader_, arrival, beam.options_.settings, {beam.options_.buffer_s, beam.options_.drop}, stop) {
@@ -86,6 +89,7 @@ public:
 
     void begin(const Extent& extent) override {
         const Options& options = beam_.options_;
+        most_kept_ = most_kept(options, arrival_, services_.memory.spare(beam_.source_ - 1));
         splitter_.emplace(services_.folder, observation_, extent, earlier_, options.rotate_s,
                           longest_sweep_s(observation_->header, options.settings));
     }
@@ -93,10 +97,11 @@ public:
     /// Triggers go to the store before they go to the receivers.
     void take(const Records& given) override {
         Records records = given;
-        filter_.apply(records);
+        std::vector<Candidate> to_send = filter_.apply(records);
         splitter_->take(records);
         for (const Candidate& candidate : records.early) triggers_.send(candidate, {.early = true});
-        for (const Candidate& candidate : records.provisional) {
+        to_send.insert(to_send.end(), records.provisional.begin(), records.provisional.end());
+        for (const Candidate& candidate : to_send) {
             if (triggers_.send(candidate)) await_cut(candidate);
         }
         for (const Candidate& candidate : triggers_.follow_up(records)) await_cut(candidate);
@@ -178,6 +183,7 @@ private:
     std::shared_ptr<const Observation> observation_;
     ResumePoint earlier_;
     ResumeFilter filter_;
+    const stream::StreamHeader& arrival_;
     std::int64_t most_kept_;
     double cut_reach_s_;  ///< by which a cut may begin before its pulse
     Clock::time_point began_ = Clock::now();

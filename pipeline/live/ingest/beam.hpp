@@ -8,6 +8,7 @@
 #include "pipeline/live/ingest/cuts.hpp"
 #include "pipeline/live/ingest/ingest_folder.hpp"
 #include "pipeline/live/ingest/options.hpp"
+#include "pipeline/live/ingest/resources.hpp"
 
 namespace hd::ingest {
 
@@ -26,11 +27,12 @@ struct Status {
     double real_time_factor = 0, masked_share = 0;
 };
 
-/// What all the beams write to.
+/// What all the beams share.
 struct Services {
     IngestFolder& folder;
     Dispatcher& dispatcher;
     Cuts& cuts;
+    const HostBudget& memory;
 };
 
 /// Searches one source, one observation after another.

@@ -127,7 +127,7 @@ std::int64_t run(const Options& options, const std::stop_token& stop, const std:
     std::optional<MetricsServer> server;
     if (options.metrics) server.emplace(*options.metrics, overview);
 
-    run_beams(beams, searchers, {folder, dispatcher, cuts}, failure);
+    run_beams(beams, searchers, {folder, dispatcher, cuts, budget}, failure);
     server.reset();
     dispatcher.finish();
     cuts.finish();

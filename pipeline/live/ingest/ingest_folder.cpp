@@ -129,7 +129,7 @@ std::optional<ResumePoint> IngestFolder::resume_point(const Observation& observa
     if (!point || point->sample <= joint->sample) return {};
     point->sample -= joint->sample;
     point->final_until_s -= observation.seconds(joint->sample);
-    for (ResumePoint::Pulse& pulse : point->recovered) pulse.time_s -= observation.seconds(joint->sample);
+    for (Candidate& pulse : point->recovered) pulse.time_s -= observation.seconds(joint->sample);
     return point;
 }
 

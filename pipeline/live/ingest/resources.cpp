@@ -117,4 +117,9 @@ void HostBudget::take(std::size_t beam, const Source& stream, const Settings& se
     taken_[beam] = wanted;
 }
 
+std::int64_t HostBudget::spare(std::size_t beam) const {
+    const std::scoped_lock lock(mutex_);
+    return std::max<std::int64_t>(bytes_ / std::ssize(taken_) - taken_[beam], 0);
+}
+
 }  // namespace hd::ingest

@@ -54,10 +54,12 @@ public:
     /// Gives a beam what it needs to keep up with `stream`, in place of what it had. Throws MemoryError if too little
     /// is left.
     void take(std::size_t beam, const Source& stream, const Settings& settings, const Forecast::Split& split);
+    /// What a beam has not taken of an equal share.
+    [[nodiscard]] std::int64_t spare(std::size_t beam) const;
 
 private:
     std::int64_t bytes_;
-    std::mutex mutex_;
+    mutable std::mutex mutex_;
     std::vector<std::int64_t> taken_;  ///< [beam]
 };
 

@@ -20,7 +20,8 @@ ResumeNotes::ResumeNotes(const std::filesystem::path& folder, int source)
     for (std::string kind; in >> kind;) {
         if (Joint j; kind == "joint" && in >> j.header_checksum >> j.fingerprint >> j.sample) joints_.push_back(j);
         if (kind == "kill" && !(in >> killed_ >> kill_.sample >> kill_.final_until_s)) killed_.clear();
-        if (ResumePoint::Pulse p; kind == "pulse" && in >> p.time_s >> p.dm >> p.width_s) kill_.recovered.push_back(p);
+        if (Candidate c; kind == "pulse" && in >> c.time_s >> c.dm >> c.width_s >> c.snr >> c.features.score)
+            kill_.recovered.push_back(c);
     }
 }
 
@@ -28,7 +29,10 @@ void ResumeNotes::save() const {
     std::string text;
     for (const Joint& j : joints_) text += fmt::format("joint {} {} {}\n", j.header_checksum, j.fingerprint, j.sample);
     if (!killed_.empty()) text += fmt::format("kill {} {} {}\n", killed_, kill_.sample, kill_.final_until_s);
-    for (const auto& p : kill_.recovered) text += fmt::format("pulse {} {} {}\n", p.time_s, p.dm, p.width_s);
+    for (const Candidate& c : kill_.recovered) {
+        const float score = std::fmin(c.features.score, 1.0F);  // 1 passes the rules as NaN does, and can be read back
+        text += fmt::format("pulse {} {} {} {} {}\n", c.time_s, c.dm, c.width_s, c.snr, score);
+    }
     make_folder(path_.parent_path());
     const std::string draft = path_.string() + ".new";
     write_file(draft, text);
@@ -49,7 +53,7 @@ void ResumeNotes::note_kill(const std::string& fingerprint, std::int64_t sample,
     killed_ = fingerprint;
     kill_.sample = sample;
     kill_.final_until_s = std::fmax(final_until_s, before_any_pulse_s);
-    for (const Candidate& c : triggers) kill_.recovered.push_back({c.time_s, c.dm, c.width_s});
+    kill_.recovered.insert(kill_.recovered.end(), triggers.begin(), triggers.end());
     save();
 }
 
@@ -64,31 +68,45 @@ void ResumeNotes::complete(const std::string& fingerprint, ResumePoint& point) c
     point.recovered = kill_.recovered;
 }
 
-ResumeFilter::ResumeFilter(const Header& header, ResumePoint point)
-    : point_(std::move(point)), top_mhz_(std::ranges::max(header.freq_mhz)) {}
+ResumeFilter::ResumeFilter(const Header& header, ResumePoint point, const TriggerRules& rules)
+    : point_(std::move(point)), rules_(rules), top_mhz_(std::ranges::max(header.freq_mhz)) {}
 
-/// Two fits are of one pulse if their sweeps stay within two widths of each other, in the band of the second.
-bool ResumeFilter::was_recovered(const Candidate& c) const {
-    return std::ranges::any_of(point_.recovered, [&](const ResumePoint::Pulse& pulse) {
-        const auto gap_s = [&](double mhz) {
-            return std::abs(c.time_s - pulse.time_s + (c.dm - pulse.dm) * delay_per_dm(mhz, top_mhz_));
-        };
-        return std::max(gap_s(c.freq_high_mhz), gap_s(c.freq_low_mhz)) < 2 * std::max<double>(c.width_s, pulse.width_s);
-    });
+/// Their sweeps must stay within two widths of each other, in the band of the fit.
+bool ResumeFilter::is_same_pulse(const Candidate& recovered, const Candidate& fit) const {
+    const auto gap_s = [&](double mhz) {
+        return std::abs(fit.time_s - recovered.time_s + (fit.dm - recovered.dm) * delay_per_dm(mhz, top_mhz_));
+    };
+    return std::max(gap_s(fit.freq_high_mhz), gap_s(fit.freq_low_mhz)) < 2 * std::max(fit.width_s, recovered.width_s);
 }
 
-void ResumeFilter::apply(Records& records) {
-    const auto was_sent = [&](const Candidate& c) {
-        if (was_recovered(c)) repeats_.insert(c.trigger);
+void ResumeFilter::note_repeat(const Candidate& fit) {
+    for (const Candidate& recovered : point_.recovered) {
+        if (is_same_pulse(recovered, fit) && repeats_.insert(fit.trigger).second && !rules_.pass(recovered))
+            unsent_.insert(fit.trigger);
+    }
+}
+
+std::vector<Candidate> ResumeFilter::apply(Records& records) {
+    for (const Candidate& fit : records.early) note_repeat(fit);
+    for (const Candidate& fit : records.provisional) note_repeat(fit);
+    std::vector<Candidate> to_send;
+    for (const std::vector<Candidate>* fits : {&records.provisional, &records.revised, &records.candidates}) {
+        for (const Candidate& fit : *fits) {
+            // Without a number it awaits no verdict, which could not name the candidate that is stored.
+            if (rules_.pass(fit) && unsent_.erase(fit.trigger) > 0) to_send.emplace_back(fit).trigger = 0;
+        }
+    }
+    const auto is_stored = [&](const Candidate& c) {
         return c.time_s < point_.final_until_s || repeats_.contains(c.trigger);
     };
-    std::erase_if(records.early, was_sent);
-    std::erase_if(records.provisional, was_sent);
+    std::erase_if(records.early, is_stored);
+    std::erase_if(records.provisional, is_stored);
     std::erase_if(records.candidates, [&](const Candidate& c) {
-        const bool stored = c.time_s < point_.final_until_s || repeats_.contains(c.trigger);
+        const bool stored = is_stored(c);
         if (stored && c.trigger > 0) records.withdrawn.push_back(c);  // in case its first fit lay later
         return stored;
     });
+    return to_send;
 }
 
 }  // namespace hd::ingest

@@ -11,19 +11,16 @@
 
 #include "hd/records.hpp"
 #include "pipeline/live/ingest/observation.hpp"
+#include "pipeline/live/triggers/dispatcher.hpp"
 
 namespace hd::ingest {
 
 /// How far an observation has been searched and stored.
 struct ResumePoint {
-    struct Pulse {
-        double time_s = 0, dm = 0, width_s = 0;
-    };
-
     std::int64_t sample = 0;
     std::int64_t last_id = 0;          ///< of its candidates
     double final_until_s = -HUGE_VAL;  ///< every candidate before this is stored. After a kill it lies before `sample`
-    std::vector<Pulse> recovered{};    ///< the triggers since then, which are stored too
+    std::vector<Candidate> recovered{};  ///< the triggers since then, which are stored too: what the rules ask of each
 };
 
 /// What the ledger does not tell of one source, in a small hidden file. Failures to write are thrown as OutputError.
@@ -61,16 +58,20 @@ private:
 /// Takes out of a search's records the triggers and candidates that are stored already.
 class ResumeFilter {
 public:
-    ResumeFilter(const Header& header, ResumePoint point);
+    ResumeFilter(const Header& header, ResumePoint point, const TriggerRules& rules);
 
-    void apply(Records& records);
+    /// Returns what is still to be sent of them: the fits that now pass the rules, of triggers that were kept back.
+    [[nodiscard]] std::vector<Candidate> apply(Records& records);
 
 private:
-    [[nodiscard]] bool was_recovered(const Candidate& candidate) const;
+    [[nodiscard]] bool is_same_pulse(const Candidate& recovered, const Candidate& fit) const;
+    void note_repeat(const Candidate& fit);
 
     ResumePoint point_;
+    TriggerRules rules_;
     double top_mhz_;
     std::set<std::int64_t> repeats_;  ///< this search's numbers for the recovered triggers
+    std::set<std::int64_t> unsent_;   ///< of those
 };
 
 }  // namespace hd::ingest

@@ -71,19 +71,18 @@ void check(const TriggerOptions& options) {
     validate(options.voevent);
 }
 
-bool obeys(const TriggerRules& rules, const Candidate& c) {
-    const auto single = [](double limit) { return static_cast<float>(limit); };
-    return c.snr >= single(rules.snr_min) && c.dm >= rules.dm_min && c.dm <= rules.dm_max &&
-           c.width_s >= single(rules.width_min) && c.width_s <= single(rules.width_max) &&
-           !(c.features.score < single(rules.score_min));
-}
-
 std::string voevent_of(const Candidate& candidate, const Header& header, VoeventOptions options, bool rehearsal) {
     if (rehearsal) options.role = "test";
     return format_voevent(candidate, header, options);
 }
 
 }  // namespace
+
+bool TriggerRules::pass(const Candidate& c) const {
+    const auto single = [](double limit) { return static_cast<float>(limit); };
+    return c.snr >= single(snr_min) && c.dm >= dm_min && c.dm <= dm_max && c.width_s >= single(width_min) &&
+           c.width_s <= single(width_max) && !(c.features.score < single(score_min));
+}
 
 struct Dispatcher::Route {
     std::string name;
@@ -199,7 +198,7 @@ bool Dispatcher::Beam::Rate::admits(const Candidate& candidate, std::int64_t lim
 /// One that is left out is not counted or recorded, since the whole sweep gets its turn.
 bool Dispatcher::Beam::send_early(const Candidate& candidate, const TriggerMarks& marks) {
     const TriggerOptions& options = dispatcher_.options_;
-    if (!obeys(options.rules, candidate)) return false;
+    if (!options.rules.pass(candidate)) return false;
     if (options.rate_limits_all && !early_rate_.admits(candidate, options.rules.per_minute)) return false;
     const std::string json = trigger_json(header_, candidate, marks);
     for (const auto& route : dispatcher_.routes_) {
@@ -217,7 +216,7 @@ bool Dispatcher::Beam::send(const Candidate& candidate, TriggerMarks marks) {
     if (const auto early = unsettled_.find(candidate.trigger); early != unsettled_.end()) marks.id = early->second;
     if (marks.id.empty()) marks.id = trigger_id(header_, candidate);
     if (marks.early) return send_early(candidate, marks);
-    if (!obeys(options.rules, candidate)) {
+    if (!options.rules.pass(candidate)) {
         ++dispatcher_.filtered_;
         if (candidate.trigger > 0) kept_back_.insert(candidate.trigger);
         return false;
@@ -255,7 +254,7 @@ std::vector<Candidate> Dispatcher::Beam::follow_up(const Records& records) {
     std::vector<Candidate> sent;
     for (const std::vector<Candidate>* fits : {&records.revised, &records.candidates}) {
         for (const Candidate& fit : *fits) {
-            if (obeys(dispatcher_.options_.rules, fit) && kept_back_.erase(fit.trigger) > 0 && send(fit))
+            if (dispatcher_.options_.rules.pass(fit) && kept_back_.erase(fit.trigger) > 0 && send(fit))
                 sent.push_back(fit);
         }
     }

@@ -28,6 +28,9 @@ struct TriggerRules {
     double width_min = 0, width_max = HUGE_VAL;  ///< s
     std::int64_t per_minute = 60;                ///< the most from one beam in any 60 s of its data; 0 is no limit
     double score_min = 0;                        ///< a candidate that has no score passes
+
+    /// By all but the rate.
+    [[nodiscard]] bool pass(const Candidate& candidate) const;
 };
 
 struct TriggerOptions {
