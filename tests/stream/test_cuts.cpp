@@ -66,4 +66,19 @@ TEST_CASE("A sender that can wait for a slow disk loses no cut") {
     CHECK(disk.cuts.missed() == 0);
 }
 
+TEST_CASE("Cuts that are written together share the folder's room, and one that fails takes none") {
+    SlowDisk disk;
+    constexpr SampleRange range{0, 1000};
+    Cuts cuts(disk.scratch.path / "few", 8.5 * 1000 * 16, 0);
+    for (int i = 0; i < 30; ++i) {
+        const std::string name = i < 3 ? "no such folder/cut" : std::to_string(i);
+        cuts.add({name, {.source = 1, .dm = 27, .snr = 50}, std::make_unique<HeldUp>(*disk.data, disk.ready), range},
+                 false);
+    }
+    disk.catch_up.set_value();
+    cuts.finish();
+    CHECK(cuts.written() == 6);  // two thirds of the room
+    CHECK(cuts.missed() == 24);
+}
+
 }  // namespace hd::ingest

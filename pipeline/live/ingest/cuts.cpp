@@ -4,7 +4,9 @@
 #include <spdlog/spdlog.h>
 
 #include <bit>
+#include <future>
 
+#include "hd/error.hpp"
 #include "pipeline/base/text/text.hpp"
 #include "pipeline/base/time/utc.hpp"
 #include "pipeline/live/triggers/reserve.hpp"
@@ -65,17 +67,33 @@ void Cuts::add(Cut cut, bool may_wait) {
     writer_.offer(std::move(cut), 0);
 }
 
+void Cuts::write_all(std::span<Cut> cuts) {
+    constexpr std::size_t writers = 4;  // one copies into files more slowly than a GPU searches
+    for (std::size_t first = 0; first < cuts.size(); first += writers)
+        write_together(cuts.subspan(first, std::min(writers, cuts.size() - first)));
+}
+
 /// Waiting for the disk to take each cut would lose the next ones. While there are any, the system flushes in its own
 /// time.
-void Cuts::write_all(std::vector<Cut>& cuts) {
-    for (Cut& waiting : cuts) {
-        const Cut cut = std::move(waiting);
-        std::unique_lock lock(mutex_);
-        const Flush flush = queued_.size() > 1 ? Flush::later : Flush::now;
-        lock.unlock();
-        write(cut, flush);
-        if (!cut.spectra) continue;
-        lock.lock();
+void Cuts::write_together(std::span<Cut> cuts) {
+    std::unique_lock lock(mutex_);
+    const Flush flush = queued_.size() > 1 ? Flush::later : Flush::now;
+    lock.unlock();
+    count_folder_if_due();
+    std::vector<std::future<double>> sizes(cuts.size());
+    for (std::size_t i = 0; i < cuts.size(); ++i) {
+        if (cuts[i].spectra && take_room(cuts[i])) sizes[i] = std::async(&Cuts::write, this, std::cref(cuts[i]), flush);
+    }
+    for (std::size_t i = 0; i < cuts.size(); ++i) {
+        if (sizes[i].valid()) {
+            const double size = sizes[i].get();
+            used_ += size - bytes_of(cuts[i]);
+            if (size == 0) std::erase(pulses_, cuts[i].pulse);
+        }
+        nearly_full_ = !has_room(used_, allowance_, true, false);
+        const Cut cut = std::move(cuts[i]);
+        if (!cut.spectra) continue;  // it only had the folder counted
+        const std::scoped_lock dequeuing(mutex_);
         queued_.pop_front();
         queued_bytes_ -= bytes_of(cut);
         dequeued_.notify_all();
@@ -87,7 +105,10 @@ void Cuts::look_again() {
 }
 
 /// Cuts may have been taken away, or left by an earlier process.
-void Cuts::count_folder() {
+void Cuts::count_folder_if_due() try {
+    const bool first = next_count_ == Clock::time_point();
+    if (!first && (has_room(used_, allowance_, false, false) || Clock::now() < next_count_)) return;
+    next_count_ = Clock::now() + std::chrono::seconds(10);
     double used = 0;
     std::vector<Pulse> pulses;
     std::error_code gone;
@@ -100,33 +121,39 @@ void Cuts::count_folder() {
         pulses.push_back({input::beam_number(parts[1]), input::to_number(parts[3].substr(2)).value_or(0)});
     }
     if (std::exchange(used_, used) != used) pulses_ = std::move(pulses);
-    next_count_ = Clock::now() + std::chrono::seconds(10);
+} catch (const fs::filesystem_error& error) {
+    spdlog::warn("The cuts could not be counted: {}", error.what());
 }
 
-/// A cut without spectra only has the folder counted.
-void Cuts::write(const Cut& cut, Flush flush) try {
-    const bool first = next_count_ == Clock::time_point();
-    if (first || (!has_room(used_, allowance_, false, false) && Clock::now() >= next_count_)) count_folder();
-    nearly_full_ = !has_room(used_, allowance_, true, false);
-    if (!cut.spectra) return;
+bool Cuts::take_room(const Cut& cut) {
     const Pulse& pulse = cut.pulse;
     const bool at_new_dm = std::ranges::none_of(
         pulses_, [&](const Pulse& other) { return other.source == pulse.source && shares_dm(pulse, other); });
-    if (!has_room(used_, allowance_, at_new_dm, is_brightest(pulse, pulses_))) {
-        // A pulsar must not fill the log either.
-        if (!at_new_dm && !std::has_single_bit(static_cast<std::uint64_t>(++repeats_))) return void(++missed_);
-        return miss(cut.name, fmt::format("the folder has no room for {}. Move cuts away, or raise --cut-space",
-                                          at_new_dm ? "it" : "more at this DM"));
+    if (has_room(used_, allowance_, at_new_dm, is_brightest(pulse, pulses_))) {
+        used_ += bytes_of(cut);
+        pulses_.push_back(pulse);
+        return true;
     }
-    if (free_bytes(folder_.parent_path()) < least_free_) return miss(cut.name, "the disk has less than --min-free");
+    // A pulsar must not fill the log either.
+    if (at_new_dm || std::has_single_bit(static_cast<std::uint64_t>(++repeats_))) {
+        miss(cut.name, fmt::format("the folder has no room for {}. Move cuts away, or raise --cut-space",
+                                   at_new_dm ? "it" : "more at this DM"));
+    } else {
+        ++missed_;
+    }
+    return false;
+}
+
+double Cuts::write(const Cut& cut, Flush flush) try {
+    if (free_bytes(folder_.parent_path()) < least_free_) throw OutputError("the disk has less than --min-free");
     fs::create_directories(folder_);
     write_cut(*cut.spectra, cut.range, folder_ / cut.name, flush);
-    used_ += static_cast<double>(fs::file_size(folder_ / cut.name));
-    pulses_.push_back(pulse);
-    nearly_full_ = !has_room(used_, allowance_, true, false);
+    const auto bytes = static_cast<double>(fs::file_size(folder_ / cut.name));
     ++written_;
+    return bytes;
 } catch (const std::exception& error) {
     miss(cut.name, error.what());
+    return 0;
 }
 
 void Cuts::miss(const std::string& name, std::string_view why) {

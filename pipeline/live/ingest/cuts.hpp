@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "pipeline/live/ingest/job_thread.hpp"
@@ -18,7 +19,7 @@ namespace hd::ingest {
 /// The bytes that this process may still write on the disk of `folder`; infinite if that is not known.
 double free_bytes(const std::filesystem::path& folder);
 
-/// Writes the cuts of all beams into one folder, from a thread of its own. A cut that finds the disk behind or the room
+/// Writes the cuts of all beams into one folder, from threads of its own. A cut that finds the disk behind or the room
 /// used up is missed; the search goes on. In the folder and in the queue, some room is kept for pulses unlike the
 /// others there. Any thread may call it.
 class Cuts {
@@ -27,6 +28,8 @@ public:
         int source = 0;
         double dm = 0;
         float dm_error = 0, snr = 0;
+
+        bool operator==(const Pulse&) const = default;
     };
     struct Cut {
         std::string name;
@@ -57,9 +60,13 @@ public:
 private:
     using Clock = std::chrono::steady_clock;
 
-    void count_folder();
-    void write_all(std::vector<Cut>& cuts);
-    void write(const Cut& cut, Flush flush);
+    void count_folder_if_due();
+    void write_all(std::span<Cut> cuts);
+    void write_together(std::span<Cut> cuts);
+    /// Counts the cut as if it were in the folder, or else as missed.
+    bool take_room(const Cut& cut);
+    /// Returns the bytes of its file, which are 0 if it failed. Several may run at once.
+    double write(const Cut& cut, Flush flush);
     void miss(const std::string& name, std::string_view why);
 
     std::filesystem::path folder_;
