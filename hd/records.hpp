@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "hd/candidate.hpp"
@@ -19,6 +20,7 @@ struct Extent {
     double trigger = 0;        ///< the least S/N of a hit
     std::vector<MaskedRegion> user_mask{};
     std::vector<float> bandpass{};  ///< as in Summary
+    std::string device{};           ///< as in Summary. It is not stored
 };
 
 /// An event's template in one coarse channel, and what it found there.

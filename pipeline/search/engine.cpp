@@ -63,7 +63,7 @@ public:
         for (const auto& queue : {queues.conditioning, queues.searching, queues.measuring}) queue->discard();
     }
 
-    void start(std::span<const MaskedRegion> mask) {
+    void start(std::span<const MaskedRegion> mask, Device device) {
         const Stopwatch stopwatch(condition_s_);
         for (int level = 0; level <= plan_.top(); ++level) {
             const std::int64_t first = stretch_.first / plan_.chunk * plan_.chunk >> level;
@@ -78,7 +78,8 @@ public:
                             stretch_.samples(),
                             plan_.trigger,
                             {mask.begin(), mask.end()},
-                            engine_.conditioner_.bandpass()};
+                            engine_.conditioner_.bandpass(),
+                            describe(device)};
         totals_.emplace(stretch_.source->header(), extent);
         sink_.begin(extent);
         if (given_ != nullptr) waiting_ = *given_;
@@ -240,7 +241,7 @@ Pyramid Engine::make_pyramid() {
 Summary Engine::search(Stretch stretch, std::span<const MaskedRegion> mask, Device device, Sink& sink,
                        const std::vector<Group>* given) {
     Search search(*this, stretch, device, sink, given);
-    search.start(mask);
+    search.start(mask, device);
     if (sizes_.in_flight == 1) {
         while (!search.finished) search.find_candidates(search.find_groups(search.find_hits(search.condition())));
     } else {
@@ -255,9 +256,7 @@ Summary Engine::search(Stretch stretch, std::span<const MaskedRegion> mask, Devi
                                    in_order<Block, Block>(std::bind_front(&Search::find_groups, &search)) &
                                    in_order<Block, void>(std::bind_front(&Search::find_candidates, &search)));
     }
-    Summary summary = search.summary();
-    summary.device = describe(device);
-    return summary;
+    return search.summary();
 }
 
 }  // namespace hd

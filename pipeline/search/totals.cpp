@@ -49,6 +49,7 @@ void Exposure::describe(const Header& header, Summary& summary) const {
 }
 
 Totals::Totals(const Header& header, const Extent& extent) : header_(header), first_(extent.first_sample) {
+    summary_.device = extent.device;
     summary_.bandpass = extent.bandpass;
 }
 

@@ -27,7 +27,7 @@ public:
 
     void add(const Records& records);
 
-    /// Without its device and timings.
+    /// Without its timings.
     [[nodiscard]] const Summary& summary() const { return summary_; }
 
 private:

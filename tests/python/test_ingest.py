@@ -216,6 +216,9 @@ def test_many_beams_share_a_device(ingest, command, other_sky, tmp_path, device)
     for beam in range(beams):
         assert essence(row for row in rows if row["beam"] == str(100 + beam)) == wanted
     assert len(parts(out)) == beams
+    devices = {json.loads((run / "summary.json").read_text())["device"] for run in parts(out)}
+    assert json.loads((tmp_path / "file/summary.json").read_text())["device"] in devices
+    assert all(name.startswith(device) for name in devices)
 
 
 def test_the_pretend_telescope_keeps_real_time(ingest, program, tmp_path):

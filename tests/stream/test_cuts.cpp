@@ -5,7 +5,7 @@
 #include "hd/simulate.hpp"
 #include "pipeline/input/files/flat_source.hpp"
 #include "pipeline/live/ingest/cuts.hpp"
-#include "tests/stream/scratch.hpp"
+#include "tests/support/scratch.hpp"
 
 namespace hd::ingest {
 namespace {

@@ -6,7 +6,7 @@
 #include "pipeline/base/io/text_file.hpp"
 #include "pipeline/base/text/growing_table.hpp"
 #include "pipeline/live/triggers/link.hpp"
-#include "tests/stream/scratch.hpp"
+#include "tests/support/scratch.hpp"
 
 namespace hd {
 namespace {

@@ -4,7 +4,7 @@
 #include "hd/simulate.hpp"
 #include "pipeline/live/ingest/resources.hpp"
 #include "pipeline/live/ingest/run_splitter.hpp"
-#include "tests/stream/scratch.hpp"
+#include "tests/support/scratch.hpp"
 
 namespace hd::ingest {
 namespace {

@@ -130,6 +130,7 @@ RunState RunSplitter::state_of(std::int64_t first, const Exposure& exposure) con
     state.extent.samples = exposure.read;
     exposure.describe(observation_->header, state.summary);
     state.summary.hits = first == first_ ? hits_ : 0;
+    state.summary.device = extent_.device;
     state.summary.bandpass = extent_.bandpass;
     state.summary.wall_s = std::chrono::duration<double>(Clock::now() - began_).count();
     return state;

@@ -16,7 +16,7 @@ struct Scratch {
 
     [[nodiscard]] auto files() const { return std::distance(std::filesystem::directory_iterator(path), {}); }
 
-    std::filesystem::path path = std::filesystem::temp_directory_path() / ("hodr-stream-" + std::to_string(::getpid()));
+    std::filesystem::path path = std::filesystem::temp_directory_path() / ("hodr-test-" + std::to_string(::getpid()));
 };
 
 }  // namespace hd

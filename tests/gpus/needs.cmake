@@ -1,0 +1,13 @@
+# second_gpu.cpp stands between hodr and the CUDA runtime in each call that names a GPU.
+if(HODR_CUDA)
+  foreach(call IN ITEMS cudaGetDeviceCount cudaSetDevice cudaGetDevice cudaDeviceGetAttribute cudaMemPoolCreate)
+    target_link_options(test_gpus PRIVATE LINKER:--wrap=${call})
+  endforeach()
+  if(CUDAToolkit_VERSION_MAJOR EQUAL 12)
+    set(get_properties cudaGetDeviceProperties_v2)
+  else()
+    set(get_properties cudaGetDeviceProperties)
+  endif()
+  target_link_options(test_gpus PRIVATE LINKER:--wrap=${get_properties})
+  target_compile_definitions(test_gpus PRIVATE HODR_GET_PROPERTIES="${get_properties}")
+endif()
