@@ -166,7 +166,8 @@ float masked_share(const Fitted& f) {
     return std::clamp(1 - present / static_cast<float>(rows), 0.0F, 1.0F);
 }
 
-/// Where its sweep has not been seen, a pulse is taken to go on as it was, give or take the error of its DM.
+/// Where its sweep has not been seen, a pulse is taken to go on as it was in the last channel that was seen. The error
+/// of its DM spreads that fluence in time.
 std::vector<Footprint> footprint_of(const Fitted& f, float noise, double dm_error) {
     const Fit& fit = f.fit;
     const float norm = fit.total_variance();
@@ -183,9 +184,14 @@ std::vector<Footprint> footprint_of(const Fitted& f, float noise, double dm_erro
     }
     for (int c = 0; c < f.picture.rows; ++c) {
         if (fit.variance[c] > 0) continue;
-        footprint[c].snr = fit.snr / noise / std::sqrt(std::max(seen, 1.0F));
-        footprint[c].sigma_s =
-            std::hypot(footprint[c].sigma_s, static_cast<float>(dm_error * (f.band.coarse[c].delay - pivot)));
+        int last = c;
+        while (!fit.band.holds(last) && fit.variance[last] <= 0) last += last < fit.band.first ? 1 : -1;
+        Footprint& channel = footprint[c];
+        const float spread_s =
+            std::hypot(channel.sigma_s, static_cast<float>(dm_error * (f.band.coarse[c].delay - pivot)));
+        channel.snr =
+            fit.spectrum[last] * fit.snr / noise * std::sqrt(channel.sigma_s / spread_s / std::max(seen, 1.0F));
+        channel.sigma_s = spread_s;
     }
     return footprint;
 }

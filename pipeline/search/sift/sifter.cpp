@@ -33,7 +33,7 @@ std::pair<double, double> delays_of(const Candidate& candidate, const Band& band
 
 /// An accepted pulse lends to all. What was rejected lends only where it truly lies on the other's sweep. A far wider
 /// swell has been taken off as the other's baseline; and if the other was measured on cleaned data, these lack what was
-/// loud, and count what is faint as noise.
+/// loud, and count what is faint as noise. What it found outside its own band may be the other itself.
 void borrow(Shadow& shadow, const Band& band, const Event& lender, const Lender& lent, const Event& borrower) {
     shadow.add_baseline(band, lent);
     if (!shadow.touches(band, lent)) return;
@@ -45,7 +45,9 @@ void borrow(Shadow& shadow, const Band& band, const Event& lender, const Lender&
     if (mine.features.restored_share > 0) return shadow.add(band, lender, own);
     if (theirs.features.restored_share > 0.5F) return;
     std::vector<float> left(own.size());
-    std::ranges::transform(own, left.begin(), [](float snr) { return snr > loud_sigmas ? 0 : snr; });
+    std::ranges::transform(own, lender.footprint, left.begin(), [](float snr, const Footprint& channel) {
+        return snr > loud_sigmas || channel.weight == 0 ? 0 : snr;
+    });
     Shadow alone(borrower);
     alone.add(band, lender, left);
     if (alone.lent() > real_sigmas) shadow.add(band, lender, left);
