@@ -88,6 +88,31 @@ void ProvisionalCandidates::announce_new(std::vector<Candidate> judged, Records&
     }
 }
 
+void ProvisionalCandidates::confirm(Records& records) {
+    const auto take = [&](Candidate& candidate, auto sent) {
+        candidate.trigger = sent->trigger;
+        open_.erase(sent);
+    };
+    // Those that were sent themselves come first, or a neighbour could take their triggers.
+    std::vector<Candidate*> others;
+    for (Candidate& candidate : records.candidates) {
+        if (!candidate.reason.empty()) continue;
+        const auto own = std::ranges::find(open_, candidate.event, &Candidate::event);
+        own != open_.end() ? take(candidate, own) : others.push_back(&candidate);
+    }
+    for (Candidate* candidate : others) {
+        const auto distance = [&](const Candidate& earlier) {
+            return is_same_pulse(earlier, *candidate) ? std::abs(earlier.time_s - candidate->time_s) : HUGE_VAL;
+        };
+        auto match = std::ranges::min_element(open_, {}, distance);
+        if (match == open_.end() || std::isinf(distance(*match))) {
+            announce(*candidate, records);
+            match = open_.end() - 1;
+        }
+        take(*candidate, match);
+    }
+}
+
 void ProvisionalCandidates::add(std::vector<Event> events, double now, Records& records) {
     // The fit of a whole pulse comes first, if there is to be one.
     const auto is_unfinished = [&](const Event& event) {
@@ -101,20 +126,7 @@ void ProvisionalCandidates::add(std::vector<Event> events, double now, Records& 
 
     announce_new(sifter_.judge(std::move(events), unfinished_, records.final_until), records);
 
-    for (Candidate& candidate : records.candidates) {
-        if (!candidate.reason.empty()) continue;
-        const auto distance = [&](const Candidate& earlier) {
-            if (earlier.event == candidate.event) return 0.0;
-            return is_same_pulse(earlier, candidate) ? std::abs(earlier.time_s - candidate.time_s) + 1 : HUGE_VAL;
-        };
-        auto match = std::ranges::min_element(open_, {}, distance);
-        if (match == open_.end() || std::isinf(distance(*match))) {
-            announce(candidate, records);
-            match = open_.end() - 1;
-        }
-        candidate.trigger = match->trigger;
-        open_.erase(match);
-    }
+    confirm(records);
     for (std::vector<Candidate>* sent : {&open_, &early_}) {
         const auto gone = std::ranges::stable_partition(
             *sent, [&](const Candidate& c) { return !has_passed(c, records.final_until); });

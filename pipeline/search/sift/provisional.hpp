@@ -35,6 +35,8 @@ private:
     void announce(Candidate candidate, Records& records);
     /// Of those that were accepted, the pulses that are not open. A better fit of one that is revises it.
     void announce_new(std::vector<Candidate> judged, Records& records);
+    /// Gives each accepted final candidate the trigger of its pulse, and announces it if there is none.
+    void confirm(Records& records);
 
     const Plan& plan_;
     Sifter sifter_;

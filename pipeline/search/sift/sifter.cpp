@@ -53,6 +53,11 @@ void borrow(Shadow& shadow, const Band& band, const Event& lender, const Lender&
     if (alone.lent() > real_sigmas) shadow.add(band, lender, left);
 }
 
+/// A rejected event lends nothing to a brighter one, even if its verdict was reached first.
+bool gives_way(const Candidate& judged, const Candidate& later) {
+    return !judged.reason.empty() && judged.snr - judged.features.shadow_snr < later.snr;
+}
+
 /// Calls work(i) for each of `count` events, on several threads if they are many.
 template <class Work>
 void for_each_event(std::size_t count, Work work) {
@@ -136,7 +141,8 @@ std::vector<std::optional<Lender>> Sifter::find_originals(std::span<Event> event
         Shadow& shadow = shadows[i].emplace(events[i]);
         for (auto past = past_.rbegin(); past != past_.rend() && past->lender.time_s > time_of(events[i]) - reach_;
              ++past) {
-            borrow(shadow, band_, past->event, past->lender, events[i]);
+            if (!gives_way(past->event.candidate, events[i].candidate))
+                borrow(shadow, band_, past->event, past->lender, events[i]);
         }
         first_snrs[i] = is_blend(events[i], events) ? 0 : shadow.sure_snr();
     });
