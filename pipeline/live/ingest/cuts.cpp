@@ -2,9 +2,11 @@
 
 #include <spdlog/fmt/chrono.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <bit>
 #include <future>
+#include <tuple>
 
 #include "hd/error.hpp"
 #include "pipeline/base/text/text.hpp"
@@ -29,6 +31,12 @@ bool shares_dm(const Cuts::Pulse& pulse, const Cuts::Pulse& other) {
 /// A pulsar breaks its own record now and then, but seldom by this much.
 bool is_brightest(const Cuts::Pulse& pulse, const auto& others) {
     return std::ranges::all_of(others, [&](const Cuts::Pulse& other) { return 2 * other.snr < pulse.snr; });
+}
+
+/// A cut can wait for a core, and a trigger cannot. On Linux this lowers the priority of the calling thread alone.
+void yield_to_searches() {
+    constexpr int niceness = 10;
+    std::ignore = ::nice(niceness);
 }
 
 }  // namespace
@@ -145,6 +153,7 @@ bool Cuts::take_room(const Cut& cut) {
 }
 
 double Cuts::write(const Cut& cut, Flush flush) try {
+    yield_to_searches();
     if (free_bytes(folder_.parent_path()) < least_free_) throw OutputError("the disk has less than --min-free");
     fs::create_directories(folder_);
     write_cut(*cut.spectra, cut.range, folder_ / cut.name, flush);
